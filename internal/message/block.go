@@ -1,0 +1,115 @@
+// Package message holds what the wire, the rules and the log all share:
+// messages, their positions, and the batches in which they travel.
+package message
+
+import (
+	"encoding/binary"
+	"iter"
+)
+
+// A Block is messages laid end to end. It has the same form in a native frame,
+// in memory and on disk, so moving many messages is one copy. Each entry is:
+//
+//	varint  length<<2 | flags   flag 1: a return address follows; flag 2: free
+//	8 bytes inbox               little-endian, only with flag 1
+//	8 bytes op                  little-endian, only with flag 1
+//	bytes   body                length bytes of JSON
+type Block []byte
+
+const (
+	flagRequest  = 1
+	flagFree     = 2
+	flagBits     = 2
+	addressBytes = 16
+)
+
+// An Address says where the reply to a request goes. The zero Address marks a
+// message that is not a request.
+type Address struct {
+	Inbox uint64 // the asking process; never zero
+	Op    uint64 // its number for the request
+}
+
+// An Entry is one message of a Block. Body aliases the block.
+type Entry struct {
+	Body    []byte
+	ReplyTo Address
+}
+
+// Append adds a message to b.
+func (b Block) Append(body []byte) Block {
+	return append(binary.AppendUvarint(b, uint64(len(body))<<flagBits), body...)
+}
+
+// AppendRequest adds a message with a return address to b.
+func (b Block) AppendRequest(body []byte, replyTo Address) Block {
+	b = binary.AppendUvarint(b, uint64(len(body))<<flagBits|flagRequest)
+	b = binary.LittleEndian.AppendUint64(b, replyTo.Inbox)
+	b = binary.LittleEndian.AppendUint64(b, replyTo.Op)
+	return append(b, body...)
+}
+
+// Next splits off the first message. It reports false if b is empty or does
+// not start with a whole entry.
+func (b Block) Next() (e Entry, rest Block, ok bool) {
+	head, n := binary.Uvarint(b)
+	if n <= 0 || head&flagFree != 0 {
+		return Entry{}, b, false
+	}
+	rest = b[n:]
+	if head&flagRequest != 0 {
+		if len(rest) < addressBytes {
+			return Entry{}, b, false
+		}
+		e.ReplyTo = Address{binary.LittleEndian.Uint64(rest), binary.LittleEndian.Uint64(rest[8:])}
+		rest = rest[addressBytes:]
+	}
+	size := head >> flagBits
+	if size > uint64(len(rest)) {
+		return Entry{}, b, false
+	}
+	e.Body = rest[:size:size]
+	return e, rest[size:], true
+}
+
+// All yields each message with its index, up to the first malformed entry.
+func (b Block) All() iter.Seq2[int, Entry] {
+	return func(yield func(int, Entry) bool) {
+		for i := 0; ; i++ {
+			e, rest, ok := b.Next()
+			if !ok || !yield(i, e) {
+				return
+			}
+			b = rest
+		}
+	}
+}
+
+// Cut splits b after its first n messages, or after all that it has.
+func (b Block) Cut(n int) (head, tail Block) {
+	tail = b
+	for ok := true; ok && n > 0; n-- {
+		_, tail, ok = tail.Next()
+	}
+	return b[:len(b)-len(tail)], tail
+}
+
+// A Chunk is messages at consecutive positions that were stored together.
+type Chunk struct {
+	First    Position
+	Count    int
+	Time     int64 // when they were stored, in Unix microseconds
+	Messages Block
+}
+
+// Range returns the positions of c's messages.
+func (c Chunk) Range() Range { return Range{c.First, c.First + Position(c.Count)} }
+
+// A Batch is what one commit adds to a channel's log, wholly or not at all.
+// With no messages, First is the position that the next message will get.
+// Time never falls from one batch to the next.
+type Batch struct {
+	Index uint64 // 1 for a log's first batch, then rising by 1
+	Chunk
+	Records []byte // the channel's own records, opaque to the log
+}
