@@ -1,0 +1,142 @@
+// Package edge holds what every protocol needs around the broker: the
+// connection's surroundings, authentication, heartbeats and the log of failures.
+package edge
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/wsconn"
+)
+
+// The WebSocket subprotocols. A client that offers none speaks eFTL.
+const (
+	NativeProtocol = "v1.callsign"
+	EFTLProtocol   = "v1.eftl.tibco.com"
+)
+
+// Credentials are what a client offers to prove who it is.
+type Credentials struct{ User, Password string }
+
+// String leaves the password out, so that no log can show it by accident.
+func (c Credentials) String() string { return c.User }
+
+// Users checks passwords.
+type Users interface {
+	// Authenticate may wait for its turn until ctx ends. It fails with
+	// fault.Unauthenticated, or with fault.Unavailable if the client should retry.
+	Authenticate(ctx context.Context, address, user, password string) (channel.Identity, *fault.Error)
+	// Version changes whenever the users do, before open sessions are reviewed.
+	Version() uint64
+}
+
+// An Env is what an edge knows about one connection or HTTP request.
+type Env struct {
+	Broker  *broker.Broker
+	Channel string      // from the URL; the broker may have no such channel
+	Address string      // the client's host and port
+	Basic   Credentials // from the request's Authorization header, for implicit logon
+	Users   Users       // nil: there are none, and everyone is the same user
+
+	LogonTimeout time.Duration // from the upgrade to the logon
+	Native, EFTL Heartbeat
+	Logger       *slog.Logger
+}
+
+// DefaultLogonTimeout is how long a connection may take to log on.
+const DefaultLogonTimeout = 30 * time.Second
+
+// NewEnv returns an Env with no users, no log and the default times.
+func NewEnv(b *broker.Broker, channelName, address string) Env {
+	return Env{
+		Broker: b, Channel: channelName, Address: address,
+		LogonTimeout: DefaultLogonTimeout, Native: DefaultNativeHeartbeat, EFTL: DefaultEFTLHeartbeat,
+		Logger: slog.New(slog.DiscardHandler),
+	}
+}
+
+// Authenticate checks a password. It can take seconds while many clients log on
+// at once, or after wrong guesses.
+func (e *Env) Authenticate(user, password string) (channel.Identity, *fault.Error) {
+	if e.Users == nil {
+		return channel.Identity{}, nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), e.LogonTimeout)
+	defer cancel()
+	return e.Users.Authenticate(ctx, e.Address, user, password)
+}
+
+// Logon authenticates and opens a session on the channel, filling in l.Identity
+// and l.Address. If it returns an error there is no session and the sink is never
+// called: tell the client, and pass the error to LogRefusal. Otherwise carry on as
+// after Broker.Logon.
+//
+// Unlike Authenticate followed by Broker.Logon, it cannot let in a user whom a
+// reload removes between the two.
+func (e *Env) Logon(c Credentials, l channel.Logon, sink broker.Sink) (*broker.Session, *fault.Error) {
+	l.Address = e.Address
+	for {
+		version := e.usersVersion()
+		var err *fault.Error
+		if l.Identity, err = e.Authenticate(c.User, c.Password); err != nil {
+			return nil, err
+		}
+		if e.usersVersion() != version {
+			continue
+		}
+		session := e.Broker.Logon(e.Channel, l, sink)
+		if e.usersVersion() != version {
+			session.Close(fault.New(fault.Unavailable, "the users were reloaded during the logon; connect again"))
+		}
+		return session, nil
+	}
+}
+
+func (e *Env) usersVersion() uint64 {
+	if e.Users == nil {
+		return 0
+	}
+	return e.Users.Version()
+}
+
+// LogRefusal records a connection that ends without ever having had a session.
+// The broker records all others.
+func (e *Env) LogRefusal(protocol channel.Protocol, cause *fault.Error) {
+	level := slog.LevelWarn
+	if cause.Code == fault.Closed || cause.Code == fault.Disconnected {
+		level = slog.LevelDebug // probes, and clients that changed their minds
+	}
+	e.Logger.Log(context.Background(), level, "connection ended before logon",
+		"channel", e.Channel, "protocol", string(protocol), "address", e.Address, "cause", cause.Error())
+}
+
+// Cause turns an error from reading or writing a connection into the reason for
+// Session.Close or LogRefusal.
+func Cause(err error) *fault.Error {
+	if closed, ok := errors.AsType[*wsconn.CloseError](err); ok {
+		switch closed.Status {
+		case wsconn.StatusNormal, wsconn.StatusGoingAway, wsconn.StatusNone:
+			return fault.New(fault.Closed, "the client closed the connection")
+		default:
+			return fault.New(fault.Disconnected, "%v", closed)
+		}
+	}
+	switch {
+	case errors.Is(err, wsconn.ErrTooBig):
+		return fault.New(fault.Limit, "%v", err)
+	case errors.Is(err, wsconn.ErrProtocol):
+		return fault.New(fault.Protocol, "%v", err)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fault.New(fault.Timeout, "the client did not respond in time")
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return fault.New(fault.Disconnected, "the client hung up without closing")
+	}
+	return fault.From(err, fault.Disconnected)
+}

@@ -1,0 +1,69 @@
+//go:build unix
+
+package wsconn
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"syscall"
+)
+
+// A directReader waits for a socket without holding a buffer, and takes one only
+// for the system call itself.
+type directReader struct {
+	raw     syscall.RawConn
+	attempt func(fd uintptr) bool // made once, so that a read allocates nothing
+	size    int
+	buf     []byte
+	err     error
+}
+
+func newDirectReader(conn net.Conn) *directReader {
+	socket, ok := conn.(syscall.Conn)
+	if !ok {
+		return nil
+	}
+	raw, err := socket.SyscallConn()
+	if err != nil {
+		return nil
+	}
+	d := &directReader{raw: raw}
+	d.attempt = d.tryRead
+	return d
+}
+
+// read waits for input and returns it in a pooled buffer of at least size bytes.
+func (d *directReader) read(size int) ([]byte, error) {
+	d.size = size
+	if err := d.raw.Read(d.attempt); err != nil {
+		return nil, err
+	}
+	buf, err := d.buf, d.err
+	d.buf, d.err = nil, nil
+	return buf, err
+}
+
+// tryRead reports false if the socket has nothing yet.
+func (d *directReader) tryRead(fd uintptr) bool {
+	buf := getBuffer(d.size)
+	n, err := syscall.Read(int(fd), buf[:cap(buf)])
+	for errors.Is(err, syscall.EINTR) {
+		n, err = syscall.Read(int(fd), buf[:cap(buf)])
+	}
+	if n > 0 {
+		d.buf = buf[:n]
+		return true
+	}
+	putBuffer(buf)
+	switch {
+	case err == nil:
+		d.err = io.EOF
+	case errors.Is(err, syscall.EAGAIN):
+		return false
+	default:
+		d.err = os.NewSyscallError("read", err)
+	}
+	return true
+}

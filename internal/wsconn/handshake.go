@@ -1,0 +1,111 @@
+package wsconn
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gobwas/ws"
+)
+
+const (
+	upgradeTimeout  = 10 * time.Second
+	maxRefusalBytes = 512
+)
+
+// IsUpgrade reports whether r asks for a WebSocket.
+func IsUpgrade(r *http.Request) bool { return strings.EqualFold(r.Header.Get("Upgrade"), "websocket") }
+
+// Upgrade answers r and takes over its socket. It agrees on the first subprotocol
+// that the client offers and protocols lists, or on none. On failure the client
+// has been answered and the socket closed.
+//
+// Serve the connection on a new goroutine and let the handler return: that frees
+// net/http's buffers and its deep stack.
+func Upgrade(w http.ResponseWriter, r *http.Request, protocols ...string) (*Conn, error) {
+	upgrader := ws.HTTPUpgrader{
+		Timeout:  upgradeTimeout,
+		Protocol: func(offer string) bool { return slices.Contains(protocols, offer) },
+	}
+	stream, buffered, agreed, err := upgrader.Upgrade(r, w)
+	if err != nil {
+		if stream != nil {
+			_ = stream.Close()
+		}
+		return nil, fmt.Errorf("WebSocket handshake: %w", err)
+	}
+	return newConn(stream, ws.StateServerSide, agreed.Protocol, unread(buffered.Reader)), nil
+}
+
+// DialOptions adjust Dial.
+type DialOptions struct {
+	Protocol string      // the subprotocol to offer; see Conn.Protocol for the answer
+	TLS      *tls.Config // for wss; nil verifies against the system's roots
+	Header   http.Header // added to the request
+	// NetDial, if not nil, opens the socket.
+	NetDial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+// A RefusedError is an HTTP answer in place of the upgrade.
+type RefusedError struct {
+	Status int
+	Body   string // its beginning
+}
+
+func (e *RefusedError) Error() string {
+	return fmt.Sprintf("the server answered HTTP %d %s: %q", e.Status, http.StatusText(e.Status), e.Body)
+}
+
+// Dial connects to a ws or wss URL. The context bounds only the handshake.
+func Dial(ctx context.Context, url string, opts DialOptions) (*Conn, error) {
+	var refused *RefusedError
+	dialer := ws.Dialer{
+		TLSConfig: opts.TLS,
+		NetDial:   opts.NetDial,
+		Header:    ws.HandshakeHeaderHTTP(opts.Header),
+		OnStatusError: func(status int, _ []byte, response io.Reader) {
+			refused = &RefusedError{Status: status, Body: readRefusal(response)}
+		},
+	}
+	if opts.Protocol != "" {
+		dialer.Protocols = []string{opts.Protocol}
+	}
+	stream, buffered, agreed, err := dialer.Dial(ctx, url)
+	if refused != nil {
+		return nil, refused
+	}
+	if err != nil {
+		return nil, err
+	}
+	if buffered != nil {
+		defer ws.PutReader(buffered)
+	}
+	return newConn(stream, ws.StateClientSide, agreed.Protocol, unread(buffered)), nil
+}
+
+func readRefusal(response io.Reader) string {
+	limited := io.LimitReader(response, 16*maxRefusalBytes)
+	parsed, err := http.ReadResponse(bufio.NewReader(limited), nil)
+	if err != nil {
+		return ""
+	}
+	defer parsed.Body.Close()
+	body, _ := io.ReadAll(parsed.Body) // the status matters; a partial text will do
+	return cut(strings.TrimSpace(string(body)), maxRefusalBytes)
+}
+
+// unread returns the bytes that arrived together with the handshake.
+func unread(r *bufio.Reader) []byte {
+	if r == nil {
+		return nil
+	}
+	early, _ := r.Peek(r.Buffered())
+	return early
+}
