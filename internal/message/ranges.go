@@ -2,6 +2,7 @@ package message
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"sort"
 
@@ -28,6 +29,19 @@ func (rs Ranges) Len() int {
 		n += r.Len()
 	}
 	return n
+}
+
+// All yields each position, rising.
+func (rs Ranges) All() iter.Seq[Position] {
+	return func(yield func(Position) bool) {
+		for _, r := range rs {
+			for p := r.From; p < r.To; p++ {
+				if !yield(p) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // search returns the index of the first range that ends after p.

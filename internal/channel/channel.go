@@ -1,0 +1,227 @@
+// Package channel holds every rule of names, publishing and durables, once,
+// for all protocols. It has no sockets, files, goroutines or clock: a driver
+// hands it commands and the time, and takes batches and events from it.
+//
+// A command is judged against the current state, and each change that it causes
+// is written as a record and applied at once, by the code that applies the same
+// record after a restart. The state therefore runs ahead of the disk. That is
+// safe because of the driver's side of the bargain:
+//
+//   - It releases the events of a Cut only once that Cut's batch is synced.
+//   - If a batch cannot be synced, it throws the Channel away and loads another.
+//
+// Records say what happened, never why, so applying one needs neither the
+// settings nor the time. Who is connected and who holds which message is not
+// recorded; it is rebuilt as clients return.
+package channel
+
+import (
+	"log/slog"
+	"math"
+	"regexp"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/codec"
+	"github.com/callsign-mq/callsign/internal/match"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+// A Store reads the last checkpoint.
+type Store interface {
+	Get(key []byte) (value []byte, found bool, err error)
+	Scan(from, to []byte, visit func(key, value []byte) bool) error
+}
+
+// History answers questions about the messages that the log still has.
+type History interface {
+	// PositionAt returns the first position stored at or after a time.
+	PositionAt(unixMicro int64) (message.Position, error)
+	// Floor returns where the complete history starts, and a time after which
+	// no message is missing.
+	Floor() (message.Position, int64)
+}
+
+// Env is what a Channel is given to work with.
+type Env struct {
+	Store        Store // nil without persistence
+	History      History
+	Logger       *slog.Logger
+	Disconnected func(Disconnect)
+}
+
+// A Mailbox takes one session's events from the driver.
+type Mailbox interface{ Post(Event) }
+
+// An Envelope is an event on its way to a session.
+type Envelope struct {
+	To    Mailbox
+	Event Event
+}
+
+// A Cut is what the driver must do next: store the batch, if its Index is not
+// zero, and then post the mail in order. It is valid until the next Cut.
+type Cut struct {
+	Batch message.Batch
+	Mail  []Envelope
+}
+
+// A Channel is one space of names, messages and durables. It is for one
+// goroutine at a time.
+type Channel struct {
+	env      Env
+	settings Settings
+	allowed  []*regexp.Regexp // settings.AllowDurables
+	broken   error            // a failed read of the store or the log; nothing more may leave
+
+	// Recorded state.
+	totals
+	durables map[durableKey]*durable
+	byID     map[DurableID]*durable
+	owned    map[string]map[*durable]bool // each name's standard durables
+	// Changes since the last checkpoint, and those on their way to the store.
+	fresh, saving changes
+
+	// Where messages go.
+	selective match.Index[*feed]
+	followers int            // feeds that take everything
+	eager     map[*feed]bool // followers that must hear of each batch
+	capped    match.Index[*durable]
+	unrouted  message.Block // messages that a stored record has yet to account for
+
+	// Who is connected.
+	holders  map[string][]*Session // by name
+	online   map[string]*name      // by key
+	inboxes  map[uint64]*Session
+	sessions map[*Session]bool
+	private  map[*feed]bool // feeds of subscriptions that have no durable of their own
+
+	// The batch that is being gathered.
+	open, spare Cut
+	records     *codec.Coder
+	urgent      bool // it must be synced before more mail leaves
+	flushing    bool // it is urgent if it has any record at all
+	awake       []*feed
+	space       space
+
+	clock
+}
+
+// totals is the recorded state that belongs to no name or durable.
+type totals struct {
+	index       uint64           // of the last batch
+	head        message.Position // of the next message
+	bytes       uint64           // of all messages ever stored
+	duplicates  uint64
+	stamp       int64 // the last batch's time
+	uptime      time.Duration
+	generation  uint64 // of the last logon
+	assigned    int    // how many assigned names exist
+	lastDurable DurableID
+	epochs      []epoch
+}
+
+// New returns an empty channel. Bring it up to date with Load and Apply, and
+// then Start it.
+func New(env Env) *Channel {
+	return &Channel{
+		env:      env,
+		totals:   totals{head: 1},
+		durables: map[durableKey]*durable{},
+		byID:     map[DurableID]*durable{},
+		owned:    map[string]map[*durable]bool{},
+		fresh:    newChanges(1),
+		eager:    map[*feed]bool{},
+		holders:  map[string][]*Session{},
+		online:   map[string]*name{},
+		inboxes:  map[uint64]*Session{},
+		sessions: map[*Session]bool{},
+		private:  map[*feed]bool{},
+		open:     Cut{Batch: message.Batch{Chunk: message.Chunk{First: 1}}},
+		records:  codec.Encoder(nil),
+		space:    space{room: math.MaxInt64},
+		clock:    clock{timed: map[*durable]bool{}},
+	}
+}
+
+// Start makes the channel take commands. A log that has no epoch yet gets the
+// random, non-zero one that is given.
+func (c *Channel) Start(now time.Time, settings Settings, epoch message.Epoch) error {
+	c.now, c.started, c.uptimeAtStart = now, now, c.uptime
+	c.open.Batch.First = c.head
+	c.settings.Persistence = settings.Persistence
+	if err := c.CheckSettings(settings); err != nil {
+		return err
+	}
+	if len(c.epochs) == 0 {
+		c.emit(&epochStarted{epoch})
+	}
+	for _, d := range c.sortedDurables() {
+		if d.attended {
+			c.note(&attended{d.id, false, c.uptimeNow()})
+		}
+		d.cursor = d.sent
+		d.retry = d.owed.Within(message.Range{To: d.sent})
+	}
+	c.Configure(settings)
+	return c.broken
+}
+
+// Do carries out a command. One from a session that has ended, by a takeover
+// for instance, has no effect.
+func (c *Channel) Do(s *Session, cmd Command) {
+	if !s.ended {
+		cmd.handle(c, s)
+	}
+}
+
+// Busy reports whether a Cut has anything to do.
+func (c *Channel) Busy() bool { return c.due() || len(c.open.Mail) > 0 || len(c.awake) > 0 }
+
+func (c *Channel) due() bool { return c.urgent || c.flushing && len(c.records.Buffer()) > 0 }
+
+// OpenBytes returns the size of the batch that is being gathered.
+func (c *Channel) OpenBytes() int { return len(c.open.Batch.Messages) + len(c.records.Buffer()) }
+
+// Flush makes the next Cut store records that could otherwise wait.
+func (c *Channel) Flush() { c.flushing = true }
+
+// Cut hands out the messages that subscribers have room for, and ends the batch.
+// Records that nobody waits for, such as acknowledgements, stay for a later one.
+func (c *Channel) Cut() (Cut, error) {
+	c.dispatch()
+	cut := Cut{Mail: c.open.Mail}
+	clear(c.spare.Mail)
+	c.open.Mail, c.spare.Mail = c.spare.Mail[:0], cut.Mail
+	if c.due() {
+		c.index++
+		c.stamp = max(c.stamp, c.now.UnixMicro())
+		cut.Batch = c.open.Batch
+		cut.Batch.Index, cut.Batch.Time, cut.Batch.Records = c.index, c.stamp, c.records.Buffer()
+		c.open.Batch.Chunk = message.Chunk{First: c.head, Messages: c.spare.Batch.Messages[:0]}
+		c.records = codec.Encoder(c.spare.Batch.Records[:0])
+		c.spare.Batch = cut.Batch
+	}
+	c.urgent, c.flushing = false, false
+	return cut, c.broken
+}
+
+// Rest gives up the buffers that an idle channel has no use for. The last Cut
+// stays valid.
+func (c *Channel) Rest() {
+	c.spare = Cut{}
+	if c.OpenBytes() == 0 {
+		c.open.Batch.Messages, c.records = nil, codec.Encoder(nil)
+	}
+}
+
+func (c *Channel) persistent() bool { return c.settings.Persistence != None }
+
+func (c *Channel) tell(s *Session, e Event) {
+	c.open.Mail = append(c.open.Mail, Envelope{s.mailbox, e})
+}
+
+func (c *Channel) fail(err error) {
+	if c.broken == nil {
+		c.broken = err
+	}
+}

@@ -1,0 +1,92 @@
+package channel
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+)
+
+// CheckSettings refuses settings that could not be applied without a loss.
+func (c *Channel) CheckSettings(s Settings) error {
+	for name, static := range s.Durables {
+		d := c.durables[durableKey{static: true, name: name}]
+		if d != nil && (d.keyed != (static.Type == LastValue) || d.keyField != static.Key) && c.backlog(d)+d.dead.Len() > 0 {
+			return fmt.Errorf("static durable %q holds messages as a %s durable with key %q, which its new type or key cannot keep; purge it first, or give the new one another name",
+				name, d.typ, d.keyField)
+		}
+	}
+	return nil
+}
+
+// Configure applies settings that CheckSettings has passed. Whether the channel
+// has persistence at all must not change.
+func (c *Channel) Configure(s Settings) {
+	c.settings, c.allowed = s, compilePatterns(s.AllowDurables)
+	for _, name := range slices.Sorted(maps.Keys(s.Map)) {
+		if _, ok := s.Durables[s.Map[name]]; !ok {
+			c.env.Logger.Warn("map entry leads to no static durable, so calls with that name use a template", "name", name, "target", s.Map[name])
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.Durables)) {
+		static := s.Durables[name]
+		c.define(definition{
+			durableKey: durableKey{static: true, name: name},
+			typ:        static.Type, keyField: static.Key, matchText: static.Match.String(),
+		})
+	}
+	for _, d := range c.sortedDurables() {
+		var policy Policy
+		if static, ok := s.Durables[d.name]; d.static && ok {
+			policy = static.Policy
+		} else if d.static {
+			c.retire(d)
+		} else if t := s.Templates[d.template]; t.Type == d.typ {
+			policy = t.Policy
+		}
+		c.setPolicy(d, policy)
+	}
+	c.enforceGroups()
+}
+
+// define creates or changes a static durable. What it holds stays.
+func (c *Channel) define(def definition) {
+	def.id = c.lastDurable + 1
+	if d := c.durables[def.durableKey]; d != nil {
+		if def.id = d.id; def == d.definition {
+			return
+		}
+		c.evictAll(d, fault.New(fault.Deleted, "static durable %q was changed in the configuration; its backlog is kept", d.name))
+		c.setPolicy(d, Policy{})
+	}
+	c.emit(&defined{def, c.uptimeNow()})
+}
+
+func (c *Channel) retire(d *durable) {
+	def := d.definition
+	def.retired = true
+	c.define(def)
+	if n := c.backlog(d) + d.dead.Len(); n > 0 {
+		c.env.Logger.Warn("static durable is no longer configured; it keeps its backlog until it is configured again or deleted",
+			"durable", d.name, "messages", n)
+	} else {
+		c.remove(d, "it is no longer configured")
+	}
+}
+
+func (c *Channel) setPolicy(d *durable, p Policy) {
+	if d.refuses() {
+		c.capped.Remove(d.matcher, d)
+	}
+	p.AckWait = cmp.Or(p.AckWait, DefaultAckWait)
+	if d.policy = p; d.refuses() {
+		c.capped.Add(d.matcher, d)
+	}
+	c.setEager(&d.feed)
+	c.setTimed(d)
+	if d.eager {
+		c.wake(&d.feed)
+	}
+}

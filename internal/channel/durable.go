@@ -1,0 +1,236 @@
+package channel
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/codec"
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/match"
+	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/posset"
+)
+
+// A DurableID numbers a durable within its channel. It is never used again.
+type DurableID uint64
+
+// A durableKey identifies a durable. The parts stay apart, because the full
+// names of different durables may read the same.
+type durableKey struct {
+	static bool
+	client string // only for a dynamic standard durable
+	name   string
+}
+
+func (k durableKey) fullName() string {
+	if k.client == "" {
+		return k.name
+	}
+	return k.client + "." + k.name
+}
+
+// A definition is what a durable is, as opposed to what it holds.
+type definition struct {
+	durableKey
+	id        DurableID
+	typ       Type
+	keyField  string
+	matchText string
+	template  string
+	retired   bool // static but no longer configured: it keeps its backlog and collects nothing
+}
+
+func (d *definition) fields(c *codec.Coder) {
+	codec.Uint(c, &d.id)
+	codec.Bool(c, &d.static)
+	codec.String(c, &d.client)
+	codec.String(c, &d.name)
+	codec.String(c, &d.typ)
+	codec.String(c, &d.keyField)
+	codec.String(c, &d.matchText)
+	codec.String(c, &d.template)
+	codec.Bool(c, &d.retired)
+}
+
+type durable struct {
+	feed
+	definition
+	policy Policy // from the settings; not recorded
+
+	attended  bool
+	idleSince time.Duration // in uptime
+	dropped   uint64
+	told      uint64 // how much of dropped a subscriber has heard of
+
+	// A shared durable has delivered each owed message below sent once, unless
+	// tries says otherwise.
+	sent  message.Position
+	tries map[message.Position]int
+	dead  posset.Set
+	turn  int // the member that is served next
+
+	values *lastValues
+}
+
+func (d *durable) dropsOldest() bool { return d.policy.MaxMessages > 0 && d.policy.DropOldest }
+
+func (d *durable) refuses() bool {
+	return d.policy.MaxMessages > 0 && !d.policy.DropOldest && !d.retired
+}
+
+// subscribers returns the members that are attached to d.
+func (d *durable) subscribers() []*member {
+	if d.values != nil {
+		return d.values.members
+	}
+	return d.members
+}
+
+func (c *Channel) backlog(d *durable) int {
+	c.catchUp(&d.feed)
+	return d.owed.Len()
+}
+
+// touch puts d in the next checkpoint.
+func (c *Channel) touch(d *durable) {
+	if !d.unsaved {
+		d.unsaved = true
+		c.fresh.durables = append(c.fresh.durables, d)
+	}
+}
+
+// changeDurable returns a durable for a record to change, or nil.
+func (c *Channel) changeDurable(id DurableID) *durable {
+	d := c.byID[id]
+	if d != nil {
+		c.catchUp(&d.feed)
+		c.touch(d)
+	}
+	return d
+}
+
+func byID(a, b *durable) int { return cmp.Compare(a.id, b.id) }
+
+func (c *Channel) sortedDurables() []*durable { return slices.SortedFunc(maps.Values(c.byID), byID) }
+
+func (c *Channel) durablesOf(client string) []*durable {
+	return slices.SortedFunc(maps.Keys(c.owned[client]), byID)
+}
+
+// remove deletes a durable with all that it holds. A static one that is still
+// configured is emptied instead, and keeps its subscribers.
+func (c *Channel) remove(d *durable, why string) {
+	if d.static && !d.retired {
+		c.emit(&removed{d.id, false})
+		return
+	}
+	c.evictAll(d, fault.New(fault.Deleted, "durable %q was deleted: %s", d.fullName(), why))
+	c.setPolicy(d, Policy{})
+	c.emit(&removed{d.id, true})
+}
+
+// defined creates a durable or, for a static one, changes what it is.
+type defined struct {
+	definition
+	at time.Duration
+}
+
+func (*defined) kind() recordKind { return kindDefined }
+func (r *defined) fields(c *codec.Coder) {
+	r.definition.fields(c)
+	codec.Uint(c, &r.at)
+}
+
+func (r *defined) apply(c *Channel) {
+	d := c.changeDurable(r.id)
+	if d == nil {
+		d = &durable{idleSince: r.at}
+	} else if !d.retired {
+		c.stopCollecting(&d.feed)
+	}
+	d.definition = r.definition
+	c.install(d)
+	c.touch(d)
+}
+
+// install enters a durable in the channel's tables, as its definition says.
+func (c *Channel) install(d *durable) {
+	var err error
+	if d.matcher, err = match.Parse(d.matchText); err != nil {
+		c.fail(fmt.Errorf("read the matcher of durable %q: %w", d.fullName(), err))
+	}
+	d.feed.durable, d.keyed = d, d.typ == LastValue
+	if !d.keyed {
+		d.values = nil
+	} else if d.values == nil {
+		d.values = newLastValues()
+	}
+	c.durables[d.durableKey], c.byID[d.id], c.lastDurable = d, d, max(c.lastDurable, d.id)
+	if d.client != "" {
+		if c.owned[d.client] == nil {
+			c.owned[d.client] = map[*durable]bool{}
+		}
+		c.owned[d.client][d] = true
+	}
+	if !d.retired {
+		c.startCollecting(&d.feed)
+	}
+}
+
+// attended says whether a durable has subscribers.
+type attended struct {
+	id  DurableID
+	is  bool
+	now time.Duration
+}
+
+func (*attended) kind() recordKind { return kindAttended }
+func (r *attended) fields(c *codec.Coder) {
+	codec.Uint(c, &r.id)
+	codec.Bool(c, &r.is)
+	codec.Uint(c, &r.now)
+}
+
+func (r *attended) apply(c *Channel) {
+	if d := c.changeDurable(r.id); d != nil {
+		d.attended, d.idleSince, c.uptime = r.is, r.now, max(c.uptime, r.now)
+	}
+}
+
+// removed empties a durable, and with entirely set deletes it too.
+type removed struct {
+	id       DurableID
+	entirely bool
+}
+
+func (*removed) kind() recordKind { return kindRemoved }
+func (r *removed) fields(c *codec.Coder) {
+	codec.Uint(c, &r.id)
+	codec.Bool(c, &r.entirely)
+}
+
+func (r *removed) apply(c *Channel) {
+	d := c.changeDurable(r.id)
+	if d == nil {
+		return
+	}
+	d.owed, d.dead, d.collected, d.retry, d.tries = posset.Set{}, posset.Set{}, tally{}, nil, nil
+	d.told = d.dropped
+	if d.values != nil {
+		d.values.prune(&d.owed)
+	}
+	if !r.entirely {
+		return
+	}
+	if !d.retired {
+		c.stopCollecting(&d.feed)
+	}
+	delete(c.durables, d.durableKey)
+	delete(c.byID, d.id)
+	if delete(c.owned[d.client], d); len(c.owned[d.client]) == 0 {
+		delete(c.owned, d.client)
+	}
+}

@@ -1,0 +1,155 @@
+package channel
+
+import (
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/match"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+// An Event is something that a client is told. None may reach it before all
+// that led to it is on disk.
+type Event interface{ event() }
+
+// A StreamEvent belongs to one subscription and keeps its place among that
+// subscription's messages. Other events may overtake it.
+type StreamEvent interface {
+	Event
+	Stream() SubID
+}
+
+// Welcome accepts a logon.
+type Welcome struct {
+	Name string
+	// Resumed says that the channel knows this Token, with the calls that it has
+	// made and the delivery numbers that it has been given.
+	Resumed bool
+	// LastSeq is the highest number stored under the name, and Writer the
+	// Logon.Outbox from which it came. If that is not the client's own, waiting
+	// messages at or below LastSeq may or may not have been stored.
+	LastSeq Seq
+	Writer  uint64
+	// Epoch turns positions into bookmarks. It is zero without persistence.
+	Epoch message.Epoch
+}
+
+// Closed refuses a logon or ends a session. It is the last event.
+type Closed struct{ Err *fault.Error }
+
+// Published gives one outcome for consecutive numbers: stored, duplicate or
+// refused. By Seq, a refusal is for one message and calls for Confirm.
+type Published struct {
+	First     uint64 // a Seq or an Op, as in the command
+	Count     int
+	Duplicate bool
+	Err       *fault.Error
+}
+
+// A ResultKind says which command a Result answers.
+type ResultKind uint8
+
+// The commands that Result answers.
+const (
+	OfSync ResultKind = iota
+	OfUnsubscribe
+	OfRequest
+	OfReply
+	OfMap
+)
+
+// Result answers a call.
+type Result struct {
+	Op   Op
+	Kind ResultKind
+	Body []byte // a request's reply, or a map's value; nil if the key is absent
+	Err  *fault.Error
+}
+
+// Subscribed answers Subscribe.
+type Subscribed struct {
+	Sub     SubID
+	Durable string // its full name, if there is one
+	Type    Type
+	Created bool // this call made the durable
+	// After is, without a durable, the position after which delivery starts.
+	After message.Position
+	Err   *fault.Error
+}
+
+// Left answers Leave. The subscription is over even if Err, with fault.InUse,
+// says that the durable stays for its other members.
+type Left struct {
+	Sub SubID
+	Err *fault.Error
+}
+
+// Ended says that the channel has ended a subscription.
+type Ended struct {
+	Sub SubID
+	Err *fault.Error
+}
+
+// Deliver hands messages to a subscription by position. The driver reads them
+// from the log as the connection has room, so edges never see this event.
+type Deliver struct {
+	Sub       SubID
+	Positions message.Ranges
+	// Deliveries counts, on a shared durable, how often these messages have been
+	// delivered, this time included. It is zero elsewhere.
+	Deliveries int
+	// Number is, for eFTL, the first of as many fresh event numbers as there are
+	// messages. They rise and are never given to the same Token twice.
+	Number uint64
+	// Filter, if not nil, selects the messages to send. The driver acknowledges
+	// the others.
+	Filter *match.Matcher
+}
+
+// SnapshotEnd follows the current values of a last-value durable.
+type SnapshotEnd struct{ Sub SubID }
+
+// Gap says that messages were dropped from the durable before delivery.
+type Gap struct {
+	Sub     SubID
+	Dropped uint64
+}
+
+// Progress says that a replay has been given all that it selects up to and
+// including Position.
+type Progress struct {
+	Sub      SubID
+	Position message.Position
+}
+
+// Probe tells a member of a shared durable that it was silent for too long and
+// its messages are on offer to others. Its acknowledgements still count. It gets
+// no more messages until it sends Ready, which it should do once its program has
+// worked through everything before this event.
+type Probe struct{ Sub SubID }
+
+func (Welcome) event()     {}
+func (Closed) event()      {}
+func (Published) event()   {}
+func (Result) event()      {}
+func (Subscribed) event()  {}
+func (Left) event()        {}
+func (Ended) event()       {}
+func (Deliver) event()     {}
+func (SnapshotEnd) event() {}
+func (Gap) event()         {}
+func (Progress) event()    {}
+func (Probe) event()       {}
+
+// Stream returns the subscription.
+func (e Deliver) Stream() SubID { return e.Sub }
+
+// Stream returns the subscription.
+func (e SnapshotEnd) Stream() SubID { return e.Sub }
+
+// Stream returns the subscription.
+func (e Gap) Stream() SubID { return e.Sub }
+
+// Stream returns the subscription.
+func (e Progress) Stream() SubID { return e.Sub }
+
+// Stream returns the subscription.
+func (e Probe) Stream() SubID { return e.Sub }

@@ -1,0 +1,100 @@
+package channel
+
+import (
+	"bytes"
+
+	"github.com/callsign-mq/callsign/internal/codec"
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/limit"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+// A mapDelta is what has happened to one map since a checkpoint. The rest of
+// the map is in the store.
+type mapDelta struct {
+	destroyed bool              // before any of values
+	values    map[string][]byte // nil: removed
+}
+
+func (cmd MapCall) handle(c *Channel, s *Session) {
+	r := Result{Op: cmd.Op, Kind: OfMap}
+	switch {
+	case !c.persistent():
+		r.Err = fault.New(fault.NotPersistent, "maps need a persistent channel")
+	case cmd.Verb < MapGet || cmd.Verb > MapDestroy:
+		r.Err = fault.New(fault.BadRequest, "unknown map verb %d", cmd.Verb)
+	case cmd.Map == "":
+		r.Err = fault.New(fault.BadRequest, "a map needs a name")
+	case len(cmd.Map) > limit.NameBytes || len(cmd.Key) > limit.MapKeyBytes:
+		r.Err = fault.New(fault.Limit, "a map's name may have %d bytes and a key %d", limit.NameBytes, limit.MapKeyBytes)
+	case cmd.Verb != MapGet:
+		r.Err = c.once(s, cmd.Op, func() *fault.Error { return c.changeMap(s, cmd) })
+	default:
+		if r.Err = c.maySubscribe(s.logon.Identity); r.Err == nil {
+			r.Body = c.mapValue(cmd.Map, cmd.Key)
+		}
+	}
+	c.tell(s, r)
+}
+
+func (c *Channel) changeMap(s *Session, cmd MapCall) *fault.Error {
+	if err := c.mayPublish(s.logon.Identity); err != nil {
+		return err
+	}
+	r := &mapChanged{verb: cmd.Verb, name: cmd.Map, key: cmd.Key}
+	if cmd.Verb == MapSet {
+		if err := message.Validate(cmd.Value); err != nil {
+			return err
+		}
+		size := RoomFor(cmd)
+		if size > c.space.room {
+			return c.noRoom()
+		}
+		c.space.room -= size
+		r.value = cmd.Value
+	}
+	c.emit(r)
+	return nil
+}
+
+func (c *Channel) mapValue(name, key string) []byte {
+	for _, delta := range [...]*mapDelta{c.fresh.maps[name], c.saving.maps[name]} {
+		if delta == nil {
+			continue
+		}
+		if value, ok := delta.values[key]; ok || delta.destroyed {
+			return value
+		}
+	}
+	return c.get(mapKey(name, key))
+}
+
+type mapChanged struct {
+	verb      MapVerb
+	name, key string
+	value     []byte
+}
+
+func (*mapChanged) kind() recordKind { return kindMapChanged }
+func (r *mapChanged) fields(c *codec.Coder) {
+	codec.Uint(c, &r.verb)
+	codec.String(c, &r.name)
+	codec.String(c, &r.key)
+	codec.Bytes(c, &r.value)
+}
+
+func (r *mapChanged) apply(c *Channel) {
+	delta := c.fresh.maps[r.name]
+	if delta == nil || r.verb == MapDestroy {
+		delta = &mapDelta{destroyed: r.verb == MapDestroy, values: map[string][]byte{}}
+		c.fresh.maps[r.name] = delta
+	}
+	c.fresh.bytes += len(r.name) + len(r.key) + len(r.value) + 64
+	switch r.verb {
+	case MapSet:
+		delta.values[r.key] = bytes.Clone(r.value)
+	case MapRemove:
+		delta.values[r.key] = nil
+	case MapGet, MapDestroy:
+	}
+}

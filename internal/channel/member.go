@@ -1,0 +1,212 @@
+package channel
+
+import (
+	"slices"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/limit"
+	"github.com/callsign-mq/callsign/internal/match"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+// A member is one subscription of one session.
+type member struct {
+	session *Session
+	sub     SubID
+	feed    *feed
+	durable *durable // nil for a replay or a live subscription
+
+	window  int
+	held    message.Ranges
+	holding int // held.Len()
+	paused  bool
+	starved bool // it is in one of the session's lists
+
+	// Positions below history were put in the feed unseen, when it was made, and
+	// filter picks from them as they are read.
+	history  message.Position
+	filter   *match.Matcher
+	snapshot bool             // SnapshotEnd is still to be sent
+	progress message.Position // the last Progress
+
+	// For a shared durable.
+	heard   time.Time // of its last acknowledgement, or of getting work while idle
+	probed  bool
+	suspect bool // it holds one message alone, and a failure is that message's fault
+}
+
+// room returns how many more messages m may be given.
+func (m *member) room() int {
+	if m.paused || m.probed || m.suspect {
+		return 0
+	}
+	room := m.window - m.holding
+	if s := m.session; s.logon.Window > 0 {
+		room = min(room, s.logon.Window-s.held)
+	}
+	return max(0, room)
+}
+
+func clampWindow(window int) int { return min(max(window, 1), limit.Window) }
+
+// letGo frees the room that positions take up in m's window, and returns those
+// that it really held.
+func (c *Channel) letGo(m *member, positions message.Ranges) (released message.Ranges) {
+	m.held, released = m.held.Remove(positions)
+	s, n := m.session, released.Len()
+	if n == 0 {
+		return nil
+	}
+	m.holding, s.held, m.suspect = m.holding-n, s.held-n, false
+	for i, list := range s.starved {
+		for _, other := range list {
+			other.starved = false
+			c.wake(other.feed)
+		}
+		s.starved[i] = list[:0]
+	}
+	c.wake(m.feed)
+	return released
+}
+
+// giveBack returns messages from a member to its feed. With blame, the member
+// failed on them.
+func (c *Channel) giveBack(m *member, positions message.Ranges, blame bool) message.Ranges {
+	alone := m.suspect
+	back := m.feed.owed.Within(c.letGo(m, positions)...)
+	m.feed.retry = m.feed.retry.Union(back)
+	if blame && alone && len(back) > 0 {
+		c.parkIfSpent(m.durable, back[0].From)
+	}
+	return back
+}
+
+func (c *Channel) giveBackUnseen(m *member, positions message.Ranges) {
+	if back := c.giveBack(m, positions, false); m.durable != nil && m.durable.typ == Shared {
+		c.move(m.durable, moveUnseen, back)
+	}
+}
+
+func (cmd Ack) handle(c *Channel, s *Session) {
+	m := s.members[cmd.Sub]
+	if m == nil {
+		return
+	}
+	m.heard = c.now
+	released := c.letGo(m, cmd.Positions)
+	if d := m.feed.durable; d != nil {
+		c.move(d, moveSettled, cmd.Positions)
+		c.wake(m.feed)
+	} else {
+		m.feed.forget(released)
+	}
+}
+
+func (cmd Release) handle(c *Channel, s *Session) {
+	switch m := s.members[cmd.Sub]; {
+	case m == nil:
+	case cmd.Unseen:
+		c.giveBackUnseen(m, cmd.Positions)
+	default:
+		m.heard = c.now
+		c.giveBack(m, cmd.Positions, true)
+	}
+}
+
+// adjust changes a member, if it is still there, and has its feed looked at.
+func (c *Channel) adjust(s *Session, sub SubID, change func(*member)) {
+	if m := s.members[sub]; m != nil {
+		change(m)
+		c.wake(m.feed)
+	}
+}
+
+func (cmd SetWindow) handle(c *Channel, s *Session) {
+	c.adjust(s, cmd.Sub, func(m *member) { m.window = clampWindow(cmd.Window) })
+}
+
+func (cmd Pause) handle(c *Channel, s *Session) {
+	c.adjust(s, cmd.Sub, func(m *member) { m.paused = true })
+}
+
+func (cmd Resume) handle(c *Channel, s *Session) {
+	c.adjust(s, cmd.Sub, func(m *member) { m.paused = false })
+}
+
+func (cmd Ready) handle(c *Channel, s *Session) {
+	c.adjust(s, cmd.Sub, func(m *member) { m.probed = false })
+}
+
+// Missing is the driver's report that the log does not have messages that a
+// subscription was handed.
+type Missing struct {
+	Sub       SubID
+	Positions message.Ranges
+	Cause     error // nil if they are simply not there
+}
+
+func (cmd Missing) handle(c *Channel, s *Session) {
+	m := s.members[cmd.Sub]
+	if m == nil {
+		return
+	}
+	if m.durable == nil && cmd.Cause == nil {
+		c.outrun(m)
+		return
+	}
+	// A durable's messages may leave the log once it has no more use for them.
+	if cmd.Cause == nil && len(m.durable.owed.Within(cmd.Positions...)) == 0 {
+		Ack{cmd.Sub, cmd.Positions}.handle(c, s)
+		return
+	}
+	why := "it is not in the log"
+	if cmd.Cause != nil {
+		why = cmd.Cause.Error()
+	}
+	err := fault.New(fault.Damaged, "cannot read message %d: %s; run callsign verify", cmd.Positions[0].From, why)
+	c.env.Logger.Error("delivery stopped", "name", s.logon.Name, "error", err)
+	c.giveBackUnseen(m, slices.Clone(m.held))
+	c.evict(m, err)
+}
+
+// detach ends a subscription. With blame, it failed on what it still holds.
+func (c *Channel) detach(m *member, blame bool) {
+	f, d := m.feed, m.durable
+	delete(m.session.members, m.sub)
+	if f.durable == nil {
+		c.letGo(m, slices.Clone(m.held))
+	} else {
+		c.giveBack(m, slices.Clone(m.held), blame)
+	}
+	f.members = without(f.members, m)
+	c.setEager(f)
+	c.wake(f)
+	switch {
+	case d == nil:
+		c.stopCollecting(f)
+	case d.values != nil:
+		d.values.unwatch(m)
+	}
+	delete(c.private, f)
+	if d != nil && len(d.subscribers()) == 0 {
+		c.note(&attended{d.id, false, c.uptimeNow()})
+		c.setTimed(d)
+	}
+}
+
+func without(members []*member, m *member) []*member {
+	return slices.DeleteFunc(members, func(other *member) bool { return other == m })
+}
+
+// evict ends a subscription that did not ask for it.
+func (c *Channel) evict(m *member, why *fault.Error) {
+	c.detach(m, false)
+	c.tell(m.session, Ended{m.sub, why})
+}
+
+func (c *Channel) evictAll(d *durable, why *fault.Error) {
+	for _, m := range slices.Clone(d.subscribers()) {
+		c.evict(m, why)
+	}
+}

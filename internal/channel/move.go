@@ -1,0 +1,137 @@
+package channel
+
+import (
+	"maps"
+
+	"github.com/callsign-mq/callsign/internal/codec"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+// A move is something that happens to messages in a durable.
+type move uint8
+
+// These numbers are on disk.
+const (
+	moveSettled     move = iota + 1 // acknowledged
+	moveDropped                     // expired, pushed out or lost
+	moveRedelivered                 // handed out again
+	moveUnseen                      // their last delivery does not count
+	moveParked                      // now dead letters
+	moveRequeued                    // dead letters that are owed again
+	moveDiscarded                   // dead letters that are gone
+)
+
+// move records what happened to some of a durable's messages. Only an
+// acknowledgement may be undone by a crash.
+func (c *Channel) move(d *durable, how move, positions message.Ranges) {
+	switch r := (&moved{d.id, how, positions}); {
+	case len(positions) == 0:
+	case how == moveSettled:
+		c.note(r)
+	default:
+		c.emit(r)
+	}
+}
+
+type moved struct {
+	id        DurableID
+	how       move
+	positions message.Ranges
+}
+
+func (*moved) kind() recordKind { return kindMoved }
+func (r *moved) fields(c *codec.Coder) {
+	codec.Uint(c, &r.id)
+	codec.Uint(c, &r.how)
+	r.positions.Code(c)
+}
+
+func (r *moved) apply(c *Channel) {
+	d := c.changeDurable(r.id)
+	if d == nil {
+		return
+	}
+	switch r.how {
+	case moveSettled:
+		d.settle(r.positions)
+		// A late acknowledgement shows that a dead letter was dealt with after all.
+		d.dead.Remove(r.positions...)
+	case moveDropped:
+		d.dropped += uint64(r.positions.Len())
+		d.settle(r.positions)
+		if d.values != nil && len(d.values.newest) > 2*d.owed.Len()+1024 {
+			d.values.prune(&d.owed)
+		}
+	case moveParked:
+		d.settle(r.positions)
+		d.dead.Add(r.positions...)
+	case moveRedelivered:
+		d.recount(r.positions, func(n int) int { return n + 1 })
+	case moveUnseen:
+		d.recount(r.positions, func(n int) int { return max(0, n-1) })
+	case moveRequeued:
+		d.dead.Remove(r.positions...)
+		d.owed.Add(r.positions...)
+		d.recount(r.positions, func(int) int { return 0 })
+		d.retry = d.retry.Union(r.positions)
+	case moveDiscarded:
+		d.dead.Remove(r.positions...)
+	}
+}
+
+func (d *durable) settle(positions message.Ranges) {
+	d.forget(positions)
+	if len(d.tries) < positions.Len() {
+		maps.DeleteFunc(d.tries, func(p message.Position, _ int) bool { return positions.Contains(p) })
+		return
+	}
+	for p := range positions.All() {
+		delete(d.tries, p)
+	}
+}
+
+// deliveries returns how often an owed message has been delivered.
+func (d *durable) deliveries(p message.Position) int {
+	if n, ok := d.tries[p]; ok || p >= d.sent {
+		return n
+	}
+	return 1
+}
+
+func (d *durable) recount(positions message.Ranges, count func(int) int) {
+	if d.tries == nil {
+		d.tries = map[message.Position]int{}
+	}
+	for p := range positions.All() {
+		d.tries[p] = count(d.deliveries(p))
+	}
+}
+
+// handedOut says how far a shared durable has got with first deliveries.
+type handedOut struct {
+	id   DurableID
+	upTo message.Position
+}
+
+func (*handedOut) kind() recordKind { return kindHandedOut }
+func (r *handedOut) fields(c *codec.Coder) {
+	codec.Uint(c, &r.id)
+	codec.Uint(c, &r.upTo)
+}
+
+func (r *handedOut) apply(c *Channel) {
+	if d := c.changeDurable(r.id); d != nil {
+		d.sent = r.upTo
+	}
+}
+
+// gapTold says that a subscriber has been told of every drop so far.
+type gapTold struct{ id DurableID }
+
+func (*gapTold) kind() recordKind        { return kindGapTold }
+func (r *gapTold) fields(c *codec.Coder) { codec.Uint(c, &r.id) }
+func (r *gapTold) apply(c *Channel) {
+	if d := c.changeDurable(r.id); d != nil {
+		d.told = d.dropped
+	}
+}

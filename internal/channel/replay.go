@@ -1,0 +1,80 @@
+package channel
+
+import (
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/match"
+	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/posset"
+)
+
+// startOf returns the first position of a subscription without a durable.
+func (c *Channel) startOf(from From) (message.Position, *fault.Error) {
+	if from.Kind == FromUnset || from.Kind == FromNow {
+		return c.head, nil
+	}
+	floor, completeAfter := c.env.History.Floor()
+	switch from.Kind {
+	case FromTime:
+		if floor > 1 && from.Time.UnixMicro() <= completeAfter {
+			return 0, fault.New(fault.HistoryGone, "the log is complete only after %s; replay from a later time or from the start",
+				time.UnixMicro(completeAfter).UTC().Format(time.RFC3339Nano))
+		}
+		start, err := c.env.History.PositionAt(from.Time.UnixMicro())
+		return max(start, floor), fault.From(err, fault.Damaged)
+	case FromBookmark:
+		if err := c.checkBookmark(from.Bookmark); err != nil {
+			return 0, err
+		}
+		if from.Bookmark.Position+1 < floor {
+			return 0, fault.New(fault.HistoryGone, "%d messages after bookmark %s have left the log; raise the channel's retain, or use a durable",
+				floor-from.Bookmark.Position-1, from.Bookmark)
+		}
+		return from.Bookmark.Position + 1, nil
+	}
+	return floor, nil
+}
+
+// follow gives a member a feed of the history from start on, and then of what
+// is stored later. They meet at head, so there is no gap and no repeat.
+func (c *Channel) follow(m *member, matcher *match.Matcher, start message.Position) {
+	f := &feed{matcher: matcher}
+	if start < c.head {
+		f.owed.Add(message.Range{From: start, To: c.head})
+	}
+	m.feed, m.history, m.filter, m.progress = f, c.head, matcher, start-1
+	c.startCollecting(f)
+	c.private[f] = true
+}
+
+// outrun ends a subscription whose next messages are gone.
+func (c *Channel) outrun(m *member) {
+	if c.persistent() {
+		c.evict(m, fault.New(fault.HistoryGone, "the subscription fell behind what the log retains; raise the channel's retain, or use a durable"))
+	} else {
+		c.Logoff(m.session, fault.New(fault.TooSlow, "a subscription fell too far behind on a channel without persistence"))
+	}
+}
+
+// tendPrivateFeeds deals with those that the log has outrun, and tells selective
+// replays how far they have got, so that their bookmarks do not age out of the
+// log for want of a match.
+func (c *Channel) tendPrivateFeeds() {
+	floor, _ := c.env.History.Floor()
+	for f := range c.private {
+		m := f.members[0]
+		c.catchUp(f)
+		switch {
+		case f.owed.Min() < floor && f.waits(floor):
+			if m.durable == nil {
+				c.outrun(m)
+			} else {
+				m.skipReplaced(floor)
+			}
+		case m.durable == nil && c.persistent() && f.matcher != nil && m.progress < c.head-1 && !f.waits(posset.End):
+			m.progress = c.head - 1
+			c.tell(m.session, Progress{m.sub, m.progress})
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package channel
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/limit"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+// A request that is sent again after a reconnect is not stored twice, but its
+// reply is awaited on the new connection.
+func (cmd Request) handle(c *Channel, s *Session) {
+	err := c.once(s, cmd.Op, func() *fault.Error {
+		if s.name == nil {
+			return fault.New(fault.BadRequest, "a request needs a name to reply to")
+		}
+		if _, err := c.admit(s, PublishOp(0, message.Block{}.Append(cmd.Body)), 1); err != nil {
+			return err
+		}
+		heard := c.followers > 0
+		c.selective.Match(cmd.Body, func(*feed) { heard = true })
+		if !heard {
+			return fault.New(fault.NoResponder, "no subscription matches the request")
+		}
+		c.store(1, message.Block{}.AppendRequest(cmd.Body, message.Address{Inbox: s.inbox, Op: uint64(cmd.Op)}))
+		return nil
+	})
+	if err != nil {
+		c.tell(s, Result{Op: cmd.Op, Kind: OfRequest, Err: err})
+		return
+	}
+	c.await(s, cmd.Op)
+}
+
+func (c *Channel) await(s *Session, op Op) {
+	if s.asking == nil {
+		s.asking = map[Op]bool{}
+	}
+	if len(s.asked) > 2*len(s.asking)+16 {
+		s.asked = slices.DeleteFunc(s.asked, func(op Op) bool { return !s.asking[op] })
+	}
+	if !s.asking[op] {
+		s.asking[op], s.asked = true, append(s.asked, op)
+	}
+	for len(s.asking) > limit.Requests {
+		c.answer(s, Result{Op: s.asked[0], Err: fault.New(fault.Limit, "no reply came before %d later requests", limit.Requests)})
+		s.asked = s.asked[1:]
+	}
+}
+
+// answer ends a request, if its asker still waits.
+func (c *Channel) answer(s *Session, r Result) {
+	if r.Kind = OfRequest; s.asking[r.Op] {
+		delete(s.asking, r.Op)
+		c.tell(s, r)
+	}
+}
+
+func (cmd Reply) handle(c *Channel, s *Session) {
+	err := c.maySubscribe(s.logon.Identity)
+	if err == nil {
+		err = message.Validate(cmd.Body)
+	}
+	if asker := c.inboxes[cmd.To.Inbox]; err == nil && asker != nil {
+		c.answer(asker, Result{Op: Op(cmd.To.Op), Body: bytes.Clone(cmd.Body)})
+	}
+	c.tell(s, Result{Op: cmd.Op, Kind: OfReply, Err: err})
+}

@@ -1,0 +1,125 @@
+package channel
+
+import (
+	"slices"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/limit"
+)
+
+func (cmd Subscribe) handle(c *Channel, s *Session) {
+	if s.members[cmd.Sub] != nil {
+		c.Logoff(s, fault.New(fault.Protocol, "subscription number %d is in use", cmd.Sub))
+		return
+	}
+	answer := Subscribed{Sub: cmd.Sub}
+	answer.Err = c.subscribe(s, cmd, &answer)
+	c.tell(s, answer)
+}
+
+func (c *Channel) subscribe(s *Session, cmd Subscribe, answer *Subscribed) *fault.Error {
+	if len(s.members) >= limit.Subscriptions {
+		return fault.New(fault.Limit, "a connection may have %d subscriptions", limit.Subscriptions)
+	}
+	r, err := c.Resolve(s.logon.Identity, s.logon.Name, cmd.Call)
+	if err != nil {
+		return err
+	}
+	m := &member{session: s, sub: cmd.Sub, window: clampWindow(cmd.Window), paused: cmd.Paused}
+	if r.Phase == PhaseNone {
+		start, err := c.startOf(cmd.From)
+		if err != nil {
+			return err
+		}
+		c.follow(m, r.matcher, start)
+		answer.After = start - 1
+	} else {
+		c.attach(m, r)
+		answer.Durable, answer.Type, answer.Created = r.Durable, r.Type, !r.Exists
+	}
+	if s.members == nil {
+		s.members = map[SubID]*member{}
+	}
+	s.members[m.sub], m.feed.members = m, append(m.feed.members, m)
+	c.setEager(m.feed)
+	c.wake(m.feed)
+	if m.durable != nil {
+		c.setTimed(m.durable)
+	}
+	return nil
+}
+
+// attach joins a member to a durable, which it makes if need be.
+func (c *Channel) attach(m *member, r Resolution) {
+	if !r.Exists {
+		c.emit(&defined{definition{
+			durableKey: r.key, id: c.lastDurable + 1, typ: r.Type,
+			keyField: r.keyField, matchText: r.matcher.String(), template: r.Template,
+		}, c.uptimeNow()})
+		c.setPolicy(c.durables[r.key], c.settings.Templates[r.Template].Policy)
+	}
+	d := c.durables[r.key]
+	if l := m.session.logon; d.typ == Standard {
+		c.evictAll(d, fault.New(fault.Displaced, "%q at %s has subscribed to durable %q", l.Name, l.Address, r.Durable))
+	}
+	if !d.attended {
+		c.note(&attended{d.id, true, c.uptimeNow()})
+	}
+	c.expireMessages(d, horizons{})
+	if m.durable = d; d.typ == LastValue {
+		c.watch(d, m, r.keys)
+	} else {
+		m.feed = &d.feed
+	}
+}
+
+func (cmd Leave) handle(c *Channel, s *Session) {
+	answer := Left{Sub: cmd.Sub}
+	if m := s.members[cmd.Sub]; m != nil {
+		if cmd.Exact {
+			unseen, _ := slices.Clone(m.held).Remove(cmd.Seen)
+			c.giveBackUnseen(m, unseen)
+		}
+		c.detach(m, true)
+		if cmd.Delete && m.durable != nil {
+			answer.Err = c.unsubscribe(m.durable)
+		}
+	}
+	c.Flush()
+	c.tell(s, answer)
+}
+
+func (c *Channel) unsubscribe(d *durable) *fault.Error {
+	if n := len(d.subscribers()); n > 0 {
+		return fault.New(fault.InUse, "durable %q stays, with what it holds, because other subscribers are attached (%d)", d.fullName(), n)
+	}
+	c.remove(d, "unsubscribed")
+	return nil
+}
+
+func (cmd Unsubscribe) handle(c *Channel, s *Session) {
+	err := c.once(s, cmd.Op, func() *fault.Error {
+		if err := c.maySubscribe(s.logon.Identity); err != nil {
+			return err
+		}
+		call := Call{Durable: cmd.Durable, Type: cmd.Type}
+		r, err := c.locate(s.logon.Name, call, nil)
+		if err != nil {
+			return err
+		}
+		d := c.durables[r.key]
+		if r.Durable = r.key.fullName(); d == nil {
+			return fault.New(fault.NotFound, "there is no %s durable %q", r.Type, r.Durable)
+		}
+		if err := r.agree(d, call); err != nil {
+			return err
+		}
+		for _, m := range slices.Clone(d.subscribers()) {
+			if m.session == s {
+				c.evict(m, fault.New(fault.Deleted, "this client has unsubscribed from durable %q", r.Durable))
+			}
+		}
+		return c.unsubscribe(d)
+	})
+	c.tell(s, Result{Op: cmd.Op, Kind: OfUnsubscribe, Err: err})
+}
