@@ -1,0 +1,65 @@
+package message
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+var someEntries = []Entry{
+	{Body: []byte(`{}`)},
+	{Body: []byte(`{"ask":1}`), ReplyTo: Address{Inbox: 1 << 63, Op: 2}},
+	{Body: []byte(strings.Repeat("x", 5000))},
+}
+
+func blockOf(entries []Entry) (b Block) {
+	for _, e := range entries {
+		if e.ReplyTo == (Address{}) {
+			b = b.Append(e.Body)
+		} else {
+			b = b.AppendRequest(e.Body, e.ReplyTo)
+		}
+	}
+	return b
+}
+
+func TestBlockLayout(t *testing.T) {
+	got := Block(nil).Append([]byte("{}")).AppendRequest([]byte("{}"), Address{1, 2})
+	if want := "\x08{}\x09\x01\x00\x00\x00\x00\x00\x00\x00\x02\x00\x00\x00\x00\x00\x00\x00{}"; string(got) != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestBlockYieldsOnlyWholeEntries(t *testing.T) {
+	whole := blockOf(someEntries)
+	for size := range len(whole) + 1 {
+		want := someEntries
+		for len(blockOf(want)) > size {
+			want = want[:len(want)-1]
+		}
+		got := []Entry{}
+		for _, e := range whole[:size].All() {
+			got = append(got, e)
+		}
+		if !cmp.Equal(got, want) {
+			t.Fatalf("cut to %d bytes: got %d entries, want %d", size, len(got), len(want))
+		}
+	}
+	for _, bad := range []string{"\x0a{}", "\xfc\xff\xff\xff\xff\xff\xff\xff\xff\x01{}", strings.Repeat("\xff", 11)} {
+		if _, rest, ok := Block(bad).Next(); ok || string(rest) != bad {
+			t.Errorf("%q was read as an entry", bad)
+		}
+	}
+}
+
+func TestBlockCut(t *testing.T) {
+	for n := range len(someEntries) + 2 {
+		head, tail := blockOf(someEntries).Cut(n)
+		at := min(n, len(someEntries))
+		if !bytes.Equal(head, blockOf(someEntries[:at])) || !bytes.Equal(tail, blockOf(someEntries[at:])) {
+			t.Errorf("Cut(%d) gives %d and %d bytes", n, len(head), len(tail))
+		}
+	}
+}
