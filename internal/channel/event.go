@@ -28,6 +28,8 @@ type Welcome struct {
 	// messages at or below LastSeq may or may not have been stored.
 	LastSeq Seq
 	Writer  uint64
+	// Generation counts the name's logons, this one included.
+	Generation uint64
 	// Epoch turns positions into bookmarks. It is zero without persistence.
 	Epoch message.Epoch
 }
@@ -107,6 +109,9 @@ type Deliver struct {
 // SnapshotEnd follows the current values of a last-value durable.
 type SnapshotEnd struct{ Sub SubID }
 
+// Paused answers every Pause, after the messages that were handed out before it.
+type Paused struct{ Sub SubID }
+
 // Gap says that messages were dropped from the durable before delivery.
 type Gap struct {
 	Sub     SubID
@@ -135,6 +140,7 @@ func (Left) event()        {}
 func (Ended) event()       {}
 func (Deliver) event()     {}
 func (SnapshotEnd) event() {}
+func (Paused) event()      {}
 func (Gap) event()         {}
 func (Progress) event()    {}
 func (Probe) event()       {}
@@ -144,6 +150,9 @@ func (e Deliver) Stream() SubID { return e.Sub }
 
 // Stream returns the subscription.
 func (e SnapshotEnd) Stream() SubID { return e.Sub }
+
+// Stream returns the subscription.
+func (e Paused) Stream() SubID { return e.Sub }
 
 // Stream returns the subscription.
 func (e Gap) Stream() SubID { return e.Sub }

@@ -150,7 +150,7 @@ func (c *Channel) welcome(s *Session, key string, assigning bool) {
 	s.name, s.inbox = n, binary.LittleEndian.Uint64(digest[:])|1
 	c.sessions[s], c.online[key], c.inboxes[s.inbox] = true, n, s
 	c.holders[l.Name] = append(c.holders[l.Name], s)
-	c.tell(s, Welcome{Name: l.Name, Resumed: resumed, LastSeq: n.lastSeq, Writer: n.writer, Epoch: c.Epoch()})
+	c.tell(s, Welcome{Name: l.Name, Resumed: resumed, Generation: n.logons, LastSeq: n.lastSeq, Writer: n.writer, Epoch: c.Epoch()})
 }
 
 // numberBeyondLostFuture returns an event number above any that a program can

@@ -127,7 +127,10 @@ func (cmd SetWindow) handle(c *Channel, s *Session) {
 }
 
 func (cmd Pause) handle(c *Channel, s *Session) {
-	c.adjust(s, cmd.Sub, func(m *member) { m.paused = true })
+	c.adjust(s, cmd.Sub, func(m *member) {
+		m.paused = true
+		c.tell(s, Paused(cmd))
+	})
 }
 
 func (cmd Resume) handle(c *Channel, s *Session) {

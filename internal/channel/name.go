@@ -21,7 +21,8 @@ type name struct {
 	assigned   bool
 	connected  bool
 	leftAt     time.Duration // in uptime
-	generation uint64
+	generation uint64        // of its last logon, among the channel's
+	logons     uint64
 	lastSeq    Seq
 	writer     uint64
 	duplicates uint64
@@ -40,6 +41,7 @@ func (n *name) fields(c *codec.Coder) {
 	codec.Bool(c, &n.connected)
 	codec.Uint(c, &n.leftAt)
 	codec.Uint(c, &n.generation)
+	codec.Uint(c, &n.logons)
 	codec.Uint(c, &n.lastSeq)
 	codec.Uint(c, &n.writer)
 	codec.Uint(c, &n.duplicates)
@@ -135,7 +137,7 @@ func (r *loggedOn) apply(c *Channel) {
 	if r.user != "" {
 		n.user = r.user
 	}
-	n.connected, n.generation = true, c.generation
+	n.connected, n.generation, n.logons = true, c.generation, n.logons+1
 }
 
 type loggedOff struct {

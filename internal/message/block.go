@@ -105,6 +105,18 @@ type Chunk struct {
 // Range returns the positions of c's messages.
 func (c Chunk) Range() Range { return Range{c.First, c.First + Position(c.Count)} }
 
+// Cut splits c after its first n messages, of which it must have that many.
+func (c Chunk) Cut(n int) (head, tail Chunk) {
+	head, tail = c, c
+	if n == c.Count {
+		tail.Messages = nil
+	} else {
+		head.Messages, tail.Messages = c.Messages.Cut(n)
+	}
+	head.Count, tail.Count, tail.First = n, c.Count-n, c.First+Position(n)
+	return head, tail
+}
+
 // A Batch is what one commit adds to a channel's log, wholly or not at all.
 // With no messages, First is the position that the next message will get.
 // Time never falls from one batch to the next.
