@@ -33,12 +33,15 @@ func (f *field) drop(path []string) *field {
 
 // A reading is the fields that one message has, of those that an index looks at.
 type reading struct {
+	body    []byte // nil between messages
 	number  uint64
 	found   []*field
 	scratch scratch
 }
 
 func (r *reading) start(root *field, body []byte) {
+	r.end()
+	r.body = body
 	r.number++
 	r.read(root, view(body))
 }
@@ -65,7 +68,7 @@ func (r *reading) end() {
 	for _, f := range r.found {
 		f.value.text = ""
 	}
-	r.found = r.found[:0]
+	r.body, r.found = nil, r.found[:0]
 	r.scratch.release()
 }
 

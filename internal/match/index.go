@@ -22,12 +22,12 @@ type index[T comparable] struct {
 	fields  field
 	shapes  shape[T]
 	reading reading
-	body    []byte
-	hits    []T
+	probes  []probe[T]
+	hits    []hit[T]
 }
 
 type shape[T comparable] struct {
-	buckets map[Key]bucket[T]
+	buckets table[bucket[T]]
 	longer  list[*field, *shape[T]]
 }
 
@@ -99,57 +99,6 @@ func (x *Index[T]) Remove(m *Matcher, v T) {
 	}
 }
 
-// Match visits each value whose matcher selects the message, and does not
-// allocate. It finds them all first, so visit may use and change the index.
-func (x *Index[T]) Match(body []byte, visit func(T)) {
-	in := x.in
-	if in == nil {
-		return
-	}
-	in.body = body
-	in.reading.start(&in.fields, body)
-	in.searchShape(&in.shapes, Key{})
-	in.reading.end()
-	hits := in.hits
-	in.body, in.hits = nil, nil
-	var zero T
-	for i, v := range hits {
-		hits[i] = zero
-		visit(v)
-	}
-	in.hits = hits[:0]
-}
-
-func (in *index[T]) searchShape(s *shape[T], key Key) {
-	if len(s.buckets) > 0 {
-		if b, found := s.buckets[key]; b.crowd != nil {
-			in.searchCrowd(b.crowd)
-		} else if found {
-			in.hits = append(in.hits, b.sole)
-		}
-	}
-	if !s.longer.empty() {
-		eachFound(&in.reading, &s.longer, func(f *field, longer *shape[T]) {
-			in.searchShape(longer, extend(key, &f.value))
-		})
-	}
-}
-
-func (in *index[T]) searchCrowd(c *crowd[T]) {
-	for _, it := range c.groups.items {
-		if g := it.key; g.check.Match(in.body) {
-			for _, member := range g.members.items {
-				in.hits = append(in.hits, member.key)
-			}
-		}
-	}
-	if !c.ranges.empty() {
-		eachFound(&in.reading, &c.ranges, func(f *field, tree *spanTree[crowd[T]]) {
-			tree.root.containing(&f.value, in.searchCrowd)
-		})
-	}
-}
-
 func (in *index[T]) place(m *Matcher, g *group[T]) {
 	r := plan(m)
 	r.bind(in.fields.use)
@@ -157,19 +106,20 @@ func (in *index[T]) place(m *Matcher, g *group[T]) {
 		g.check = m
 	}
 	alone := !r.partial && len(r.ranges) == 0 && len(g.members.items) == 1
-	in.shapes.edit(r.equalities, func(buckets map[Key]bucket[T]) {
+	in.shapes.edit(r.equalities, func(buckets *table[bucket[T]]) {
 		for _, key := range r.keys() {
-			b, found := buckets[key]
-			if alone && !found {
-				buckets[key] = bucket[T]{sole: g.members.items[0].key, owner: g}
+			b := buckets.get(key)
+			switch {
+			case b == nil && alone:
+				*buckets.add(key) = bucket[T]{sole: g.members.items[0].key, owner: g}
 				continue
-			}
-			if b.crowd == nil {
+			case b == nil:
+				b = buckets.add(key)
 				b.crowd = new(crowd[T])
-				if found {
-					b.crowd.groups.add(b.owner, struct{}{})
-				}
-				buckets[key] = bucket[T]{crowd: b.crowd}
+			case b.crowd == nil:
+				c := new(crowd[T])
+				c.groups.add(b.owner, struct{}{})
+				*b = bucket[T]{crowd: c}
 			}
 			b.crowd.edit(r.ranges, func(c *crowd[T]) { c.groups.add(g, struct{}{}) })
 		}
@@ -179,11 +129,11 @@ func (in *index[T]) place(m *Matcher, g *group[T]) {
 func (in *index[T]) displace(m *Matcher, g *group[T]) {
 	r := plan(m)
 	r.bind(in.fields.drop)
-	in.shapes.edit(r.equalities, func(buckets map[Key]bucket[T]) {
+	in.shapes.edit(r.equalities, func(buckets *table[bucket[T]]) {
 		for _, key := range r.keys() {
-			c := buckets[key].crowd
+			c := buckets.get(key).crowd
 			if c == nil || c.edit(r.ranges, func(c *crowd[T]) { c.groups.remove(g) }) {
-				delete(buckets, key)
+				buckets.remove(key)
 			}
 		}
 	})
@@ -191,16 +141,13 @@ func (in *index[T]) displace(m *Matcher, g *group[T]) {
 
 // edit applies change at the end of the steps. It makes the shapes on the way,
 // removes those that are left empty, and reports whether s is.
-func (s *shape[T]) edit(steps []step, change func(map[Key]bucket[T])) (empty bool) {
+func (s *shape[T]) edit(steps []step, change func(*table[bucket[T]])) (empty bool) {
 	if len(steps) == 0 {
-		if s.buckets == nil {
-			s.buckets = make(map[Key]bucket[T])
-		}
-		change(s.buckets)
+		change(&s.buckets)
 	} else if f := steps[0].field; obtain(&s.longer, f).edit(steps[1:], change) {
 		s.longer.remove(f)
 	}
-	return len(s.buckets) == 0 && s.longer.empty()
+	return s.buckets.size == 0 && s.longer.empty()
 }
 
 // edit applies change to each crowd that the steps lead to. It makes the crowds

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/callsign-mq/callsign/internal/message"
 )
 
 func hitsOf(index *Index[int], body string) []int {
@@ -34,18 +36,43 @@ func TestIndexAgreesWithReference(t *testing.T) {
 				delete(held, v)
 			}
 			body := g.message(0)
-			message := readDoc(body)
-			want := slices.DeleteFunc(slices.Sorted(maps.Keys(held)), func(v int) bool { return !held[v].accepts(message) })
+			decoded := readDoc(body)
+			want := slices.DeleteFunc(slices.Sorted(maps.Keys(held)), func(v int) bool { return !held[v].accepts(decoded) })
 			if got := hitsOf(&index, body); !slices.Equal(got, want) || index.Len() != len(held) {
 				t.Fatalf("seed %d, step %d: %s finds %v of %d, want %v of %d", seed, step, body, got, index.Len(), want, len(held))
 			}
 		}
+		expectMatchAllAgrees(t, &index, g)
 		for v := range 250 {
 			index.Remove(mustParse(t, textOf(v)), v)
 		}
-		if in := index.in; len(in.groups) != 1 || !in.fields.children.empty() || !in.shapes.longer.empty() ||
-			in.shapes.buckets[Key{}].crowd != nil && !in.shapes.buckets[Key{}].crowd.ranges.empty() {
+		in := index.in
+		if rest := in.shapes.buckets.get(Key{}).crowd; len(in.groups) != 1 || !in.fields.children.empty() || !in.shapes.longer.empty() ||
+			rest != nil && !rest.ranges.empty() {
 			t.Fatalf("seed %d: removed matchers left something behind: %+v", seed, in)
+		}
+	}
+}
+
+func expectMatchAllAgrees(t *testing.T, index *Index[int], g generator) {
+	t.Helper()
+	var block message.Block
+	bodies := make([]string, 200)
+	for i := range bodies {
+		bodies[i] = g.message(0)
+		block = block.Append([]byte(bodies[i]))
+	}
+	hits, last := make([][]int, len(bodies)), 0
+	index.MatchAll(block, func(i int, body []byte, v int) {
+		if i < last || string(body) != bodies[i] {
+			t.Fatalf("message %d came after %d, as %s", i, last, body)
+		}
+		hits[i], last = append(hits[i], v), i
+	})
+	for i, body := range bodies {
+		slices.Sort(hits[i])
+		if want := hitsOf(index, body); !slices.Equal(hits[i], want) {
+			t.Fatalf("MatchAll finds %v for %s, want %v", hits[i], body, want)
 		}
 	}
 }
@@ -98,23 +125,32 @@ var populations = []struct{ name, matcher, members string }{
 	{"range", `{"a":{"$gt":0},"px":{"$gte":#,"$lt":#.5}}`, `"a":1,"px":#.25`},
 }
 
-func populate(tb testing.TB, n int, matcher, members string) (*Index[int], [][]byte) {
-	index, bodies := new(Index[int]), make([][]byte, n)
+const perBlock = 100
+
+// populate returns an index of n matchers, and a message for each in random order.
+func populate(tb testing.TB, n int, matcher, members string) (*Index[int], []message.Block) {
+	index, blocks := new(Index[int]), make([]message.Block, n/perBlock)
 	for i := range n {
 		index.Add(mustParse(tb, strings.ReplaceAll(matcher, "#", fmt.Sprint(i))), i)
 	}
 	for i, v := range rand.New(rand.NewPCG(1, 2)).Perm(n) {
-		bodies[i] = order(strings.ReplaceAll(members, "#", fmt.Sprint(v)))
+		blocks[i/perBlock] = blocks[i/perBlock].Append(order(strings.ReplaceAll(members, "#", fmt.Sprint(v))))
 	}
-	return index, bodies
+	return index, blocks
 }
 
 func TestMatchingDoesNotAllocate(t *testing.T) {
 	for _, p := range populations {
-		index, bodies := populate(t, 100, p.matcher, p.members)
-		hits := 0
-		if n := testing.AllocsPerRun(99, func() { index.Match(bodies[hits], func(int) { hits++ }) }); n != 0 || hits != 100 {
-			t.Errorf("%s: %v allocations a message, %d hits", p.name, n, hits)
+		index, blocks := populate(t, perBlock, p.matcher, p.members)
+		first, _, _ := blocks[0].Next()
+		var hits int
+		n := testing.AllocsPerRun(10, func() {
+			hits = 0
+			index.Match(first.Body, func(int) { hits++ })
+			index.MatchAll(blocks[0], func(int, []byte, int) { hits++ })
+		})
+		if n != 0 || hits != 1+perBlock {
+			t.Errorf("%s: %v allocations, %d hits", p.name, n, hits)
 		}
 	}
 	m, body := mustParse(t, `{`+fields(100, `{"$ne":1.5}`)+`}`), order(`"f1":"caf\u00e9","f2":12345678901234567.0`)
@@ -127,15 +163,15 @@ func BenchmarkIndex(b *testing.B) {
 	for _, p := range populations {
 		for _, n := range []int{10_000, 100_000} {
 			b.Run(fmt.Sprint(p.name, "/", n), func(b *testing.B) {
-				index, bodies := populate(b, n, p.matcher, p.members)
-				b.ReportAllocs()
+				index, blocks := populate(b, n, p.matcher, p.members)
 				hits := 0
 				for i := 0; b.Loop(); i++ {
-					index.Match(bodies[i%n], func(int) { hits++ })
+					index.MatchAll(blocks[i%len(blocks)], func(int, []byte, int) { hits++ })
 				}
-				if hits != b.N {
-					b.Fatalf("%d hits for %d messages", hits, b.N)
+				if hits != b.N*perBlock {
+					b.Fatalf("%d hits for %d messages", hits, b.N*perBlock)
 				}
+				b.ReportMetric(float64(b.Elapsed())/float64(hits), "ns/message")
 			})
 		}
 	}

@@ -1,0 +1,118 @@
+package match
+
+import (
+	"runtime"
+
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+// A search has two stages. The first reads messages and lists the buckets to
+// probe, and the second probes them. In a large index each probe waits for main
+// memory, which takes longer than all the rest; done together, they wait once.
+const probesAtOnce = 64
+
+// A target is one of the messages being searched for.
+type target struct {
+	ordinal int
+	body    []byte
+}
+
+type probe[T comparable] struct {
+	target
+	buckets *table[bucket[T]]
+	key     Key
+}
+
+type hit[T comparable] struct {
+	target
+	value T
+}
+
+// Match visits each value whose matcher selects the message, and does not
+// allocate. It finds them all first, so visit may use and change the index.
+func (x *Index[T]) Match(body []byte, visit func(T)) {
+	if in := x.in; in != nil {
+		in.prepare(target{0, body})
+		in.finish(func(_ int, _ []byte, v T) { visit(v) })
+	}
+}
+
+// MatchAll is Match for each message in turn, and is quicker in a large index. It
+// also gives visit the message and its place in the block. It looks a few messages
+// ahead, so a change that visit makes to the index does not apply at once.
+func (x *Index[T]) MatchAll(messages message.Block, visit func(i int, body []byte, v T)) {
+	for i := 0; x.in != nil && len(messages) > 0; {
+		in := x.in
+		for ; len(messages) > 0 && len(in.probes) < probesAtOnce; i++ {
+			e, rest, ok := messages.Next()
+			if messages = rest; ok {
+				in.prepare(target{i, e.Body})
+			} else {
+				messages = nil
+			}
+		}
+		in.finish(visit)
+	}
+}
+
+func (in *index[T]) prepare(t target) {
+	in.reading.start(&in.fields, t.body)
+	in.listProbes(t, &in.shapes, Key{})
+}
+
+func (in *index[T]) listProbes(t target, s *shape[T], key Key) {
+	if s.buckets.size > 0 {
+		in.probes = append(in.probes, probe[T]{t, &s.buckets, key})
+	}
+	if !s.longer.empty() {
+		eachFound(&in.reading, &s.longer, func(f *field, longer *shape[T]) {
+			in.listProbes(t, longer, extend(key, &f.value))
+		})
+	}
+}
+
+func (in *index[T]) finish(visit func(int, []byte, T)) {
+	var touched uint64
+	for i := range in.probes {
+		touched += in.probes[i].buckets.touch(in.probes[i].key)
+	}
+	runtime.KeepAlive(touched)
+	for i := range in.probes {
+		p := &in.probes[i]
+		switch b := p.buckets.get(p.key); {
+		case b == nil:
+		case b.crowd == nil:
+			in.hits = append(in.hits, hit[T]{p.target, b.sole})
+		default:
+			in.searchCrowd(p.target, b.crowd)
+		}
+	}
+	in.reading.end()
+	clear(in.probes)
+	hits := in.hits
+	in.probes, in.hits = in.probes[:0], nil // visit may search again
+	for _, h := range hits {
+		visit(h.ordinal, h.body, h.value)
+	}
+	clear(hits)
+	in.hits = hits[:0]
+}
+
+func (in *index[T]) searchCrowd(t target, c *crowd[T]) {
+	for _, it := range c.groups.items {
+		if g := it.key; g.check.Match(t.body) {
+			for _, member := range g.members.items {
+				in.hits = append(in.hits, hit[T]{t, member.key})
+			}
+		}
+	}
+	if c.ranges.empty() {
+		return
+	}
+	if r := &in.reading; r.body == nil || &r.body[0] != &t.body[0] {
+		r.start(&in.fields, t.body)
+	}
+	eachFound(&in.reading, &c.ranges, func(f *field, tree *spanTree[crowd[T]]) {
+		tree.root.containing(&f.value, func(c *crowd[T]) { in.searchCrowd(t, c) })
+	})
+}
