@@ -1,0 +1,95 @@
+package callsign
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/limit"
+	"github.com/callsign-mq/callsign/internal/wire"
+)
+
+// A call is a frame that waits for a Result. It is sent again after a reconnect
+// with the same number, by which the server makes it take effect once.
+type call struct {
+	frame []byte
+	done  chan struct{}
+	body  []byte
+	err   error
+}
+
+// call numbers frame through op, which points into it, and waits for its result.
+func (c *Client) call(ctx context.Context, frame wire.Frame, op *uint64) ([]byte, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	if c.err != nil {
+		defer c.mu.Unlock()
+		return nil, c.stopReason()
+	}
+	c.lastOp++
+	*op = c.lastOp
+	pending := &call{frame: wire.Append(nil, frame), done: make(chan struct{})}
+	c.calls[*op] = pending
+	if l := c.link; l != nil {
+		l.calls = append(l.calls, pending.frame)
+		l.sendNow(len(pending.frame))
+	}
+	c.mu.Unlock()
+
+	var why error
+	select {
+	case <-pending.done:
+		return pending.body, pending.err
+	case <-ctx.Done():
+		why = ctx.Err()
+	case <-c.done:
+		why = c.Err()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.calls[*op] == nil {
+		return pending.body, pending.err
+	}
+	delete(c.calls, *op)
+	return nil, fmt.Errorf("%w: %w", ErrUnknownOutcome, why)
+}
+
+// Request publishes body with a return address and blocks until the first reply;
+// see [Message.Reply]. It fails at once with [ErrNoResponder] if no subscription
+// matches. A responder may never answer, so give ctx a deadline.
+func (c *Client) Request(ctx context.Context, body []byte) ([]byte, error) {
+	if err := checkSize(body); err != nil {
+		return nil, err
+	}
+	frame := &wire.Request{Body: body}
+	return c.call(ctx, frame, &frame.Op)
+}
+
+// Unsubscribe deletes a durable and all that it holds, without attaching to it.
+// Give the name and type that a subscribe call would; the type may be empty.
+func (c *Client) Unsubscribe(ctx context.Context, durable string, t DurableType) error {
+	if err := checkLengths(bounded{"durable name", durable, limit.NameBytes}, bounded{"type", string(t), limit.NameBytes}); err != nil {
+		return err
+	}
+	frame := &wire.Unsubscribe{Durable: durable, DurableType: string(t)}
+	_, err := c.call(ctx, frame, &frame.Op)
+	return err
+}
+
+// A bounded is an argument with its limit. The server would refuse a longer one
+// too, but one that overfills a frame would cost the connection.
+type bounded struct {
+	what, text string
+	maxBytes   int
+}
+
+func checkLengths(args ...bounded) error {
+	for _, a := range args {
+		if len(a.text) > a.maxBytes {
+			return fault.New(fault.Limit, "the %s has %d bytes; the limit is %d", a.what, len(a.text), a.maxBytes)
+		}
+	}
+	return nil
+}

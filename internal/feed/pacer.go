@@ -1,0 +1,69 @@
+package feed
+
+import "time"
+
+const (
+	// horizon is how much work a member of a shared durable takes ahead. It is
+	// long beside a round trip and short beside a person's patience.
+	horizon        = 25 * time.Millisecond
+	maxPacedWindow = 1 << 14
+)
+
+// A pacer sizes the window of a shared durable's member. No fixed size will do:
+// a large one lets one worker take a whole backlog of slow jobs, and a small one
+// makes quick jobs wait for the network.
+type pacer struct {
+	// These describe the time since the window was last judged.
+	handed int
+	busy   time.Duration // that the program has spent on messages, up to since
+	peak   int           // most messages that we had of the window at once
+
+	working bool
+	since   time.Time
+}
+
+// handing notes that the program gets a message. It reads the clock only for the
+// first after a wait.
+func (p *pacer) handing(clock func() time.Time) {
+	if p.handed++; !p.working {
+		p.working, p.since = true, clock()
+	}
+}
+
+func (p *pacer) account(now time.Time) {
+	if p.working {
+		p.busy, p.since = p.busy+now.Sub(p.since), now
+	}
+}
+
+// fit returns how many messages the program handles within the horizon.
+func (p *pacer) fit() int {
+	return int(min(float64(p.handed)*float64(horizon)/float64(max(p.busy, 1)), maxPacedWindow))
+}
+
+// grown returns the window for a program that has run dry and holds some messages.
+// It doubles if the window was to blame and the program is quick enough, or if
+// the program cannot go on at all without a larger one.
+func (p *pacer) grown(window, held int, now time.Time) int {
+	p.account(now)
+	p.working = false
+	blamed := 2*p.peak >= window && 2*p.handed >= window
+	if held < window && (!blamed || p.fit() < 2*window) {
+		return window
+	}
+	p.handed, p.busy, p.peak = 0, 0, 0
+	return min(2*window, max(maxPacedWindow, window))
+}
+
+// shrunk returns the window for a program that may have slowed down.
+func (p *pacer) shrunk(window, held int, now time.Time) int {
+	if p.account(now); p.busy < horizon {
+		return window
+	}
+	fit := max(p.fit(), held, 1)
+	p.handed, p.busy, p.peak = 0, 0, 0
+	if 2*fit > window {
+		return window
+	}
+	return fit
+}

@@ -1,0 +1,121 @@
+package callsign
+
+import (
+	"context"
+	"iter"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/feed"
+)
+
+// Messages returns the loop that reads the subscription. It blocks while there is
+// no message, also through reconnects.
+//
+// The loop ends with no error after Close or Unsubscribe. It ends with an error if
+// ctx ends, if the server ends the subscription, or if the client stops. Only a
+// [GapError] is not final. After a break or an ended context, Messages may be
+// called again; with [AckAuto], that loop starts with the message at which the last
+// broke out, unless the program has acknowledged it.
+func (s *Subscription) Messages(ctx context.Context) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) { s.loop(ctx, false, yield) }
+}
+
+// Snapshot is like Messages, but ends after the current values of a last-value
+// durable. Messages then goes on with the updates. Without Snapshot, Messages
+// yields both.
+func (s *Subscription) Snapshot(ctx context.Context) iter.Seq2[Message, error] {
+	return func(yield func(Message, error) bool) {
+		if s.durableType != LastValue {
+			yield(Message{}, fault.New(fault.BadRequest, "only a last-value durable has a snapshot"))
+			return
+		}
+		s.loop(ctx, true, yield)
+	}
+}
+
+func (s *Subscription) loop(ctx context.Context, snapshot bool, yield func(Message, error) bool) {
+	again, err := s.claim()
+	if err != nil {
+		yield(Message{}, err)
+		return
+	}
+	defer s.unclaim()
+	if snapshot && s.snapshotDone || again && !yield(s.current, nil) {
+		return
+	}
+	for handled := again; ; {
+		event, err := s.next(ctx, handled)
+		handled = event == feed.Delivered
+		switch {
+		case handled:
+			if !yield(s.current, nil) {
+				return
+			}
+		case err != nil:
+			if !yield(Message{}, err) || event != feed.GapFound {
+				return
+			}
+		case event == feed.SnapshotEnded:
+			if s.snapshotDone = true; snapshot {
+				return
+			}
+		case event == feed.Over:
+			return
+		default:
+			select {
+			case <-s.arrived:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// claim starts a loop, and reports whether the last one left a message unfinished.
+func (s *Subscription) claim() (again bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.reading {
+		return false, fault.New(fault.BadRequest, "another loop is reading this subscription")
+	}
+	s.reading = true
+	return s.mode == AckAuto && !s.feed.Leaving() && s.feed.Holds(&s.current.meta), nil
+}
+
+func (s *Subscription) unclaim() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reading = false
+}
+
+// next settles the current message if the program has handled it, and takes what
+// follows without blocking. A message that it finds becomes the current one.
+func (s *Subscription) next(ctx context.Context, handled bool) (feed.Event, error) {
+	s.mu.Lock()
+	defer s.unlock()
+	m := &s.current
+	if handled && s.mode == AckAuto {
+		s.feed.Ack(&m.meta)
+	}
+	if s.feed.Leaving() && s.err == nil {
+		return feed.Over, nil
+	}
+	if err := ctx.Err(); err != nil {
+		return feed.Over, err
+	}
+	event, body := s.feed.Next(&m.meta)
+	switch event {
+	case feed.Delivered:
+		m.Body, m.sub = body, s
+		if s.mode == AckNone {
+			s.feed.Ack(&m.meta)
+		}
+	case feed.GapFound:
+		gap := GapError(s.feed.TakeGap())
+		return event, &gap
+	case feed.Malformed:
+		return feed.Over, fault.New(fault.Protocol, "the server sent a malformed message")
+	case feed.Empty:
+		return event, s.err
+	}
+	return event, nil
+}

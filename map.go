@@ -1,0 +1,58 @@
+package callsign
+
+import (
+	"context"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/limit"
+	"github.com/callsign-mq/callsign/internal/wire"
+)
+
+// A Map is a key-value map on a persistent channel. Its values are JSON objects.
+// A change blocks until it is on the server's disk, and takes effect once however
+// often the client reconnects meanwhile.
+type Map struct {
+	client *Client
+	name   string
+}
+
+// Map returns the map with this name. It comes to exist with its first key.
+func (c *Client) Map(name string) Map { return Map{client: c, name: name} }
+
+// Get returns the value of key, or fails with [ErrNotFound].
+func (m Map) Get(ctx context.Context, key string) ([]byte, error) {
+	value, err := m.call(ctx, wire.MapGet, key, nil)
+	if err == nil && len(value) == 0 {
+		return nil, fault.New(fault.NotFound, "the map %q has no key %q", m.name, key)
+	}
+	return value, err
+}
+
+// Set gives key a value.
+func (m Map) Set(ctx context.Context, key string, value []byte) error {
+	_, err := m.call(ctx, wire.MapSet, key, value)
+	return err
+}
+
+// Remove deletes key, if it is there.
+func (m Map) Remove(ctx context.Context, key string) error {
+	_, err := m.call(ctx, wire.MapRemove, key, nil)
+	return err
+}
+
+// Destroy deletes every key.
+func (m Map) Destroy(ctx context.Context) error {
+	_, err := m.call(ctx, wire.MapDestroy, "", nil)
+	return err
+}
+
+func (m Map) call(ctx context.Context, verb wire.MapVerb, key string, value []byte) ([]byte, error) {
+	if err := checkLengths(bounded{"map name", m.name, limit.NameBytes}, bounded{"key", key, limit.MapKeyBytes}); err != nil {
+		return nil, err
+	}
+	if err := checkSize(value); err != nil {
+		return nil, err
+	}
+	frame := &wire.MapCall{Verb: verb, Map: m.name, Key: key, Value: value}
+	return m.client.call(ctx, frame, &frame.Op)
+}

@@ -1,0 +1,131 @@
+package callsign
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/limit"
+)
+
+const defaultOutboxBytes = 8 << 20
+
+// An Option adjusts [Connect].
+type Option func(*options)
+
+type options struct {
+	urls           []string
+	name           string
+	user, password string
+	tls            *tls.Config
+	caFile         string
+	outboxFile     string
+	outboxBytes    int
+	resend         func(Outgoing) bool
+	wait           bool
+	onConnection   func(error)
+}
+
+// Name sets the client's name; see [StableName] and [WorkerName]. Without one the
+// server assigns a name, which lasts through reconnects but not a restart.
+func Name(name string) Option { return func(o *options) { o.name = name } }
+
+// User sets the credentials, in place of any in the URL.
+func User(user, password string) Option {
+	return func(o *options) { o.user, o.password = user, password }
+}
+
+// CAFile verifies wss:// servers against the PEM certificates in the file at
+// path, in place of the system's.
+func CAFile(path string) Option { return func(o *options) { o.caFile = path } }
+
+// TLS sets the configuration for wss:// URLs.
+func TLS(config *tls.Config) Option { return func(o *options) { o.tls = config } }
+
+// WaitForServer makes Connect keep trying until its context ends. Without it,
+// Connect tries each URL once.
+func WaitForServer() Option { return func(o *options) { o.wait = true } }
+
+// OutboxBytes bounds the messages whose outcome is not known yet, at 20 bytes more
+// than their size each. Publishing blocks while it is full. The default is 8 MiB.
+func OutboxBytes(n int) Option { return func(o *options) { o.outboxBytes = n } }
+
+// OutboxFile keeps the outbox in the file at path too, and needs [Name]. A message
+// that a publishing call has taken then survives the death of the program, and
+// the next Connect sends it. The file is not synced for each message, so when the
+// machine loses power, messages that the server has not stored may be lost.
+func OutboxFile(path string) Option { return func(o *options) { o.outboxFile = path } }
+
+// WhenInDoubt decides what would otherwise fail Connect with an [InDoubtError].
+// Connect calls resend for each such message: true sends it under a new number,
+// at the risk that it is stored twice, and false discards it.
+func WhenInDoubt(resend func(Outgoing) bool) Option { return func(o *options) { o.resend = resend } }
+
+// OnConnection calls f with the cause whenever the client starts to reconnect,
+// and with nil when it is back. The calls are made in order on a goroutine of
+// their own, so f may block and may use the client.
+func OnConnection(f func(lost error)) Option { return func(o *options) { o.onConnection = f } }
+
+func newOptions(urls string, given []Option) (options, error) {
+	o := options{outboxBytes: defaultOutboxBytes}
+	if err := o.parseURLs(urls); err != nil {
+		return o, err
+	}
+	for _, apply := range given {
+		apply(&o)
+	}
+	switch {
+	case len(o.name) > limit.NameBytes:
+		return o, fault.New(fault.BadName, "the name has %d bytes; the limit is %d", len(o.name), limit.NameBytes)
+	case o.outboxBytes <= 0:
+		return o, fault.New(fault.BadRequest, "OutboxBytes must be positive, not %d", o.outboxBytes)
+	case o.outboxFile != "" && o.name == "":
+		return o, fault.New(fault.BadRequest, "an outbox file needs a name, by which the next run finds what was stored")
+	}
+	return o, o.loadCA()
+}
+
+// parseURLs moves credentials out of the URLs, so that no error can show them.
+func (o *options) parseURLs(list string) error {
+	for i, text := range strings.Split(list, ",") {
+		if text = strings.TrimSpace(text); text == "" {
+			continue
+		}
+		u, err := url.Parse(text)
+		if err != nil || u.Scheme != "ws" && u.Scheme != "wss" || u.Host == "" {
+			return fault.New(fault.BadRequest, "URL number %d is not like ws://host:8585/channel or wss://host:8585/channel", i+1)
+		}
+		if u.User != nil {
+			o.user = u.User.Username()
+			o.password, _ = u.User.Password()
+			u.User = nil
+		}
+		o.urls = append(o.urls, u.String())
+	}
+	if len(o.urls) == 0 {
+		return fault.New(fault.BadRequest, "no URL was given")
+	}
+	return nil
+}
+
+func (o *options) loadCA() error {
+	if o.caFile == "" {
+		return nil
+	}
+	pem, err := os.ReadFile(o.caFile)
+	if err != nil {
+		return fmt.Errorf("read the CA file: %w", err)
+	}
+	if o.tls = o.tls.Clone(); o.tls == nil {
+		o.tls = new(tls.Config)
+	}
+	o.tls.RootCAs = x509.NewCertPool()
+	if !o.tls.RootCAs.AppendCertsFromPEM(pem) {
+		return fault.New(fault.BadRequest, "the CA file %q holds no PEM certificate", o.caFile)
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package callsign
+
+import (
+	"bytes"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/feed"
+	"github.com/callsign-mq/callsign/internal/wire"
+)
+
+// readLoop takes the server's frames until the connection ends, and returns why.
+func (l *link) readLoop() error {
+	for {
+		_, data, err := l.conn.Read()
+		if err != nil {
+			return disconnected(err)
+		}
+		if wire.TypeOf(data) == wire.TypeMessages {
+			data = bytes.Clone(data) // the program may keep its messages for ever
+		}
+		l.client.mu.Lock()
+		err = l.receive(data)
+		l.wakeWriter()
+		l.client.mu.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (l *link) receive(data []byte) error {
+	switch t := wire.TypeOf(data); {
+	case t == wire.TypeMessages:
+		return l.receiveMessages(data)
+	case t == wire.TypePublished:
+		if err := l.decoder.Decode(data, &l.published); err != nil {
+			return err
+		}
+		return l.client.published(&l.published)
+	case t == wire.TypeHeartbeat || !t.Known():
+		return nil
+	}
+	frame, err := wire.Decode(data)
+	if err != nil {
+		return err
+	}
+	switch f := frame.(type) {
+	case *wire.Closed:
+		return f.Err
+	case *wire.Result:
+		l.receiveResult(f)
+	case *wire.Subscribed:
+		if f.Err != nil {
+			return l.endSubscription(f.Sub, f.Err)
+		}
+		if s := l.subs[f.Sub]; s != nil {
+			s.subscribed(f)
+		}
+	case *wire.Left:
+		return l.endSubscription(f.Sub, cause(f.Err))
+	case *wire.Ended:
+		return l.endSubscription(f.Sub, f.Err)
+	case *wire.SnapshotEnd:
+		l.subs[f.Sub].update((*feed.Feed).SnapshotEnd)
+	case *wire.Probe:
+		l.subs[f.Sub].update((*feed.Feed).Probe)
+	case *wire.Gap:
+		l.subs[f.Sub].update(func(fd *feed.Feed) { fd.Dropped(f.Dropped) })
+	case *wire.Progress:
+		l.subs[f.Sub].update(func(fd *feed.Feed) { fd.Progress(f.Position) })
+	default:
+		return fault.New(fault.Protocol, "the server sent %s", frame.Type())
+	}
+	return nil
+}
+
+func (l *link) receiveMessages(data []byte) error {
+	for chunk, err := range wire.Chunks(data) {
+		if err != nil {
+			return err
+		}
+		l.subs[chunk.Sub].update(func(fd *feed.Feed) { fd.Chunk(chunk.Chunk, chunk.Deliveries) })
+	}
+	return nil
+}
+
+func (l *link) receiveResult(r *wire.Result) {
+	for _, s := range l.confirms[r.Op] {
+		s.update((*feed.Feed).Confirmed)
+	}
+	delete(l.confirms, r.Op)
+	if call := l.client.calls[r.Op]; call != nil {
+		delete(l.client.calls, r.Op)
+		call.body, call.err = bytes.Clone(r.Body), cause(r.Err)
+		close(call.done)
+	}
+}
+
+// endSubscription ends a subscription, unless a new connection may cure the cause.
+func (l *link) endSubscription(id uint32, why error) error {
+	if retryable(why) {
+		return why
+	}
+	if s := l.subs[id]; s != nil {
+		delete(l.subs, id)
+		s.end(why)
+	}
+	return nil
+}

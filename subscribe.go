@@ -1,0 +1,182 @@
+package callsign
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/bookmarkfile"
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/limit"
+	"github.com/callsign-mq/callsign/internal/wire"
+)
+
+// A DurableType says how a durable hands out its messages.
+type DurableType string
+
+// The types of durable.
+const (
+	// Standard has one subscriber at a time, which gets every message in order.
+	Standard DurableType = "standard"
+	// Shared gives each message to one of its members.
+	Shared DurableType = "shared"
+	// LastValue keeps the newest message for each value of its [Key].
+	LastValue DurableType = "last-value"
+)
+
+// An AckMode says when a message is acknowledged.
+type AckMode uint8
+
+// The modes of acknowledgement.
+const (
+	// AckAuto, the default, acknowledges a message when the loop asks for the
+	// next. If the body breaks out, returns or panics, the message comes again.
+	AckAuto AckMode = iota
+	// AckClient leaves it to [Message.Ack] and [Subscription.AckAll].
+	AckClient
+	// AckNone acknowledges a message just before the program gets it.
+	AckNone
+)
+
+// A SubscribeOption adjusts [Client.Subscribe].
+type SubscribeOption func(*subscribeOptions)
+
+type subscribeOptions struct {
+	call         wire.Subscribe
+	mode         AckMode
+	bookmarkFile string
+}
+
+// Durable attaches to the durable with this name, and creates it if need be. From
+// then on it collects matching messages whether or not the program runs. A standard
+// one belongs to the client's name, so the client needs a [Name] to find it again.
+func Durable(name string) SubscribeOption {
+	return func(o *subscribeOptions) { o.call.Durable = name }
+}
+
+// Type sets the type of the durable. Without it the channel's configuration
+// decides, and by default the durable is standard.
+func Type(t DurableType) SubscribeOption {
+	return func(o *subscribeOptions) { o.call.DurableType = string(t) }
+}
+
+// Key names the field by which a last-value durable tells its values apart.
+func Key(field string) SubscribeOption { return func(o *subscribeOptions) { o.call.Key = field } }
+
+// Match selects messages with a matcher, such as {"_dest":"fills"}.
+func Match(matcher string) SubscribeOption {
+	return func(o *subscribeOptions) { o.call.Matcher = matcher }
+}
+
+// FromStart replays all that the log still has, with no durable, and then goes on live.
+func FromStart() SubscribeOption { return func(o *subscribeOptions) { o.call.From = wire.FromStart } }
+
+// FromNow starts with the next message to be stored, with no durable.
+func FromNow() SubscribeOption { return func(o *subscribeOptions) { o.call.From = wire.FromNow } }
+
+// FromTime replays what was stored from t on, with no durable, and then goes on live.
+func FromTime(t time.Time) SubscribeOption {
+	return func(o *subscribeOptions) { o.call.From, o.call.Time = wire.FromTime, max(t.UnixMicro(), 0) }
+}
+
+// FromBookmark replays what was stored after b, with no durable, and then goes on live.
+func FromBookmark(b Bookmark) SubscribeOption {
+	return func(o *subscribeOptions) { o.call.From, o.call.Bookmark = wire.FromBookmark, b }
+}
+
+// BookmarkFile keeps a replay's place in the file at path, and needs [Name]. The
+// next run resumes after the last message up to which all were acknowledged. A
+// From option says where the first run starts; the default is [FromStart].
+//
+// The place survives the death of the program. If the machine loses power it may
+// step back, so messages come again, but none is skipped.
+func BookmarkFile(path string) SubscribeOption {
+	return func(o *subscribeOptions) { o.bookmarkFile = path }
+}
+
+// Acks sets the mode of acknowledgement.
+func Acks(mode AckMode) SubscribeOption { return func(o *subscribeOptions) { o.mode = mode } }
+
+// Window bounds the messages that are delivered and not acknowledged, at up to
+// 100,000; zero means the default. That is 65,536, except on a shared durable,
+// where it follows the program's pace so that slow jobs spread over the members.
+func Window(messages int) SubscribeOption {
+	return func(o *subscribeOptions) { o.call.Window = messages }
+}
+
+func (o *subscribeOptions) check(name string) error {
+	switch {
+	case o.call.Window < 0 || o.call.Window > limit.Window:
+		return fault.New(fault.Limit, "a window must be from 1 to %d, not %d", limit.Window, o.call.Window)
+	case o.mode > AckNone:
+		return fault.New(fault.BadRequest, "there is no acknowledgement mode %d", o.mode)
+	case o.bookmarkFile != "" && o.call.Durable != "":
+		return fault.New(fault.BadRequest, "a durable keeps its own place, so it takes no bookmark file")
+	case o.bookmarkFile != "" && name == "":
+		return fault.New(fault.BadRequest, "a bookmark file needs a client with a name of its own")
+	}
+	return checkLengths(
+		bounded{"durable name", o.call.Durable, limit.NameBytes}, bounded{"type", o.call.DurableType, limit.NameBytes},
+		bounded{"key", o.call.Key, limit.NameBytes}, bounded{"matcher", o.call.Matcher, limit.MatcherBytes})
+}
+
+// openBookmarks opens the bookmark file, if any, and starts the call where it says.
+func (o *subscribeOptions) openBookmarks(name string) (*bookmarkfile.File, error) {
+	if o.bookmarkFile == "" {
+		return nil, nil
+	}
+	file, err := bookmarkfile.Open(o.bookmarkFile, name)
+	switch {
+	case err != nil:
+		return nil, err
+	case file.Bookmark() != Bookmark{}:
+		FromBookmark(file.Bookmark())(o)
+	case o.call.From == wire.FromUnset:
+		FromStart()(o)
+	}
+	return file, nil
+}
+
+// Subscribe attaches to a durable, to a replay of the log, or to the live messages
+// of a channel without persistence. A persistent channel needs [Durable] or a From
+// option. It blocks until the server has accepted the call; a new durable is then
+// on disk. The context bounds only this call.
+func (c *Client) Subscribe(ctx context.Context, opts ...SubscribeOption) (*Subscription, error) {
+	var o subscribeOptions
+	for _, apply := range opts {
+		apply(&o)
+	}
+	if err := errors.Join(ctx.Err(), o.check(c.options.name)); err != nil {
+		return nil, err
+	}
+	bookmarks, err := o.openBookmarks(c.name)
+	if err != nil {
+		return nil, err
+	}
+	s := newSubscription(c, o, bookmarks)
+	c.mu.Lock()
+	if c.err != nil {
+		s.end(c.stopReason())
+	} else {
+		c.subs[s] = struct{}{}
+		s.schedule()
+	}
+	c.mu.Unlock()
+
+	select {
+	case <-s.accepted:
+		err = s.syncBookmarks()
+	case <-s.done:
+		if s.wasAccepted() {
+			return s, nil // it was accepted first, so its loop reports the end
+		}
+		return nil, s.reason()
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		s.leave(false)
+		return nil, err
+	}
+	return s, nil
+}

@@ -1,0 +1,305 @@
+package callsign
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/bookmarkfile"
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/feed"
+	"github.com/callsign-mq/callsign/internal/wire"
+)
+
+// ackDelay is how long acknowledgements gather before they are sent.
+const ackDelay = time.Millisecond
+
+var errSubscriptionClosed = fault.New(fault.Closed, "the subscription has been closed")
+
+// A Subscription is a stream of messages that lasts through reconnects. One loop at
+// a time may read it; all else is safe for concurrent use.
+type Subscription struct {
+	client   *Client
+	mode     AckMode
+	accepted chan struct{} // closed once durable and durableType are set
+	done     chan struct{} // closed once err and closeErr are set
+	arrived  chan struct{} // wakes the loop
+
+	durable     string
+	durableType DurableType
+	dirtyOn     *link // guarded by the client's lock
+
+	mu        sync.Mutex // guards the rest
+	feed      *feed.Feed
+	bookmarks *bookmarkfile.File // nil without one, and after the end
+	timer     *time.Timer
+	scheduled feed.Urgency // what has been done about the feed's urgency
+	ended     bool
+	err       error // why it ended, unless the program asked for that
+	closeErr  error // what Close returns
+
+	// These belong to the loop, which claims them by setting reading.
+	reading      bool
+	current      Message // the last that was handed over
+	snapshotDone bool
+}
+
+func newSubscription(c *Client, o subscribeOptions, bookmarks *bookmarkfile.File) *Subscription {
+	s := &Subscription{
+		client: c, mode: o.mode, bookmarks: bookmarks,
+		accepted: make(chan struct{}), done: make(chan struct{}), arrived: make(chan struct{}, 1),
+	}
+	var store feed.Store
+	if bookmarks != nil {
+		store = s.bookmarks
+	}
+	s.feed = feed.New(o.call, store, time.Now)
+	return s
+}
+
+// Durable returns the full name and the type of the durable, or empty strings if
+// the subscription has none.
+func (s *Subscription) Durable() (name string, t DurableType) { return s.durable, s.durableType }
+
+// Buffered returns how many messages have arrived that the loop has not had yet.
+// A program that works in batches finishes one when this is zero.
+func (s *Subscription) Buffered() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.feed.Buffered()
+}
+
+// AckAll acknowledges every message that the loop has handed over so far. Like
+// [Message.Ack], it does not block.
+func (s *Subscription) AckAll() {
+	s.mu.Lock()
+	defer s.unlock()
+	s.feed.AckAll()
+}
+
+// Sync blocks until the acknowledgements made so far are on the server's disk, and
+// in the bookmark file's if there is one. Those messages then never come again.
+func (s *Subscription) Sync(ctx context.Context) error {
+	s.flush()
+	frame := new(wire.Sync)
+	if _, err := s.client.call(ctx, frame, &frame.Op); err != nil {
+		return err
+	}
+	select {
+	case <-s.done:
+		return s.closeErr
+	default:
+		return s.syncBookmarks()
+	}
+}
+
+// Close ends the subscription and its loop, and keeps the durable. Messages that are
+// not acknowledged by now come again. It blocks until the acknowledgements are on
+// the server's disk, or else until ctx has ended and a second has passed.
+func (s *Subscription) Close(ctx context.Context) error {
+	ctx, cancel := withGrace(ctx)
+	defer cancel()
+	s.leave(false)
+	return s.awaitEnd(ctx)
+}
+
+// Unsubscribe ends the subscription, and deletes the durable with all that it holds.
+// A static durable is emptied but stays. If other members are attached, only this
+// one leaves, and the error is [ErrInUse].
+func (s *Subscription) Unsubscribe(ctx context.Context) error {
+	if !s.leave(true) {
+		return s.reason()
+	}
+	return s.awaitEnd(ctx)
+}
+
+// leave starts to end the subscription, and reports whether this call did so.
+func (s *Subscription) leave(deleting bool) bool {
+	s.client.mu.Lock()
+	defer s.client.mu.Unlock()
+	s.mu.Lock()
+	open := !s.feed.Leaving()
+	if open {
+		s.feed.Leave(deleting)
+	}
+	over := !s.feed.Attached() && !s.feed.Owes()
+	s.mu.Unlock()
+	if over {
+		s.end(nil)
+	} else {
+		s.schedule()
+	}
+	s.wakeLoop()
+	return open
+}
+
+func (s *Subscription) awaitEnd(ctx context.Context) error {
+	select {
+	case <-s.done:
+		return s.closeErr
+	case <-ctx.Done():
+		return fmt.Errorf("the server has not confirmed the end of the subscription: %w", context.Cause(ctx))
+	}
+}
+
+func (s *Subscription) reason() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return cmp.Or[error](s.err, errSubscriptionClosed)
+}
+
+func (s *Subscription) wasAccepted() bool {
+	select {
+	case <-s.accepted:
+		return true
+	default:
+		return false
+	}
+}
+
+func (s *Subscription) syncBookmarks() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.bookmarks == nil {
+		return nil
+	}
+	return s.bookmarks.Sync()
+}
+
+func (s *Subscription) wakeLoop() {
+	select {
+	case s.arrived <- struct{}{}:
+	default:
+	}
+}
+
+// unlock gives up the lock, and sees to it that the server hears what is new. A
+// timer does that for a few acknowledgements, so they leave even if the program
+// then blocks.
+func (s *Subscription) unlock() {
+	now := s.feed.Urgency() > s.scheduled && s.hurry()
+	s.mu.Unlock()
+	if now {
+		s.flush()
+	}
+}
+
+// hurry acts on a rise in urgency, and reports whether to flush now.
+func (s *Subscription) hurry() bool {
+	if s.scheduled = s.feed.Urgency(); s.scheduled == feed.Soon {
+		s.flushAfter(ackDelay)
+	}
+	return s.scheduled == feed.Now
+}
+
+func (s *Subscription) flushAfter(d time.Duration) {
+	if s.timer == nil {
+		s.timer = time.AfterFunc(d, s.flush)
+	} else {
+		s.timer.Reset(d)
+	}
+}
+
+func (s *Subscription) flush() {
+	s.client.mu.Lock()
+	defer s.client.mu.Unlock()
+	s.schedule()
+}
+
+// The methods below need the client's lock, and take the subscription's.
+
+func (s *Subscription) schedule() {
+	if l := s.client.link; l != nil {
+		l.schedule(s)
+		l.wakeWriter()
+	}
+}
+
+// collect puts the subscription's frames on l, and reports whether a Sync must follow.
+func (s *Subscription) collect(l *link) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		return false
+	}
+	if !s.feed.Attached() {
+		l.lastSub++
+		l.subs[l.lastSub] = s
+		l.put(s.feed.Attach(l.lastSub, l.epoch))
+	}
+	sync := s.feed.Collect(l.put)
+	s.scheduled = feed.Idle
+	if s.feed.Unconfirmed() {
+		s.flushAfter(feed.ConfirmEvery)
+	} else if s.timer != nil {
+		s.timer.Stop()
+	}
+	return sync
+}
+
+// update applies news from the server. A nil s is a subscription that has ended.
+func (s *Subscription) update(apply func(*feed.Feed)) {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	if !s.ended {
+		apply(s.feed)
+	}
+	now := s.feed.Urgency() > s.scheduled && s.hurry()
+	s.mu.Unlock()
+	if now {
+		s.schedule()
+	}
+	s.wakeLoop()
+}
+
+func (s *Subscription) subscribed(answer *wire.Subscribed) {
+	s.update(func(f *feed.Feed) { f.Subscribed(answer) })
+	if !s.wasAccepted() {
+		if s.durable = answer.Durable; s.durable != "" {
+			s.durableType = DurableType(answer.DurableType)
+		}
+		close(s.accepted)
+	}
+}
+
+func (s *Subscription) detach() {
+	s.mu.Lock()
+	s.feed.Detach()
+	over := s.feed.Leaving() && !s.feed.Owes()
+	s.mu.Unlock()
+	if over {
+		s.end(nil)
+	}
+}
+
+// end ends the subscription for good. A nil why means that it has left as asked.
+func (s *Subscription) end(why error) {
+	delete(s.client.subs, s)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ended {
+		return
+	}
+	if s.feed.Owes() {
+		s.closeErr = why
+	}
+	if !s.feed.Leaving() || !s.wasAccepted() {
+		s.err = why
+	}
+	s.ended = true
+	s.feed.End()
+	if s.timer != nil {
+		s.timer.Stop()
+	}
+	if s.bookmarks != nil {
+		s.closeErr = errors.Join(s.closeErr, s.bookmarks.Close())
+		s.bookmarks = nil
+	}
+	close(s.done)
+	s.wakeLoop()
+}
