@@ -1,0 +1,164 @@
+package state
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/callsign-mq/callsign/internal/codec"
+	"github.com/callsign-mq/callsign/internal/disk"
+)
+
+// A stamp identifies a checkpoint. It is saved inside the checkpoint, under
+// stampKey, and afterwards in a file of its own. Pebble takes damage in its
+// manifest for the manifest's end and opens an older state without a word; the
+// file is how that is noticed.
+type stamp struct {
+	saves uint64 // how many checkpoints there have been
+	index uint64
+}
+
+const stampName = "checkpoint"
+
+var (
+	stampKey  = []byte("\x00stamp")
+	stampNote = disk.Note{Magic: "CSGN-STATE", Version: 1}
+
+	errReadOnly = errors.New("the state is open for reading only")
+)
+
+func (s *stamp) code(c *codec.Coder) {
+	codec.Uint(c, &s.saves)
+	codec.Uint(c, &s.index)
+}
+
+// Open opens the store in dir, or creates it.
+func Open(fs vfs.FS, dir string, logger *slog.Logger) (*Store, error) {
+	s, err := openWritable(fs, dir, cmp.Or(logger, slog.New(slog.DiscardHandler)))
+	if err != nil {
+		return nil, fmt.Errorf("open the state: %w", err)
+	}
+	return s, nil
+}
+
+func openWritable(fs vfs.FS, dir string, logger *slog.Logger) (*Store, error) {
+	if err := disk.MakeDir(fs, dir); err != nil {
+		return nil, err
+	}
+	// Look before writing: Pebble deletes the files that its manifest does not
+	// list, which after damage are the newest.
+	noted, err := check(fs, dir)
+	if err != nil {
+		return nil, err
+	}
+	s, err := start(fs, dir, logger, false)
+	if err != nil {
+		return nil, err
+	}
+	if s.stamp != noted {
+		// The last Save was cut short, so what is visible may not be durable.
+		if err := s.Save(s.stamp.index, func(*Writer) {}); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
+	}
+	return s, nil
+}
+
+// check compares the store with its stamp file, which it returns.
+func check(fs vfs.FS, dir string) (noted stamp, err error) {
+	err = stampNote.Read(fs, fs.PathJoin(dir, stampName), noted.code)
+	if disk.IsAbsent(err) {
+		return stamp{}, nil
+	}
+	if err != nil {
+		return noted, err
+	}
+	s, err := start(fs, dir, slog.New(slog.DiscardHandler), true)
+	if err != nil {
+		return noted, err
+	}
+	if s.stamp.saves < noted.saves {
+		err = s.explain(fmt.Errorf("it ends at checkpoint %d of %d", s.stamp.saves, noted.saves))
+	}
+	return noted, errors.Join(err, s.Close())
+}
+
+// start opens Pebble and reads the stamp in it.
+func start(fs vfs.FS, dir string, logger *slog.Logger, readOnly bool) (*Store, error) {
+	s := &Store{dir: dir, fence: newFence(fs), readOnly: readOnly, stopped: make(chan struct{})}
+	var err error
+	if s.db, err = pebble.Open(dir, s.options(logger)); err != nil {
+		return nil, s.explain(err)
+	}
+	go s.stopWhenTripped()
+	value, found, err := s.Get(stampKey)
+	if found {
+		err = stampNote.Decode(dir, value, s.stamp.code)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.index.Store(s.stamp.index)
+	return s, nil
+}
+
+func (s *Store) options(logger *slog.Logger) *pebble.Options {
+	o := &pebble.Options{
+		FS:       s.fence,
+		ReadOnly: s.readOnly,
+		Logger:   pebbleLogger{logger},
+		// The first format in which a table's footer has a checksum too.
+		FormatMajorVersion: pebble.FormatTableFormatV6,
+		// The channel's log is the write-ahead log, and each Save is flushed.
+		DisableWAL:   true,
+		MemTableSize: 256 << 10,
+		CacheSize:    8 << 20,
+		MaxOpenFiles: 128,
+		// A Save must not wait for compactions, which may be failing.
+		L0StopWritesThreshold: 1 << 20,
+		L0CompactionThreshold: 8,
+		MaxManifestFileSize:   1 << 20,
+		DisableTableStats:     s.readOnly,
+		EventListener: &pebble.EventListener{
+			BackgroundError: func(err error) { s.fence.trip(s.explain(err)) },
+			DataCorruption:  func(pebble.DataCorruptionInfo) {}, // the failed call reports it
+		},
+	}
+	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
+	for i := range o.Levels {
+		o.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
+	}
+	return o
+}
+
+// explain turns an error of Pebble's into the I/O error behind it or, as there
+// is no other way for Pebble to fail, into damage.
+func (s *Store) explain(err error) error {
+	if cause := s.fence.err(); cause != nil || err == nil {
+		return cause
+	}
+	file, _ := s.fence.lastManifest.Load().(string)
+	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
+		file = info.Path
+	} else if last, _ := s.fence.lastOpened.Load().(string); strings.HasPrefix(s.fence.PathBase(last), "OPTIONS") {
+		file = last
+	}
+	return &disk.DamageError{File: cmp.Or(file, s.dir), Offset: disk.NoOffset, Reason: fmt.Sprintf("%.300q", err)}
+}
+
+type pebbleLogger struct{ logger *slog.Logger }
+
+func (pebbleLogger) Infof(string, ...any) {}
+
+func (l pebbleLogger) Errorf(format string, args ...any) {
+	l.logger.Debug("state store", "detail", fmt.Sprintf(format, args...))
+}
+
+// Fatalf is left with broken invariants alone, as the fence hides I/O errors.
+func (pebbleLogger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

@@ -1,0 +1,135 @@
+package txlog
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/callsign-mq/callsign/internal/codec"
+	"github.com/callsign-mq/callsign/internal/disk"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+const (
+	manifestName  = "manifest"
+	segmentSuffix = ".seg"
+	spareSuffix   = ".spare"
+	tornSuffix    = ".torn"
+)
+
+var manifestNote = disk.Note{Magic: "CSGN-LOG", Version: formatVersion}
+
+// A manifest says which segments make up the log. Replacing it is the one step
+// that commits a roll or a compaction, and it is how a lost file is noticed.
+type manifest struct {
+	floor     message.Position
+	floorTime int64
+	segments  []summary // in order of position; the last is active
+}
+
+// A summary is what is known of a segment without reading it. For the active
+// segment the manifest holds only where it starts.
+type summary struct {
+	identity
+	message.Range        // the positions that it covers
+	sparse        bool   // written by compaction: messages with gaps, no batches
+	after, last   uint64 // it holds the batches after one, up to the other
+	count         int    // messages
+	time          int64  // of the last message, or 0
+	end           int64  // where the batches end and the index starts
+	length        int64  // where the index ends
+}
+
+// successor returns the summary of an empty segment that follows s.
+func (s *summary) successor(id uint64) summary {
+	return summary{
+		identity: newIdentity(id), Range: message.Range{From: s.To, To: s.To},
+		after: s.last, last: s.last, end: headerBytes,
+	}
+}
+
+// add accounts for a frame at the segment's end, and enters it in x.
+func (s *summary) add(f *frame, x *index) {
+	if f.Count > 0 {
+		s.count += f.Count
+		s.time = max(s.time, f.Time)
+		entry := spanOf(f, s.end)
+		entry.time = s.time
+		x.add(entry)
+	}
+	s.To, s.last = f.Range().To, max(s.last, f.Index)
+	s.end += f.size()
+}
+
+func (m *manifest) code(c *codec.Coder) {
+	codec.Uint(c, &m.floor)
+	codec.Uint(c, &m.floorTime)
+	codec.List(c, &m.segments, func(s *summary) {
+		codec.Uint(c, &s.id)
+		codec.Uint(c, &s.mark)
+		codec.Bool(c, &s.sparse)
+		codec.Uint(c, &s.From)
+		codec.Uint(c, &s.To)
+		codec.Uint(c, &s.after)
+		codec.Uint(c, &s.last)
+		codec.Uint(c, &s.count)
+		codec.Uint(c, &s.time)
+		codec.Uint(c, &s.end)
+		codec.Uint(c, &s.length)
+	})
+	if len(m.segments) == 0 {
+		c.Fail()
+	}
+}
+
+func (m *manifest) active() *summary { return &m.segments[len(m.segments)-1] }
+
+// A folder is where one log's files are.
+type folder struct {
+	fs  vfs.FS
+	dir string
+}
+
+func fileName(id uint64, suffix string) string { return fmt.Sprintf("%010d%s", id, suffix) }
+
+func fileID(name, suffix string) (id uint64, ok bool) {
+	digits, ok := strings.CutSuffix(name, suffix)
+	id, err := strconv.ParseUint(digits, 10, 64)
+	return id, ok && err == nil && name == fileName(id, suffix)
+}
+
+func (d folder) path(name string) string      { return d.fs.PathJoin(d.dir, name) }
+func (d folder) segmentPath(id uint64) string { return d.path(fileName(id, segmentSuffix)) }
+
+func (d folder) damage(id uint64, offset int64, reason string) *DamageError {
+	return &DamageError{File: d.segmentPath(id), Offset: offset, Reason: reason}
+}
+
+func (d folder) readManifest() (m manifest, err error) {
+	err = manifestNote.Read(d.fs, d.path(manifestName), m.code)
+	return m, err
+}
+
+// writeManifest commits m, once the names of the files that it lists are durable.
+func (d folder) writeManifest(m manifest) error {
+	if err := disk.SyncDir(d.fs, d.dir); err != nil {
+		return err
+	}
+	active := m.active()
+	m.segments = append(m.segments[:len(m.segments)-1:len(m.segments)-1], summary{
+		identity: active.identity, Range: message.Range{From: active.From, To: active.From},
+		after: active.after, last: active.after, end: headerBytes,
+	})
+	return manifestNote.Write(d.fs, d.path(manifestName), m.code)
+}
+
+// openSegment opens a segment for reading. Its absence is damage.
+func (d folder) openSegment(id uint64) (vfs.File, error) {
+	f, err := d.fs.Open(d.segmentPath(id))
+	if disk.IsAbsent(err) {
+		return nil, disk.Missing(d.segmentPath(id))
+	}
+	return f, err
+}
