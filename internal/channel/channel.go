@@ -108,7 +108,8 @@ type Channel struct {
 
 // totals is the recorded state that belongs to no name or durable.
 type totals struct {
-	index       uint64           // of the last batch
+	index       uint64 // of the last batch
+	term        Term
 	head        message.Position // of the next message
 	bytes       uint64           // of all messages ever stored
 	duplicates  uint64

@@ -42,6 +42,7 @@ func mapKey(name, key string) []byte { return append(mapBound(name, 0), key...) 
 
 func (t *totals) fields(c *codec.Coder) {
 	codec.Uint(c, &t.index)
+	codec.Uint(c, &t.term)
 	codec.Uint(c, &t.head)
 	codec.Uint(c, &t.bytes)
 	codec.Uint(c, &t.duplicates)

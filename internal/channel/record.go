@@ -39,6 +39,7 @@ const (
 	kindHandedOut
 	kindGapTold
 	kindMapChanged
+	kindClaimed
 )
 
 var blankRecords = map[recordKind]func() record{
@@ -60,6 +61,7 @@ var blankRecords = map[recordKind]func() record{
 	kindHandedOut:    func() record { return new(handedOut) },
 	kindGapTold:      func() record { return new(gapTold) },
 	kindMapChanged:   func() record { return new(mapChanged) },
+	kindClaimed:      func() record { return new(claimed) },
 }
 
 // emit applies a record that must be on disk before anyone hears of its effect.

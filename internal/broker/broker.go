@@ -1,0 +1,202 @@
+// Package broker drives channels. It gives each channel's rules a log, a
+// checkpoint store and a clock, commits their batches, and carries their events
+// to the edges. It knows no protocol.
+package broker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/datadir"
+	"github.com/callsign-mq/callsign/internal/fault"
+)
+
+// Config describes a broker.
+type Config struct {
+	Dir      string
+	FS       vfs.FS // nil: the operating system's
+	Logger   *slog.Logger
+	Channels map[string]ChannelConfig
+}
+
+// ChannelConfig describes one channel.
+type ChannelConfig struct {
+	Rules channel.Settings
+	// History that no durable needs is kept for replay within both bounds.
+	RetainAge   time.Duration
+	RetainBytes int64
+	// MaxBytes bounds the log; zero leaves that to the disk.
+	MaxBytes int64
+}
+
+func (c ChannelConfig) persistent() bool { return c.Rules.Persistence != channel.None }
+
+// A Broker is the channels of one data folder.
+type Broker struct {
+	fs     vfs.FS
+	dir    *datadir.Dir
+	disk   *disk
+	logger *slog.Logger
+
+	changing sync.Mutex // held by Reconfigure and Close
+	closed   atomic.Bool
+	channels atomic.Pointer[map[string]*Channel]
+}
+
+// Open locks the data folder and brings every channel up to date.
+func Open(config Config) (*Broker, error) {
+	b := &Broker{fs: config.FS, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))}
+	if b.fs == nil {
+		b.fs = vfs.Default
+	}
+	var err error
+	if b.dir, err = datadir.Open(b.fs, config.Dir); err != nil {
+		return nil, err
+	}
+	b.disk = newDisk(b.fs, config.Dir, b.logger)
+	b.channels.Store(&map[string]*Channel{})
+	if err := b.Reconfigure(config.Channels); err != nil {
+		return nil, errors.Join(err, b.dir.Close())
+	}
+	return b, nil
+}
+
+// Close ends every session, checkpoints every channel and unlocks the folder.
+func (b *Broker) Close() error {
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	if b.closed.Swap(true) {
+		return nil
+	}
+	return errors.Join(closeAll(b.Channels(), "the server is stopping"), b.dir.Close())
+}
+
+func closeAll(channels []*Channel, why string) error {
+	errs := make([]error, len(channels))
+	var wg sync.WaitGroup
+	for i, ch := range channels {
+		wg.Go(func() { errs[i] = ch.close(fault.New(fault.Unavailable, "%s", why)) })
+	}
+	wg.Wait()
+	return errors.Join(errs...)
+}
+
+// Channel returns a channel, or nil.
+func (b *Broker) Channel(name string) *Channel { return (*b.channels.Load())[name] }
+
+// Channels returns every channel, by name.
+func (b *Broker) Channels() []*Channel {
+	return slices.SortedFunc(maps.Values(*b.channels.Load()), func(a, b *Channel) int { return strings.Compare(a.name, b.name) })
+}
+
+// Reconfigure adds, changes and removes channels, or else changes nothing. The
+// files of a channel that is removed or loses its persistence stay as they are.
+func (b *Broker) Reconfigure(configs map[string]ChannelConfig) error {
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	if b.closed.Load() {
+		return errors.New("the server has stopped")
+	}
+	next := make(map[string]*Channel, len(configs))
+	var opened, kept []*Channel
+	var err error
+	for _, name := range slices.Sorted(maps.Keys(configs)) {
+		ch := b.Channel(name)
+		if ch != nil && ch.Config().persistent() == configs[name].persistent() {
+			kept = append(kept, ch)
+		} else if ch, err = openChannel(b, name, configs[name]); err == nil {
+			opened = append(opened, ch)
+		} else {
+			break
+		}
+		next[name] = ch
+	}
+	if err == nil {
+		err = reconfigureAll(kept, configs)
+	}
+	if err != nil {
+		return errors.Join(err, closeAll(opened, "the configuration was refused"))
+	}
+	gone := slices.DeleteFunc(b.Channels(), func(ch *Channel) bool { return next[ch.name] == ch })
+	b.channels.Store(&next)
+	if err := closeAll(gone, "the channel has been reconfigured"); err != nil {
+		b.logger.Error("cannot close a channel", "error", err)
+	}
+	return nil
+}
+
+// reconfigureAll holds every channel still while it checks all and then changes all.
+func reconfigureAll(channels []*Channel, configs map[string]ChannelConfig) error {
+	for _, ch := range channels {
+		ch.reopening.Lock()
+		defer ch.reopening.Unlock()
+		e := ch.engine.Load()
+		if !e.lock() {
+			continue
+		}
+		defer e.kick()
+		defer e.mu.Unlock()
+		if err := e.core.CheckSettings(configs[ch.name].Rules); err != nil {
+			return fmt.Errorf("channel %q: %w", ch.name, err)
+		}
+	}
+	for _, ch := range channels {
+		config := configs[ch.name]
+		ch.config.Store(&config)
+		if e := ch.engine.Load(); e.failure.Load() == nil {
+			e.configure(config)
+		}
+	}
+	return nil
+}
+
+// Reauthorize brings every session up to date with its user's groups, and ends
+// those for which lookup reports false.
+func (b *Broker) Reauthorize(lookup func(user string) (channel.Identity, bool)) {
+	for _, ch := range b.Channels() {
+		// A channel that is down has no sessions.
+		_ = ch.Change(func(core *channel.Channel) { core.Reauthorize(lookup) })
+	}
+}
+
+// Ready returns nil if every channel takes commands, and else the reason.
+func (b *Broker) Ready() error {
+	if b.closed.Load() {
+		return errors.New("the server is stopping")
+	}
+	for _, ch := range b.Channels() {
+		if err := ch.Ready(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ImplicitLogon reports whether a channel logs clients on at their first command.
+func (b *Broker) ImplicitLogon(channelName string) bool {
+	ch := b.Channel(channelName)
+	return ch != nil && ch.Config().Rules.ImplicitLogon
+}
+
+// Logon opens a session, whose first event is Welcome or Closed. Commands may
+// follow at once.
+func (b *Broker) Logon(channelName string, l channel.Logon, sink Sink) *Session {
+	s := &Session{sink: sink}
+	if ch := b.Channel(channelName); ch != nil {
+		ch.engine.Load().logon(s, l)
+	} else {
+		s.Post(channel.Closed{Err: fault.New(fault.NoChannel, "this server has no channel %.100q", channelName)})
+	}
+	return s
+}

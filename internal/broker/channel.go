@@ -1,0 +1,154 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+// recentDisconnects is how many disconnects of each kind a channel remembers.
+const recentDisconnects = 1000
+
+// A Channel keeps one channel running. When its engine fails, because a write
+// or a sync did, the Channel opens another from what is really on disk.
+type Channel struct {
+	broker *Broker
+	name   string
+	logger *slog.Logger
+	config atomic.Pointer[ChannelConfig]
+
+	engine    atomic.Pointer[engine] // the newest, which may have failed
+	reopening sync.Mutex             // keeps the engine from being replaced
+	stop      chan struct{}
+	watcher   sync.WaitGroup
+
+	historyMu sync.Mutex
+	// Orderly goodbyes are kept apart, so that they cannot push out the others.
+	goodbyes, mishaps []channel.Disconnect
+}
+
+func openChannel(b *Broker, name string, config ChannelConfig) (*Channel, error) {
+	ch := &Channel{broker: b, name: name, logger: b.logger.With("channel", name), stop: make(chan struct{})}
+	ch.config.Store(&config)
+	if err := ch.reopen(); err != nil {
+		return nil, fmt.Errorf("open channel %q: %w", name, err)
+	}
+	ch.watcher.Go(ch.watch)
+	return ch, nil
+}
+
+func (ch *Channel) reopen() error {
+	ch.reopening.Lock()
+	defer ch.reopening.Unlock()
+	ch.broker.disk.tend()
+	e, err := openEngine(ch)
+	if err == nil {
+		ch.engine.Store(e)
+	}
+	return err
+}
+
+func (ch *Channel) watch() {
+	const firstPause, longestPause = 20 * time.Millisecond, 2 * time.Second
+	for {
+		e := ch.engine.Load()
+		select {
+		case <-ch.stop:
+			return
+		case <-e.stopped:
+		}
+		ch.logger.Error("channel stopped; reopening it from disk", "error", e.failure.Load().Reason)
+		_ = e.release() // its files are expected to be in trouble
+		for pause := firstPause; ; pause = min(2*pause, longestPause) {
+			select {
+			case <-ch.stop:
+				return
+			case <-time.After(pause):
+			}
+			err := ch.reopen()
+			if err == nil {
+				ch.logger.Info("channel reopened")
+				break
+			}
+			ch.logger.Error("cannot reopen the channel", "error", err)
+		}
+	}
+}
+
+func (ch *Channel) close(cause *fault.Error) error {
+	close(ch.stop)
+	ch.watcher.Wait()
+	if err := ch.engine.Load().close(cause); err != nil {
+		return fmt.Errorf("close channel %q: %w", ch.name, err)
+	}
+	return nil
+}
+
+// Name returns the channel's name.
+func (ch *Channel) Name() string { return ch.name }
+
+// Config returns the channel's configuration.
+func (ch *Channel) Config() ChannelConfig { return *ch.config.Load() }
+
+// Ready returns nil if the channel takes commands, and else the reason.
+func (ch *Channel) Ready() error {
+	if err := ch.engine.Load().err(); err != nil {
+		return fmt.Errorf("channel %q: %w", ch.name, err)
+	}
+	return nil
+}
+
+// View runs look, which must change nothing, while the channel stands still.
+func (ch *Channel) View(look func(*channel.Channel)) error {
+	e := ch.engine.Load()
+	if !e.lock() {
+		return e.err()
+	}
+	defer e.mu.Unlock()
+	look(e.core)
+	return nil
+}
+
+// Change runs change while the channel stands still, and returns once what it
+// did is on disk.
+func (ch *Channel) Change(change func(*channel.Channel)) error {
+	return ch.engine.Load().change(change, nil)
+}
+
+// Read yields the messages at the wanted positions that the log has.
+func (ch *Channel) Read(want message.Ranges, visit func(message.Chunk) bool) error {
+	return ch.engine.Load().log.Read(want, visit)
+}
+
+// Bytes returns the size of the channel's log.
+func (ch *Channel) Bytes() int64 { return ch.engine.Load().log.Bytes() }
+
+// Disconnects returns the recent disconnects, newest first.
+func (ch *Channel) Disconnects() []channel.Disconnect {
+	ch.historyMu.Lock()
+	all := slices.Concat(ch.goodbyes, ch.mishaps)
+	ch.historyMu.Unlock()
+	slices.Reverse(all)
+	slices.SortStableFunc(all, func(a, b channel.Disconnect) int { return b.Time.Compare(a.Time) })
+	return all
+}
+
+func (ch *Channel) disconnected(d channel.Disconnect) {
+	level, list := slog.LevelInfo, &ch.mishaps
+	if d.Cause.Code == fault.Closed || d.Cause.Code == fault.Unavailable {
+		level, list = slog.LevelDebug, &ch.goodbyes
+	}
+	ch.logger.Log(context.Background(), level, "client disconnected",
+		"name", d.Name, "user", d.User, "protocol", d.Protocol, "address", d.Address, "cause", d.Cause.Error())
+	ch.historyMu.Lock()
+	defer ch.historyMu.Unlock()
+	*list = append((*list)[max(0, len(*list)+1-recentDisconnects):], d)
+}

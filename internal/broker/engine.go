@@ -1,0 +1,268 @@
+package broker
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+const (
+	// inlineBytes is the largest batch that a connection's reader commits itself.
+	// That spares a lone message two hand-offs; a larger batch is a pipeline,
+	// whose reader had better go on reading during the sync.
+	inlineBytes = 16 << 10
+	// kickBytes starts a commit even if no edge has run out of input.
+	kickBytes = 256 << 10
+	// maxOpenBytes makes publishers wait for the commit under way.
+	maxOpenBytes = 2 << 20
+	tickEvery    = 100 * time.Millisecond
+)
+
+// messageLog is where a channel's batches go: to disk or to memory.
+type messageLog interface {
+	channel.History
+	Append(message.Batch) error
+	Read(want message.Ranges, visit func(message.Chunk) bool) error
+	Bytes() int64
+}
+
+// An engine is one life of a channel: from loading its state until it is closed
+// or a write fails. Locks are taken in the order tidying, committing, mu.
+type engine struct {
+	channel *Channel
+	log     messageLog
+	files   *files     // nil without persistence
+	memory  *memoryLog // nil with it
+
+	// committing is held from a Cut until its mail is posted. So there is one
+	// commit at a time, and the next batch gathers meanwhile, with no timer.
+	committing sync.Mutex
+	appended   bool // since the last tick
+
+	mu       sync.Mutex
+	core     *channel.Channel
+	cutMade  sync.Cond
+	inFlight atomic.Int64 // bytes between Cut and disk
+
+	kicks   chan struct{}
+	failure atomic.Pointer[fault.Error] // set under mu; the core is off limits from then on
+	stopped chan struct{}
+	workers sync.WaitGroup
+
+	sessionsMu sync.Mutex
+	sessions   map[*Session]bool // until their last event has been written
+	lingering  sync.WaitGroup
+
+	release func() error // waits for the workers and closes the files, once
+}
+
+func openEngine(ch *Channel) (*engine, error) {
+	e := &engine{channel: ch, kicks: make(chan struct{}, 1), stopped: make(chan struct{}), sessions: map[*Session]bool{}}
+	e.cutMade.L = &e.mu
+	e.release = sync.OnceValue(func() error {
+		e.workers.Wait()
+		if e.files == nil {
+			return nil
+		}
+		e.files.tidying.Lock()
+		defer e.files.tidying.Unlock()
+		e.committing.Lock()
+		defer e.committing.Unlock()
+		return e.files.close()
+	})
+	if err := e.load(); err != nil {
+		return nil, errors.Join(err, e.release())
+	}
+	e.workers.Go(func() {
+		for {
+			select {
+			case <-e.kicks:
+				e.committing.Lock()
+				e.commit(nil)
+				e.committing.Unlock()
+			case <-e.stopped:
+				return
+			}
+		}
+	})
+	e.every(tickEvery, e.tick)
+	if e.files != nil {
+		e.every(tickEvery, e.tidyIfDue)
+	}
+	return e, nil
+}
+
+func (e *engine) every(period time.Duration, work func()) {
+	e.workers.Go(func() {
+		ticker := time.NewTicker(period)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				work()
+			case <-e.stopped:
+				return
+			}
+		}
+	})
+}
+
+// lock takes mu and tells the core the time, unless the engine has stopped.
+func (e *engine) lock() bool {
+	e.mu.Lock()
+	if e.failure.Load() != nil {
+		e.mu.Unlock()
+		return false
+	}
+	e.core.Advance(time.Now())
+	return true
+}
+
+func (e *engine) err() error {
+	if failure := e.failure.Load(); failure != nil {
+		return failure
+	}
+	return nil
+}
+
+// kick has the commit worker make a Cut soon.
+func (e *engine) kick() {
+	select {
+	case e.kicks <- struct{}{}:
+	default:
+	}
+}
+
+// commit ends the batch, syncs it, and only then posts its mail. The caller
+// holds committing. If capture is not nil, it sees the state of that very batch.
+func (e *engine) commit(capture func()) {
+	if !e.lock() {
+		return
+	}
+	if capture != nil {
+		e.core.Flush()
+	}
+	cut, err := e.core.Cut()
+	if capture != nil {
+		capture()
+	}
+	size := int64(len(cut.Batch.Messages) + len(cut.Batch.Records))
+	e.inFlight.Store(size)
+	e.cutMade.Broadcast()
+	e.mu.Unlock()
+
+	if err == nil && cut.Batch.Index != 0 {
+		err, e.appended = e.log.Append(cut.Batch), true
+		if e.files != nil {
+			e.files.logged.Add(size)
+		}
+	}
+	e.inFlight.Store(0)
+	if err != nil {
+		e.fail(err)
+		return
+	}
+	for _, envelope := range cut.Mail {
+		envelope.To.Post(envelope.Event)
+	}
+}
+
+// change runs change, which may be nil, on the core and commits.
+func (e *engine) change(change func(*channel.Channel), capture func()) error {
+	e.committing.Lock()
+	defer e.committing.Unlock()
+	if change != nil && e.lock() {
+		change(e.core)
+		e.core.Flush()
+		e.mu.Unlock()
+	}
+	e.commit(capture)
+	return e.err()
+}
+
+func (e *engine) tick() {
+	e.committing.Lock()
+	defer e.committing.Unlock()
+	if !e.lock() {
+		return
+	}
+	e.core.Tick()
+	if e.memory != nil && e.memory.Bytes() > 0 {
+		e.memory.trim(e.core.Needed())
+	}
+	idle := !e.appended && !e.core.Busy()
+	if idle {
+		e.core.Rest()
+	}
+	e.mu.Unlock()
+	if e.appended = false; !idle {
+		e.commit(nil)
+	} else if e.files != nil {
+		if err := e.files.log.Seal(); err != nil {
+			e.fail(err)
+		}
+	}
+}
+
+// fail gives the engine up. Its state may be ahead of the disk, so its clients
+// are sent away to find out, from the next engine, what was really stored.
+func (e *engine) fail(err error) {
+	e.halt(fault.New(fault.Unavailable, "the channel is recovering from a storage failure: %v", err))
+}
+
+func (e *engine) halt(cause *fault.Error) {
+	if !e.lock() {
+		return
+	}
+	e.core.LogoffAll(cause) // for the record of disconnects; its mail is never posted
+	e.failure.Store(cause)
+	e.cutMade.Broadcast()
+	e.mu.Unlock()
+	close(e.stopped)
+
+	e.sessionsMu.Lock()
+	defer e.sessionsMu.Unlock()
+	for s := range e.sessions {
+		s.Post(channel.Closed{Err: cause})
+	}
+}
+
+// close answers what has been asked, says goodbye, and leaves nothing to replay.
+func (e *engine) close(cause *fault.Error) error {
+	err := e.change(func(core *channel.Channel) {
+		core.LogoffAll(cause)
+		core.RecordUptime()
+	}, nil)
+	if err == nil && e.files != nil {
+		err = e.tidy(0)
+	}
+	e.halt(cause)
+	e.lingering.Wait()
+	return errors.Join(err, e.release())
+}
+
+func (e *engine) logon(s *Session, l channel.Logon) {
+	if !e.lock() {
+		s.Post(channel.Closed{Err: e.failure.Load()})
+		return
+	}
+	defer e.mu.Unlock()
+	e.lingering.Add(1)
+	e.sessionsMu.Lock()
+	s.engine, e.sessions[s] = e, true
+	e.sessionsMu.Unlock()
+	s.core = e.core.Logon(l, s)
+}
+
+// forget is called once a session's last event has been written.
+func (e *engine) forget(s *Session) {
+	e.sessionsMu.Lock()
+	delete(e.sessions, s)
+	e.sessionsMu.Unlock()
+	e.lingering.Done()
+}

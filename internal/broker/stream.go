@@ -1,0 +1,211 @@
+package broker
+
+import (
+	"maps"
+	"math"
+
+	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/limit"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+// A stream is what waits to be written for one subscription. The session's mu
+// guards it, but only the writer takes from the queue.
+type stream struct {
+	sub       channel.SubID
+	queue     []channel.StreamEvent
+	credit    int // bytes of messages that the client has room for
+	metered   bool
+	confirmed bool // the channel has accepted the subscription
+	halted    bool // the channel is about to end it
+	ready     bool // it is in the outbox's ready list, or the writer has it
+}
+
+// Credit lets a subscription be sent more bytes of messages. One that is never
+// given credit needs none; else the first must come before Subscribe.
+func (s *Session) Credit(sub channel.SubID, bytes int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return
+	}
+	st := s.streams[sub]
+	if st == nil {
+		if len(s.streams) >= 2*limit.Subscriptions {
+			// Credit that crossed the end of its subscription has left empty streams.
+			maps.DeleteFunc(s.streams, func(_ channel.SubID, st *stream) bool { return !st.confirmed })
+		}
+		st = s.stream(sub)
+	}
+	st.metered, st.credit = true, min(st.credit+min(bytes, math.MaxInt32), math.MaxInt32)
+	s.offer(st)
+	s.startWriter()
+}
+
+func (s *Session) stream(sub channel.SubID) *stream {
+	st := s.streams[sub]
+	if st == nil {
+		if s.streams == nil {
+			s.streams = map[channel.SubID]*stream{}
+		}
+		st = &stream{sub: sub}
+		s.streams[sub] = st
+	}
+	return st
+}
+
+func (s *Session) dropStream(sub channel.SubID) {
+	if st := s.streams[sub]; st != nil {
+		st.queue = nil
+		delete(s.streams, sub)
+	}
+}
+
+func (s *Session) enqueue(event channel.StreamEvent) {
+	st := s.stream(event.Stream())
+	if _, ok := event.(channel.Progress); ok && len(st.queue) > 1 {
+		if _, ok := st.queue[len(st.queue)-1].(channel.Progress); ok {
+			st.queue = st.queue[:len(st.queue)-1]
+		}
+	}
+	st.queue = append(st.queue, event)
+	s.offer(st)
+}
+
+// allowance returns how many bytes of messages st may be sent now.
+func (st *stream) allowance() int {
+	if st.metered {
+		return st.credit
+	}
+	return math.MaxInt
+}
+
+// blocked reports whether st has nothing that can be written now.
+func (st *stream) blocked() bool {
+	if st.halted || len(st.queue) == 0 {
+		return true
+	}
+	_, messages := st.queue[0].(channel.Deliver)
+	return messages && st.allowance() <= 0
+}
+
+func (s *Session) offer(st *stream) {
+	if !st.ready && !st.blocked() {
+		st.ready, s.ready = true, append(s.ready, st)
+	}
+}
+
+// pump gives a stream its turn at the Sink, and returns the bytes that it read.
+func (s *Session) pump(st *stream) (read int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for read < flushBytes && !st.blocked() {
+		event, allowance := st.queue[0], st.allowance()
+		s.mu.Unlock()
+		var t transfer
+		if deliver, ok := event.(channel.Deliver); ok {
+			t = transfer{session: s, Deliver: deliver, maxRead: flushBytes - read, maxSent: allowance}
+			t.run()
+		} else {
+			s.sink.Event(event)
+		}
+		s.mu.Lock()
+		read, st.credit, st.halted = read+t.read+eventOverhead, st.credit-t.sent, t.halted
+		switch {
+		case len(st.queue) == 0: // dropped meanwhile
+		case len(t.Positions) > 0:
+			st.queue[0] = t.Deliver
+		default:
+			st.queue[0], st.queue = nil, st.queue[1:]
+		}
+	}
+	st.ready = false
+	s.offer(st)
+	return read
+}
+
+// A transfer moves the front of a Deliver from the log to the Sink.
+type transfer struct {
+	channel.Deliver // what is still to go
+	session         *Session
+	maxRead, read   int
+	maxSent, sent   int
+	filtered        message.Ranges
+	halted          bool
+}
+
+func (t *transfer) run() {
+	s, spent, gapEnd := t.session, false, message.Position(math.MaxUint64)
+	// The log walks the ranges while advance shortens them, so it gets a copy.
+	want := append(message.Ranges(nil), t.Positions[:min(len(t.Positions), 4096)]...)
+	end := want[len(want)-1].To
+	err := s.engine.log.Read(want, func(chunk message.Chunk) bool {
+		if chunk.First != t.Positions[0].From {
+			gapEnd = chunk.First
+			return false
+		}
+		t.send(chunk)
+		t.advance(chunk.Count)
+		spent = t.read >= t.maxRead || t.sent >= t.maxSent
+		return !spent
+	})
+	if len(t.filtered) > 0 {
+		s.Do(channel.Ack{Sub: t.Sub, Positions: t.filtered})
+	}
+	if spent {
+		return
+	}
+	var missing message.Ranges
+	for end = min(end, gapEnd); len(t.Positions) > 0 && t.Positions[0].From < end; {
+		r := message.Range{From: t.Positions[0].From, To: min(t.Positions[0].To, end)}
+		missing = append(missing, r)
+		t.advance(r.Len())
+	}
+	if len(missing) > 0 {
+		s.Do(channel.Missing{Sub: t.Sub, Positions: missing, Cause: err})
+		// Nothing may follow a hole that the channel does not excuse.
+		t.halted = !s.stillSubscribed(t.Sub)
+	}
+}
+
+// advance moves past n positions of the first range.
+func (t *transfer) advance(n int) {
+	if t.Positions[0].From += message.Position(n); t.Positions[0].Len() == 0 {
+		t.Positions = t.Positions[1:]
+	}
+	if t.Number != 0 {
+		t.Number += uint64(n)
+	}
+}
+
+func (t *transfer) send(chunk message.Chunk) {
+	t.read += len(chunk.Messages)
+	if t.Filter == nil {
+		t.emit(chunk)
+		return
+	}
+	for chunk.Count > 0 {
+		matching, rest := 0, chunk.Messages
+		for e, next, ok := rest.Next(); ok && t.Filter.Match(e.Body); e, next, ok = rest.Next() {
+			matching, rest = matching+1, next
+		}
+		var part message.Chunk
+		if part, chunk = chunk.Cut(matching); matching > 0 {
+			t.emit(part)
+		}
+		if chunk.Count > 0 {
+			part, chunk = chunk.Cut(1)
+			t.filtered = t.filtered.AddOne(part.First)
+		}
+	}
+}
+
+// emit sends messages from the first of the ranges that are still to go.
+func (t *transfer) emit(chunk message.Chunk) {
+	d := Delivery{Sub: t.Sub, Chunk: chunk, Deliveries: t.Deliveries}
+	if t.Number != 0 {
+		d.Number = t.Number + uint64(chunk.First-t.Positions[0].From)
+	}
+	t.sent += len(chunk.Messages)
+	t.session.sink.Messages(d)
+}
