@@ -44,6 +44,8 @@ type Env struct {
 	Address string      // the client's host and port
 	Basic   Credentials // from the request's Authorization header, for implicit logon
 	Users   Users       // nil: there are none, and everyone is the same user
+	// ClientID, from the URL, is the name of an eFTL login that gives none.
+	ClientID string
 
 	LogonTimeout time.Duration // from the upgrade to the logon
 	Native, EFTL Heartbeat

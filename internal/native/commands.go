@@ -42,9 +42,6 @@ func (c *connection) handlePublish(frame []byte) error {
 	if err := c.codec.Decode(frame, &c.publish); err != nil {
 		return err
 	}
-	if c.publish.First == 0 {
-		return fault.New(fault.Protocol, "messages are numbered from 1, not 0")
-	}
 	c.session.Do(channel.PublishSeq(channel.Seq(c.publish.First), c.publish.Messages))
 	return nil
 }
@@ -76,16 +73,7 @@ func (c *connection) subscribe(f *wire.Subscribe) error {
 		return fault.New(fault.Protocol, "subscription number %d must be higher than %d", f.Sub, c.lastSub)
 	}
 	c.lastSub = f.Sub
-	from := channel.From{Kind: channel.FromKind(f.From)}
-	switch f.From {
-	case wire.FromUnset, wire.FromNow, wire.FromStart:
-	case wire.FromTime:
-		from.Time = time.UnixMicro(f.Time)
-	case wire.FromBookmark:
-		from.Bookmark = f.Bookmark
-	default:
-		return fault.New(fault.Protocol, "unknown starting point %d", f.From)
-	}
+	from := channel.From{Kind: channel.FromKind(f.From), Time: time.UnixMicro(f.Time), Bookmark: f.Bookmark}
 	c.credit(f.Sub, f.Credit)
 	c.session.Do(channel.Subscribe{
 		Sub:    channel.SubID(f.Sub),

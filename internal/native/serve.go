@@ -92,14 +92,11 @@ func (c *connection) explicitLogon(env *edge.Env, frame []byte, out *sink) (refu
 	if err := c.codec.Decode(frame, &f); err != nil {
 		return edge.Cause(err)
 	}
+	if f.Version != wire.Version {
+		return fault.New(fault.Protocol, "the client speaks version %d, and this server version %d", f.Version, wire.Version)
+	}
 	logon := channel.Logon{
 		Name: f.Name, Protocol: channel.Native, Token: channel.Token(f.Token), Resume: f.Resume, Outbox: f.Outbox,
-	}
-	switch {
-	case f.Version != wire.Version:
-		return fault.New(fault.Protocol, "the client speaks version %d, and this server version %d", f.Version, wire.Version)
-	case f.Token == 0:
-		return fault.New(fault.Protocol, "the logon's token is zero; choose a random one when the program starts")
 	}
 	credentials := env.Basic
 	if f.User != "" {

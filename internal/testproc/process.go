@@ -98,6 +98,13 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // Stdout returns the standard output so far.
 func (p *Process) Stdout() string { return p.stdout.String() }
 
+// Printed returns the length of the standard output so far.
+func (p *Process) Printed() int {
+	p.stdout.mu.Lock()
+	defer p.stdout.mu.Unlock()
+	return p.stdout.buf.Len()
+}
+
 // Stderr returns the standard error so far.
 func (p *Process) Stderr() string { return p.stderr.String() }
 

@@ -78,6 +78,7 @@ const (
 type Conn struct {
 	stream   net.Conn // carries the frames
 	socket   net.Conn // the same, or what lies under TLS
+	records  *records // the socket, if it is under TLS
 	side     ws.State
 	protocol string
 
@@ -103,6 +104,7 @@ func newConn(stream net.Conn, side ws.State, protocol string, early []byte) *Con
 	c := &Conn{stream: stream, socket: stream, side: side, protocol: protocol}
 	if t, ok := stream.(*tls.Conn); ok {
 		c.socket = t.NetConn()
+		c.records, _ = c.socket.(*records)
 	}
 	c.in.init(stream, early)
 	c.done.Add(1)

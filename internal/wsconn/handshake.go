@@ -67,7 +67,7 @@ func (e *RefusedError) Error() string {
 func Dial(ctx context.Context, url string, opts DialOptions) (*Conn, error) {
 	var refused *RefusedError
 	dialer := ws.Dialer{
-		TLSConfig: opts.TLS,
+		TLSClient: func(socket net.Conn, host string) net.Conn { return tlsClient(socket, host, opts.TLS) },
 		NetDial:   opts.NetDial,
 		Header:    ws.HandshakeHeaderHTTP(opts.Header),
 		OnStatusError: func(status int, _ []byte, response io.Reader) {

@@ -164,21 +164,31 @@ func (c *Conn) fill() error {
 		r.buf, err = r.direct.read(r.want)
 	} else {
 		r.buf, err = readInto(c.stream, r.buf)
+		if err == nil && c.records != nil {
+			r.buf = c.records.readArrived(c.stream, r.buf)
+		}
 	}
 	c.waitingAt.Store(0)
 
-	switch {
-	case len(r.buf) == held:
+	if len(r.buf) == held {
 		if err != nil && c.closing.Load() {
 			return ErrClosed
 		}
 		return err
-	case len(r.buf) == cap(r.buf):
-		r.want = min(max(r.want, 4*cap(r.buf)), maxReadBytes)
-	case len(r.buf) < r.want/8:
-		r.want = max(r.want/2, minBufferBytes)
 	}
+	r.want = nextWant(r.want, r.buf)
 	return nil
+}
+
+// nextWant grows quickly when a read has filled buf, and shrinks slowly.
+func nextWant(want int, buf []byte) int {
+	switch {
+	case len(buf) == cap(buf):
+		return min(max(want, 4*cap(buf)), maxReadBytes)
+	case len(buf) < want/8:
+		return max(want/2, minBufferBytes)
+	}
+	return want
 }
 
 // makeRoom drops what has been read. It gives the buffer up if nothing is left,

@@ -139,6 +139,10 @@ func (c *Conn) writeLocked(frames []byte) error {
 	if c.interrupted.Load() {
 		_ = c.stream.SetWriteDeadline(time.Now().Add(interruptGrace))
 	}
-	_, c.writeErr = c.stream.Write(frames)
+	if c.records != nil {
+		c.writeErr = c.records.writeTogether(c.stream, frames)
+	} else {
+		_, c.writeErr = c.stream.Write(frames)
+	}
 	return c.writeErr
 }

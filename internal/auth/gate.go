@@ -1,0 +1,68 @@
+package auth
+
+import (
+	"context"
+	"net/netip"
+	"sync"
+)
+
+// gates admit a few callers at a time for each key, in order of arrival. A key
+// costs memory only while someone holds or awaits it.
+type gates[K comparable] struct {
+	width int // callers inside at once
+	depth int // callers inside or waiting
+
+	mu   sync.Mutex
+	open map[K]*gate
+}
+
+type gate struct {
+	inside  chan struct{}
+	callers int
+}
+
+func newGates[K comparable](width, depth int) *gates[K] {
+	return &gates[K]{width: width, depth: depth, open: map[K]*gate{}}
+}
+
+// enter waits for a turn. It reports false if the line is full or ctx ends.
+func (gs *gates[K]) enter(ctx context.Context, key K) (leave func(), ok bool) {
+	gs.mu.Lock()
+	g := gs.open[key]
+	if g == nil {
+		g = &gate{inside: make(chan struct{}, gs.width)}
+		gs.open[key] = g
+	}
+	if g.callers == gs.depth {
+		gs.mu.Unlock()
+		return nil, false
+	}
+	g.callers++
+	gs.mu.Unlock()
+
+	forget := func() {
+		gs.mu.Lock()
+		defer gs.mu.Unlock()
+		if g.callers--; g.callers == 0 {
+			delete(gs.open, key)
+		}
+	}
+	select {
+	case g.inside <- struct{}{}:
+		return func() { <-g.inside; forget() }, true
+	case <-ctx.Done():
+		forget()
+		return nil, false
+	}
+}
+
+// sourceOf returns what one party can be assumed to control: an IPv4 address or
+// an IPv6 subnet.
+func sourceOf(address string) netip.Addr {
+	parsed, _ := netip.ParseAddrPort(address) // all that are not IP share one source
+	addr := parsed.Addr().Unmap()
+	if addr.Is6() {
+		return netip.PrefixFrom(addr, 64).Masked().Addr()
+	}
+	return addr
+}

@@ -1,0 +1,7 @@
+//go:build !unix
+
+package server
+
+import "math"
+
+func openFileLimit() int { return math.MaxInt32 }

@@ -1,0 +1,66 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/callsign-mq/callsign/internal/edge"
+	"github.com/callsign-mq/callsign/internal/wsconn"
+)
+
+// routes lists everything that is served over plain HTTP, behind the guard. A
+// first step of a path that is not a channel's name must be reserved in package
+// config. Handlers get their surroundings, and authenticate, through s.env.
+func (s *Server) routes() *http.ServeMux {
+	mux := http.NewServeMux()
+	s.adminRoutes(mux)
+	s.restRoutes(mux)
+	return mux
+}
+
+// handler answers probes under any host name, since they reveal nothing, and
+// guards all else.
+func (s *Server) handler() http.Handler {
+	routes := s.routes()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == "/healthz":
+			fmt.Fprintln(w, "ok")
+		case r.URL.Path == "/readyz":
+			s.serveReady(w)
+		case !s.guard(w, r):
+		case wsconn.IsUpgrade(r):
+			s.serveWebSocket(w, r)
+		default:
+			routes.ServeHTTP(w, r)
+		}
+	})
+}
+
+// serveReady gives no reason, because anyone may ask and the log has it.
+func (s *Server) serveReady(w http.ResponseWriter) {
+	if s.running.Err() != nil || s.broker.Ready() != nil {
+		http.Error(w, "not ready", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ready")
+}
+
+// env describes a request to an edge. It refers to none of the request's memory.
+func (s *Server) env(r *http.Request, channel string) edge.Env {
+	set := s.settings.Load()
+	user, password, _ := r.BasicAuth()
+	return edge.Env{
+		Broker:       s.broker,
+		Channel:      strings.Clone(channel),
+		Address:      r.RemoteAddr,
+		Basic:        edge.Credentials{User: user, Password: password},
+		Users:        s.users,
+		ClientID:     strings.Clone(r.URL.Query().Get("client_id")),
+		LogonTimeout: set.LogonTimeout,
+		Native:       set.Native,
+		EFTL:         set.EFTL,
+		Logger:       s.logger,
+	}
+}

@@ -1,0 +1,187 @@
+// Package server runs a Callsign server inside a program or a test.
+//
+//	srv := server.StartTest(t)
+//	client, err := callsign.Connect(ctx, srv.URL("channel"))
+//
+// One port carries the native protocol, the eFTL protocol and plain HTTP.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/callsign-mq/callsign/internal/auth"
+	"github.com/callsign-mq/callsign/internal/broker"
+)
+
+// Options say how to start a server. The zero Options are those of "callsign serve"
+// with no flags, except that nothing is logged.
+type Options struct {
+	// ConfigFile is the path of the YAML configuration.
+	ConfigFile string
+	// Config is the YAML itself, instead of a file. Relative paths in it start from
+	// the working directory.
+	Config string
+	// Listen, a host and port, overrides the configuration's. Port 0 picks a free one.
+	Listen string
+	// Data, a folder, overrides the configuration's. It is created if need be.
+	Data string
+
+	// Logger receives the server's log. If it is nil, the log goes to LogOutput,
+	// at the configuration's level and in its format.
+	Logger    *slog.Logger
+	LogOutput io.Writer
+}
+
+// A Server is a running server. Its methods are safe for concurrent use.
+type Server struct {
+	options  Options
+	settings atomic.Pointer[settings]
+	logger   *slog.Logger
+	logLevel slog.LevelVar
+	// Warnings that a flood of requests must not turn into a flood of lines.
+	limitWarning, originWarning rate.Sometimes
+
+	broker  *broker.Broker
+	users   *auth.Authenticator
+	address *net.TCPAddr
+	http    *http.Server
+	sockets sockets
+
+	running context.Context // ends when Close begins
+	stop    context.CancelFunc
+	done    chan struct{} // closed when no more connections are accepted
+	failure error         // why, if not by Close
+
+	mu     sync.Mutex // orders Reload and Close
+	closed func() error
+}
+
+const (
+	// proofFile, in the data folder, makes logons after a restart quick.
+	proofFile = "logons"
+
+	maxHeaderBytes = 32 << 10
+	headerTimeout  = 10 * time.Second
+	requestTimeout = 2 * time.Minute // to read a request, and between requests
+	// goodbyeGrace is how long Close lets connections end by themselves.
+	goodbyeGrace = time.Second
+
+	warningInterval = 10 * time.Second
+)
+
+// Start opens the data folder and returns once the server accepts clients.
+func Start(options Options) (*Server, error) {
+	set, err := loadSettings(options)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{options: options, done: make(chan struct{})}
+	s.limitWarning.Interval, s.originWarning.Interval = warningInterval, warningInterval
+	s.closed = sync.OnceValue(s.shutDown)
+	s.logger = s.newLogger(set)
+	s.adopt(set)
+
+	socket, err := listen(set)
+	if err != nil {
+		return nil, err
+	}
+	s.address = socket.Addr().(*net.TCPAddr)
+	s.broker, err = broker.Open(broker.Config{Dir: set.Data, Logger: s.logger, Channels: set.Channels})
+	if err != nil {
+		return nil, errors.Join(err, socket.Close())
+	}
+	proofs := ""
+	if set.RememberLogons {
+		proofs = filepath.Join(set.Data, proofFile)
+	}
+	s.users = auth.New(set.Users, proofs, s.logger)
+
+	s.running, s.stop = context.WithCancel(context.Background())
+	s.http = &http.Server{
+		Handler:           s.handler(),
+		BaseContext:       func(net.Listener) context.Context { return s.running },
+		ConnState:         s.sockets.track,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: min(headerTimeout, set.LogonTimeout),
+		ReadTimeout:       requestTimeout,
+		ErrorLog:          httpErrorLog(s.logger),
+	}
+	go s.serve(socket)
+
+	s.logger.Info("listening", "address", s.Addr(), "tls", set.TLS != nil, "data", set.Data,
+		"channels", len(set.Channels), "users", len(set.Users), "max_connections", set.limits.clients)
+	if len(set.Users) > 0 && set.TLS == nil && !s.address.IP.IsLoopback() {
+		s.logger.Warn("without tls, passwords cross the network in the clear")
+	}
+	return s, nil
+}
+
+func (s *Server) serve(socket net.Listener) {
+	defer close(s.done)
+	if err := s.http.Serve(listener{socket, s}); !errors.Is(err, http.ErrServerClosed) {
+		s.failure = fmt.Errorf("accept connections: %w", err)
+	}
+}
+
+// Addr returns the host and port on which the server listens.
+func (s *Server) Addr() string { return s.address.String() }
+
+// URL returns the address at which a client on this machine reaches a channel.
+func (s *Server) URL(channel string) string {
+	u := url.URL{Scheme: "ws", Host: s.Addr(), Path: "/" + channel}
+	if s.settings.Load().TLS != nil {
+		u.Scheme = "wss"
+	}
+	if s.address.IP.IsUnspecified() {
+		u.Host = (&net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: s.address.Port}).String()
+	}
+	return u.String()
+}
+
+// Done is closed once the server accepts no more connections: after Close, or
+// because its socket has failed, which Close then reports.
+func (s *Server) Done() <-chan struct{} { return s.done }
+
+// Close tells clients to come back later, and returns once they are gone and the
+// data folder is free. Calling it again returns the same result.
+func (s *Server) Close() error { return s.closed() }
+
+func (s *Server) shutDown() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sockets.refuseMore()
+	s.stop()
+	s.users.Close()
+
+	// Clients that are sent away must find the port closed, so that they move on.
+	grace, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	var requests sync.WaitGroup
+	requests.Go(func() {
+		if s.http.Shutdown(grace) != nil {
+			_ = s.http.Close() // the listener is closed already
+		}
+	})
+	<-s.done
+
+	err := s.broker.Close()
+	defer time.AfterFunc(goodbyeGrace, cancel).Stop()
+	s.sockets.closeAll(grace)
+	requests.Wait()
+	s.logger.Info("stopped")
+	return cmp.Or(s.failure, err)
+}

@@ -1,0 +1,137 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log"
+	"log/slog"
+	"reflect"
+	"strings"
+
+	"github.com/callsign-mq/callsign/internal/config"
+)
+
+// settings are one version of the configuration, ready for use. A reload swaps
+// them whole.
+type settings struct {
+	*config.Config
+	certificate *certificate // nil without TLS
+	limits      limits
+}
+
+func loadSettings(options Options) (*settings, error) {
+	c, err := loadConfig(options)
+	if err != nil {
+		return nil, err
+	}
+	c.Listen, c.Data = cmp.Or(options.Listen, c.Listen), cmp.Or(options.Data, c.Data)
+	if c.Cluster != nil {
+		return nil, errors.New("this build cannot run a cluster; remove the cluster block")
+	}
+	set := &settings{Config: c, limits: fitLimits(c.MaxConnections, openFileLimit())}
+	if c.TLS != nil {
+		if set.certificate, err = loadCertificate(*c.TLS); err != nil {
+			return nil, err
+		}
+	}
+	return set, nil
+}
+
+func loadConfig(options Options) (*config.Config, error) {
+	switch {
+	case options.ConfigFile == "":
+		return config.Parse("configuration", []byte(options.Config))
+	case options.Config == "":
+		return config.Load(options.ConfigFile)
+	default:
+		return nil, errors.New("give Options.Config or Options.ConfigFile, not both")
+	}
+}
+
+// Check reports what Start would find wrong with the options, the configuration
+// and its certificate, and returns its warnings. It opens neither the port nor
+// the data folder.
+func Check(options Options) (warnings []string, err error) {
+	set, err := loadSettings(options)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range set.Warnings {
+		warnings = append(warnings, warning.Error())
+	}
+	_, err = listenAddress(set)
+	return warnings, err
+}
+
+// Reload reads the configuration and the certificate again, and applies them at
+// once. Clients whose user is gone or has a new password are disconnected. If it
+// returns an error, nothing has changed.
+func (s *Server) Reload() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running.Err() != nil {
+		return errors.New("the server is closed")
+	}
+	set, err := loadSettings(s.options)
+	if err == nil {
+		err = cmp.Or(needsRestart(s.settings.Load(), set), checkExposure(set, s.address))
+	}
+	if err == nil {
+		err = s.broker.Reconfigure(set.Channels)
+	}
+	if err != nil {
+		s.logger.Error("configuration not reloaded; nothing has changed", "error", err)
+		return err
+	}
+	s.adopt(set)
+	s.broker.Reauthorize(s.users.SetUsers(set.Users))
+	s.logger.Info("configuration reloaded", "channels", len(set.Channels), "users", len(set.Users))
+	return nil
+}
+
+func (s *Server) adopt(set *settings) {
+	s.settings.Store(set)
+	s.logLevel.Set(set.Log.Level)
+	for _, warning := range set.Warnings {
+		s.logger.Warn("doubtful configuration", "warning", warning.Error())
+	}
+}
+
+func needsRestart(old, next *settings) error {
+	var changed []string
+	note := func(key string, differs bool) {
+		if differs {
+			changed = append(changed, key)
+		}
+	}
+	note("listen", old.Listen != next.Listen)
+	note("data", old.Data != next.Data)
+	note("whether there is tls", (old.TLS == nil) != (next.TLS == nil))
+	note("cluster", !reflect.DeepEqual(old.Cluster, next.Cluster))
+	note("remember_logons", old.RememberLogons != next.RememberLogons)
+	note("log.format", old.Log.JSON != next.Log.JSON)
+	if len(changed) > 0 {
+		return fmt.Errorf("only a restart can change %s", strings.Join(changed, ", "))
+	}
+	return nil
+}
+
+func (s *Server) newLogger(set *settings) *slog.Logger {
+	handling := &slog.HandlerOptions{Level: &s.logLevel}
+	switch {
+	case s.options.Logger != nil:
+		return s.options.Logger
+	case s.options.LogOutput == nil:
+		return slog.New(slog.DiscardHandler)
+	case set.Log.JSON:
+		return slog.New(slog.NewJSONHandler(s.options.LogOutput, handling))
+	default:
+		return slog.New(slog.NewTextHandler(s.options.LogOutput, handling))
+	}
+}
+
+// httpErrorLog takes what net/http has to say, such as failed TLS handshakes.
+func httpErrorLog(logger *slog.Logger) *log.Logger {
+	return slog.NewLogLogger(logger.Handler(), slog.LevelWarn)
+}
