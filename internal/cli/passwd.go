@@ -9,8 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/callsign-mq/callsign/internal/auth"
 )
@@ -64,7 +62,7 @@ func readNewPassword(cmd *cobra.Command) (string, error) {
 	}
 
 	const plenty = 4096 // a longer input is refused for its length
-	text := transform.NewReader(io.LimitReader(cmd.InOrStdin(), plenty), unicode.BOMOverride(transform.Nop))
+	text := decodeText(io.LimitReader(cmd.InOrStdin(), plenty))
 	input, err := readUnlessInterrupted(cmd, func() ([]byte, error) { return io.ReadAll(text) })
 	password := strings.Trim(input, "\r\n")
 	if strings.ContainsAny(password, "\r\n") {
@@ -100,6 +98,6 @@ func readUnlessInterrupted(cmd *cobra.Command, read func() ([]byte, error)) (str
 		}
 		return string(input), nil
 	case <-cmd.Context().Done():
-		return "", errors.New("interrupted")
+		return "", errInterrupted
 	}
 }

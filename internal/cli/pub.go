@@ -1,0 +1,216 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/callsign-mq/callsign"
+)
+
+// inputLull is how long the input may pause before pub asks after its messages,
+// so that a refusal is reported without waiting for another line.
+const inputLull = 20 * time.Millisecond
+
+func init() { register(newPubCommand) }
+
+func newPubCommand() *cobra.Command {
+	var flags clientFlags
+	var firstSeq uint64
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "pub [MESSAGE...]",
+		Short: "Publish messages",
+		Long: `Publish the arguments, or else JSON Lines from standard input. Each message is a
+JSON object. The command succeeds once all are on the server's disk, and rides out
+a restart of the server without storing any twice.
+
+It stops at the first message that is refused: all before it are stored, and none
+after it. With --name and --first-seq, running it again stores only what is missing.`,
+		Example: `  callsign pub '{"_dest":"fills","qty":100}'
+  callsign pub --name loader --first-seq 1 --json < fills.jsonl`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch given := cmd.Flags().Changed("first-seq"); {
+			case given && firstSeq == 0:
+				return usagef("--first-seq must be 1 or more")
+			case given && flags.name == "":
+				return usagef("--first-seq needs --name, by which the server knows what an earlier run has stored")
+			}
+			notes := newConsole(cmd)
+			client, err := flags.connect(cmd.Context(), notes, nil)
+			if err != nil {
+				return err
+			}
+			l := &load{ctx: cmd.Context(), client: client, nextSeq: cmp.Or(firstSeq, client.NextSeq())}
+			if len(args) > 0 {
+				err = l.publishArguments(args)
+			} else {
+				err = l.publishLines(cmd.InOrStdin(), notes)
+			}
+			stats := client.Stats()
+			if asJSON {
+				err = cmp.Or(err, printPubSummary(cmd.OutOrStdout(), stats))
+			} else if err == nil {
+				notes.notef("%s", describeOutcome(stats, ""))
+			}
+			return err
+		},
+	}
+	flags.addLogonFlags(cmd)
+	cmd.Flags().Uint64Var(&firstSeq, "first-seq", 0, "number the messages from `N`; those that the name has stored already are duplicates")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the counts as JSON")
+	return cmd
+}
+
+func printPubSummary(w io.Writer, stats callsign.Stats) error {
+	return json.NewEncoder(w).Encode(struct {
+		Stored     uint64 `json:"stored"`
+		Duplicates uint64 `json:"duplicates"`
+		LastSeq    uint64 `json:"last_seq"`
+	}{stats.Stored, stats.Duplicates, stats.LastSeq})
+}
+
+func describeOutcome(stats callsign.Stats, when string) string {
+	text := countOf(int64(stats.Stored), "message") + " stored" + when
+	if stats.Duplicates > 0 {
+		text += ", " + countOf(int64(stats.Duplicates), "duplicate") + " skipped"
+	}
+	if stats.Waiting > 0 {
+		text += ", and " + humanize.Comma(int64(stats.Waiting)) + " more that may or may not be stored"
+	}
+	return text
+}
+
+// A load is one run of pub. It leaves it to the server to validate the messages,
+// and traces a refusal back to its line.
+type load struct {
+	ctx     context.Context
+	client  *callsign.Client
+	nextSeq uint64
+	unit    string  // "line" or "argument"
+	places  []place // where the count of lines departs from that of messages
+}
+
+// A place says that the message numbered seq was on a line, and that those up to
+// the next place were on the lines that follow.
+type place struct {
+	seq  uint64
+	line int
+}
+
+func (p place) lineOf(seq uint64) int { return p.line + int(seq-p.seq) }
+
+func (l *load) publishArguments(args []string) (err error) {
+	l.unit = "argument"
+	for i := 0; i < len(args) && err == nil; i++ {
+		err = l.publish([]byte(args[i]), i+1)
+	}
+	return l.finish(err)
+}
+
+func (l *load) publishLines(input io.Reader, notes *console) error {
+	l.unit = "line"
+	if onTerminal(input) {
+		notes.notef("type one JSON object per line, and end with Ctrl-D")
+	}
+	source := startReadAhead(input, l.client.Done(), l.awaitInput)
+	if !onTerminal(input) {
+		defer notes.showProgress(sizeOf(input), func() (int64, int64) {
+			stats := l.client.Stats()
+			return int64(stats.Stored + stats.Duplicates), source.taken.Load()
+		})()
+	}
+	for lines := newLineReader(source); ; {
+		body, err := lines.next()
+		if err == nil {
+			err = l.publish(body, lines.line)
+		}
+		if err == io.EOF { //nolint:errorlint // A broken connection's error may wrap one.
+			return l.finish(nil)
+		} else if err != nil {
+			return l.finish(err)
+		}
+	}
+}
+
+// sizeOf returns the size of a regular file, and otherwise zero.
+func sizeOf(input io.Reader) int64 {
+	if file, ok := input.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			return info.Size()
+		}
+	}
+	return 0
+}
+
+func (l *load) awaitInput(chunks <-chan chunk) (chunk, error) {
+	for lull := time.After(inputLull); ; {
+		select {
+		case c := <-chunks:
+			return c, nil
+		case <-l.ctx.Done():
+			return chunk{}, errInterrupted
+		case <-l.client.Done():
+			return chunk{}, l.client.Err()
+		case <-lull:
+			if err := l.client.Flush(l.ctx); err != nil {
+				return chunk{}, err
+			}
+		}
+	}
+}
+
+func (l *load) publish(body []byte, line int) error {
+	if n := len(l.places); n == 0 || l.places[n-1].lineOf(l.nextSeq) != line {
+		if n == cap(l.places) { // forget the places of what is stored
+			l.places = slices.Delete(l.places, 0, l.placeOf(l.client.Stats().LastSeq))
+			l.places = slices.Grow(l.places, len(l.places))
+		}
+		l.places = append(l.places, place{l.nextSeq, line})
+	}
+	err := l.client.PublishAsyncSeq(l.ctx, l.nextSeq, body)
+	if err == nil {
+		l.nextSeq++
+	} else if !errors.As(err, new(*callsign.RefusedError)) && (errors.Is(err, callsign.ErrLimit) || errors.Is(err, callsign.ErrBadRequest)) {
+		return badInput{fmt.Errorf("%s %d: %w", l.unit, line, err)}
+	}
+	return err
+}
+
+// placeOf returns the index of the place that covers seq, or else zero.
+func (l *load) placeOf(seq uint64) int {
+	after, _ := slices.BinarySearchFunc(l.places, seq+1, func(p place, seq uint64) int { return cmp.Compare(p.seq, seq) })
+	return max(after-1, 0)
+}
+
+// finish waits for the outcome of all that was sent, and returns the first failure
+// in the order of the input, with how far the load had got.
+func (l *load) finish(stopped error) error {
+	closeErr := l.client.Close(l.ctx)
+	err, when := cmp.Or(stopped, closeErr), ""
+	if refused, ok := errors.AsType[*callsign.RefusedError](errors.Join(stopped, closeErr)); ok {
+		hint := ""
+		if l.unit == "line" && len(refused.Unstored) > 0 && errors.Is(refused, callsign.ErrBadMessage) {
+			hint = layoutHint(refused.Unstored[0].Body)
+		}
+		line := l.places[l.placeOf(refused.Seq)].lineOf(refused.Seq)
+		err, when = fmt.Errorf("%s %d: %w%s", l.unit, line, refused.Err, hint), " before it"
+	} else if err != nil && l.ctx.Err() != nil {
+		err = errInterrupted
+	} else if errors.As(err, new(badInput)) {
+		when = " before it"
+	}
+	if err != nil {
+		return fmt.Errorf("%w; %s", err, describeOutcome(l.client.Stats(), when))
+	}
+	return nil
+}

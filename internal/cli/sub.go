@@ -1,0 +1,150 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/callsign-mq/callsign"
+)
+
+func init() { register(newSubCommand) }
+
+type subFlags struct {
+	clientFlags
+	durable, durableType, key, match, from string
+	count                                  int64
+	idle                                   time.Duration
+	bookmarks                              bool
+}
+
+func newSubCommand() *cobra.Command {
+	var f subFlags
+	cmd := &cobra.Command{
+		Use:   "sub",
+		Short: "Print messages",
+		Long: `Print each message on a line, and acknowledge it once it has been written out.
+
+With --durable, the server keeps the subscription and its messages between runs.
+With --from, the log is replayed. With neither, printing starts with the next message.
+The command runs until --count or --idle is reached, or until it is interrupted.`,
+		Example: `  callsign sub --match '{"_dest":"fills"}'
+  callsign sub --name desk --durable fills --match '{"_dest":"fills"}' --count 0
+  callsign sub --name desk --durable fills --idle 2s
+  callsign sub --durable jobs --type shared
+  callsign sub --durable prices --type last-value --key sym
+  callsign sub --from 10m --bookmarks`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !cmd.Flags().Changed("count") {
+				f.count = math.MaxInt64
+			}
+			if cmd.Flags().Changed("idle") && f.idle <= 0 {
+				return usagef("--idle must be more than zero, such as 2s")
+			}
+			return f.run(cmd)
+		},
+	}
+	f.addLogonFlags(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.durable, "durable", "", "the `name` of the durable, which is created if need be")
+	flags.StringVar(&f.durableType, "type", "", typeUsage)
+	flags.StringVar(&f.key, "key", "", "the `field` by which a last-value durable tells its values apart")
+	flags.StringVar(&f.match, "match", "", "print only the messages that this `JSON` matcher selects")
+	flags.StringVar(&f.from, "from", "", "replay from a `point`: start, now, a time, a duration ago, or after a bookmark")
+	flags.Int64Var(&f.count, "count", 0, "exit after `N` messages; 0 only creates the durable")
+	flags.DurationVar(&f.idle, "idle", 0, "exit after a silence this long, such as 2s")
+	flags.BoolVar(&f.bookmarks, "bookmarks", false, "print each message's bookmark and a tab before it")
+	return cmd
+}
+
+const typeUsage = "the durable's `type`: standard, shared or last-value (default: as the channel is configured)"
+
+func durableType(text string) callsign.DurableType {
+	return callsign.DurableType(strings.ToLower(text))
+}
+
+func (f *subFlags) options() ([]callsign.SubscribeOption, error) {
+	options := []callsign.SubscribeOption{
+		callsign.Acks(callsign.AckClient), callsign.Match(f.match),
+		callsign.Durable(f.durable), callsign.Type(durableType(f.durableType)), callsign.Key(f.key),
+	}
+	switch {
+	case f.count < 0:
+		return nil, usagef("--count must be 0 or more")
+	case f.durable != "" && f.from != "":
+		return nil, usagef("a durable keeps its own place; give --durable or --from, not both")
+	case f.durable != "":
+		return options, nil
+	case f.durableType != "" || f.key != "":
+		return nil, usagef("--type and --key need --durable")
+	}
+	from, err := parseStart(cmp.Or(f.from, "now"))
+	return append(options, from), err
+}
+
+func parseStart(text string) (callsign.SubscribeOption, error) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "start":
+		return callsign.FromStart(), nil
+	case "now":
+		return callsign.FromNow(), nil
+	}
+	if bookmark, err := callsign.ParseBookmark(text); err == nil {
+		return callsign.FromBookmark(bookmark), nil
+	}
+	moment, err := parseMoment(text, time.Now())
+	if err != nil {
+		return nil, usagef("--from %q: %w", text, err)
+	}
+	return callsign.FromTime(moment), nil
+}
+
+func (f *subFlags) run(cmd *cobra.Command) error {
+	options, err := f.options()
+	if err != nil {
+		return err
+	}
+	// A closed pipe must fail the write and not kill us, with acknowledgements unsent.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx := cmd.Context()
+	p := &printer{out: cmd.OutOrStdout(), notes: newConsole(cmd), count: f.count, idle: f.idle, bookmarks: f.bookmarks}
+	client, err := f.connect(ctx, p.notes, p.onConnection)
+	if err != nil {
+		return err
+	}
+	sub, err := f.subscribe(ctx, client, options)
+	if err == nil {
+		err = p.run(ctx, sub)
+	}
+	if closeErr := client.Close(ctx); err == nil && closeErr != nil {
+		return fmt.Errorf("the last messages printed may come again: %w", closeErr)
+	}
+	return err
+}
+
+func (f *subFlags) subscribe(ctx context.Context, client *callsign.Client, options []callsign.SubscribeOption) (*callsign.Subscription, error) {
+	sub, err := client.Subscribe(ctx, options...)
+	if errors.Is(err, context.Canceled) {
+		return nil, errInterrupted
+	} else if err != nil {
+		return nil, err
+	}
+	// Only the server knows whether the durable is one that belongs to the name.
+	if full, _ := sub.Durable(); f.name == "" && full == client.Name()+"."+f.durable {
+		return nil, errors.Join(errNeedsName(f.durable), sub.Unsubscribe(ctx))
+	}
+	return sub, nil
+}
+
+func errNeedsName(durable string) error {
+	return usagef("the standard durable %q belongs to a client's name; give --name, the same on every run, or --type for another kind of durable", durable)
+}
