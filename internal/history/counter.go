@@ -1,0 +1,29 @@
+package history
+
+// A Counter is a map entry that one client sets to ever higher numbers.
+type Counter struct {
+	history    *History
+	sent, sure int
+}
+
+// Counter declares an entry that is absent, which reads as zero.
+func (h *History) Counter() *Counter { return &Counter{history: h} }
+
+// Next returns the number that the client is about to set.
+func (c *Counter) Next() int {
+	defer c.history.report()()
+	c.sent++
+	return c.sent
+}
+
+// Holds says that a set of n was acknowledged, or that a get returned n.
+func (c *Counter) Holds(n int) {
+	defer c.history.report()()
+	switch {
+	case n < c.sure:
+		c.history.breaches.add(SteppedBack, "a map entry went from %d to %d", c.sure, n)
+	case n > c.sent:
+		c.history.breaches.add(Altered, "a map entry holds %d", n)
+	}
+	c.sure = n
+}
