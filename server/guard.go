@@ -62,7 +62,7 @@ func (set *settings) admitOrigin(r *http.Request, origin string) error {
 	if slices.Contains(set.AllowedOrigins, config.Any) || ok && slices.Contains(set.AllowedOrigins, normal) {
 		return nil
 	}
-	if ok && isLoopbackHost(host) && arrivedOnLoopback(r) {
+	if ok && config.IsLoopbackHost(host) && arrivedOnLoopback(r) {
 		return nil
 	}
 	// A proxy in front may have taken TLS off, so https counts as ours either way.
@@ -78,7 +78,7 @@ func (set *settings) admitHost(r *http.Request) error {
 	host := config.NormalHost(r.Host)
 	_, notAddress := netip.ParseAddr(host)
 	switch {
-	case notAddress == nil, host == "", isLoopbackHost(host):
+	case notAddress == nil, host == "", config.IsLoopbackHost(host):
 	case r.TLS != nil: // the browser has checked the name against our certificate
 	case host == config.NormalHost(set.Listen), host == machineName():
 	case slices.Contains(set.AllowedHosts, host), slices.Contains(set.AllowedHosts, config.Any):
@@ -92,11 +92,6 @@ func (set *settings) admitHost(r *http.Request) error {
 // opensConsole reports whether someone has followed a link to the front page.
 func opensConsole(r *http.Request) bool {
 	return r.Method == http.MethodGet && r.URL.Path == "/" && r.Header.Get("Sec-Fetch-Dest") == "document"
-}
-
-func isLoopbackHost(host string) bool {
-	addr, _ := netip.ParseAddr(host)
-	return addr.IsLoopback() || host == "localhost" || strings.HasSuffix(host, ".localhost")
 }
 
 func arrivedOnLoopback(r *http.Request) bool {

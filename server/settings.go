@@ -26,9 +26,6 @@ func loadSettings(options Options) (*settings, error) {
 		return nil, err
 	}
 	c.Listen, c.Data = cmp.Or(options.Listen, c.Listen), cmp.Or(options.Data, c.Data)
-	if c.Cluster != nil {
-		return nil, errors.New("this build cannot run a cluster; remove the cluster block")
-	}
 	set := &settings{Config: c, limits: fitLimits(c.MaxConnections, openFileLimit())}
 	if c.TLS != nil {
 		if set.certificate, err = loadCertificate(*c.TLS); err != nil {

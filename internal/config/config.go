@@ -89,7 +89,7 @@ func Parse(path string, data []byte) (*Config, error) {
 	present := doc.Root().Read(Fields{
 		"listen":          func(n Node) { c.Listen = readAddress(n) },
 		"data":            func(n Node) { c.Data = readPath(n) },
-		"tls":             func(n Node) { c.TLS = readTLS(n, false) },
+		"tls":             func(n Node) { c.TLS = readTLS(n) },
 		"cluster":         func(n Node) { c.Cluster = readCluster(n) },
 		"channels":        func(n Node) { c.Channels = readChannels(n) },
 		"users":           func(n Node) { c.Users = readUsers(n) },
@@ -100,13 +100,17 @@ func Parse(path string, data []byte) (*Config, error) {
 		"max_connections": func(n Node) { c.MaxConnections = n.Int(1) },
 		"logon_timeout":   func(n Node) { c.LogonTimeout = n.PositiveDuration() },
 		"log":             c.Log.read,
-		"heartbeats": func(n Node) {
-			n.Read(Fields{
-				"native": func(n Node) { readHeartbeat(n, &c.Native, time.Millisecond) },
-				"eftl":   func(n Node) { readHeartbeat(n, &c.EFTL, time.Second) },
-			})
-		},
+		"heartbeats":      func(Node) {}, // below, once the defaults are known
 	})
+	if c.Cluster != nil {
+		c.Native.Interval = clusterHeartbeat
+	}
+	if n, ok := present["heartbeats"]; ok {
+		n.Read(Fields{
+			"native": func(n Node) { readHeartbeat(n, &c.Native, time.Millisecond) },
+			"eftl":   func(n Node) { readHeartbeat(n, &c.EFTL, time.Second) },
+		})
+	}
 	if c.Anonymous && len(c.Users) > 0 {
 		present["anonymous"].Warn("this has no effect while there are users: every client must authenticate")
 	}

@@ -2,18 +2,17 @@ package config
 
 import (
 	"net"
+	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // TLS names PEM files.
-type TLS struct {
-	Cert, Key string
-	CA        string // between nodes only: whose certificates to trust
-}
+type TLS struct{ Cert, Key string }
 
 // A Cluster is this node's place among its peers.
 type Cluster struct {
@@ -21,7 +20,6 @@ type Cluster struct {
 	Listen string
 	Peers  []string // every node's address, this one's included
 	Secret Secret
-	TLS    *TLS // nil if absent
 }
 
 // A Secret hides its text from formatting and logs. Convert it to read it.
@@ -47,27 +45,36 @@ func readAddress(n Node) string {
 	return address
 }
 
-func readTLS(n Node, betweenNodes bool) *TLS {
+func readTLS(n Node) *TLS {
 	t := new(TLS)
-	fields := Fields{
+	n.Require(n.Read(Fields{
 		"cert": func(n Node) { t.Cert = readPath(n) },
 		"key":  func(n Node) { t.Key = readPath(n) },
-	}
-	if betweenNodes {
-		fields["ca"] = func(n Node) { t.CA = readPath(n) }
-	}
-	n.Require(n.Read(fields), "cert", "key")
+	}), "cert", "key")
 	return t
 }
 
-const minPeers = 3
+const (
+	minPeers       = 3
+	minSecretBytes = 16
+	// clusterHeartbeat lets clients leave a frozen node quickly.
+	clusterHeartbeat = time.Second
+)
+
+// readNodeAddress reads an address that other nodes must be able to find.
+func readNodeAddress(n Node) string {
+	address := readAddress(n)
+	if _, port, _ := net.SplitHostPort(address); strings.Trim(port, "0") == "" {
+		n.Fail("a node needs a fixed port, not 0")
+	}
+	return address
+}
 
 func readCluster(n Node) *Cluster {
 	c := new(Cluster)
-	n.Require(n.Read(Fields{
-		"listen": func(n Node) { c.Listen = readAddress(n) },
+	present := n.Read(Fields{
+		"listen": func(n Node) { c.Listen = readNodeAddress(n) },
 		"secret": func(n Node) { c.Secret = Secret(n.Text()) },
-		"tls":    func(n Node) { c.TLS = readTLS(n, true) },
 		"node": func(n Node) {
 			if c.Node = n.Text(); !plainKey.MatchString(c.Node) || len(c.Node) > maxFolderNameBytes {
 				n.Fail("a node's name has up to %d letters, digits, - and _", maxFolderNameBytes)
@@ -75,7 +82,7 @@ func readCluster(n Node) *Cluster {
 		},
 		"peers": func(n Node) {
 			for _, item := range n.Items() {
-				peer := readAddress(item)
+				peer := readNodeAddress(item)
 				if slices.Contains(c.Peers, peer) {
 					item.Fail("%q is listed twice", peer)
 				}
@@ -85,7 +92,11 @@ func readCluster(n Node) *Cluster {
 				n.Fail("list every node, this one included; a cluster needs at least %d", minPeers)
 			}
 		},
-	}), "node", "listen", "peers", "secret")
+	})
+	n.Require(present, "node", "listen", "peers", "secret")
+	if c.Secret != "" && len(c.Secret) < minSecretBytes && !IsLoopbackHost(NormalHost(c.Listen)) {
+		present["secret"].Warn("a secret of fewer than %d bytes can be guessed, and it is all that keeps strangers out of the cluster", minSecretBytes)
+	}
 	return c
 }
 
@@ -103,6 +114,12 @@ func NormalOrigin(origin string) (normal, host string, ok bool) {
 // NormalHost returns a host's name or address, in lower case and with no port.
 func NormalHost(hostPort string) string {
 	return strings.TrimSuffix(strings.ToLower((&url.URL{Host: hostPort}).Hostname()), ".")
+}
+
+// IsLoopbackHost reports whether a result of NormalHost can only mean this machine.
+func IsLoopbackHost(host string) bool {
+	addr, _ := netip.ParseAddr(host)
+	return addr.IsLoopback() || host == "localhost" || strings.HasSuffix(host, ".localhost")
 }
 
 func readOrigins(n Node) (origins []string) {
