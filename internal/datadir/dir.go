@@ -3,6 +3,7 @@
 package datadir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,11 +20,12 @@ import (
 )
 
 const (
-	formatName   = "format"
-	lockName     = "lock"
-	channelsName = "channels"
-	logName      = "log"
-	stateName    = "state"
+	formatName    = "format"
+	lockName      = "lock"
+	channelsName  = "channels"
+	logName       = "log"
+	stateName     = "state"
+	restoringName = "restoring"
 )
 
 // formatNote marks a folder as ours. Its version rises whenever any file in the
@@ -36,6 +38,9 @@ func noFields(*codec.Coder) {}
 var (
 	ErrInUse   = errors.New("another Callsign server or command is using it")
 	ErrForeign = errors.New("it is not empty and is not a Callsign data folder")
+
+	errUnused            = errors.New("no Callsign server has stored anything there")
+	errUnfinishedRestore = errors.New("a restore into it has not finished; run it again")
 )
 
 // A Dir is a locked data folder.
@@ -55,12 +60,41 @@ func Open(fs vfs.FS, path string) (*Dir, error) {
 	return d, nil
 }
 
+// OpenExisting is Open for a folder that a server has used. It creates none.
+func OpenExisting(fs vfs.FS, path string) (*Dir, error) {
+	d := &Dir{fs: fs, path: fs.PathJoin(path)}
+	if fresh, err := d.checkFormat(); err != nil || fresh {
+		return nil, d.abandon(cmp.Or(err, errUnused))
+	}
+	return Open(fs, path)
+}
+
 func (d *Dir) abandon(err error) error {
 	return fmt.Errorf("open the data folder %q: %w", d.path, errors.Join(err, d.Close()))
 }
 
 func (d *Dir) open() error {
-	if _, err := d.checkFormat(); err != nil {
+	var fresh bool
+	err := d.lockIf(func() (err error) {
+		fresh, err = d.checkFormat()
+		return err
+	})
+	if err == nil && fresh {
+		err = formatNote.Write(d.fs, d.join(formatName), noFields)
+	}
+	if err != nil {
+		return err
+	}
+	if err := disk.MakeDir(d.fs, d.join(channelsName)); err != nil {
+		return err
+	}
+	return d.finishSwaps()
+}
+
+// lockIf makes and locks the folder if check allows it. It asks again once it
+// has the lock, since only then is the answer sure to last.
+func (d *Dir) lockIf(check func() error) error {
+	if err := check(); err != nil {
 		return err
 	}
 	if err := disk.MakeDir(d.fs, d.path); err != nil {
@@ -69,15 +103,7 @@ func (d *Dir) open() error {
 	if err := d.takeLock(); err != nil {
 		return err
 	}
-	// Only now is the answer sure to last.
-	fresh, err := d.checkFormat()
-	if fresh {
-		err = formatNote.Write(d.fs, d.join(formatName), noFields)
-	}
-	if err != nil {
-		return err
-	}
-	return disk.MakeDir(d.fs, d.join(channelsName))
+	return check()
 }
 
 // checkFormat reports whether the folder is yet to be made, or why it cannot be
@@ -103,10 +129,6 @@ func (d *Dir) checkFormat() (fresh bool, err error) {
 	}
 	return true, nil
 }
-
-const restoringName = "restoring"
-
-var errUnfinishedRestore = errors.New("a restore into it has not finished; empty it and restore again")
 
 func (d *Dir) takeLock() error {
 	if vfs.Root(d.fs) != vfs.Default {
@@ -151,6 +173,12 @@ func folderName(channel string) string {
 	return name
 }
 
+// channelOf is the inverse of folderName.
+func channelOf(folder string) (channel string, ok bool) {
+	channel, err := url.QueryUnescape(folder)
+	return channel, err == nil && channel != "" && folderName(channel) == folder
+}
+
 func (d *Dir) channelPath(channel string, names ...string) string {
 	return d.join(append([]string{channelsName, folderName(channel)}, names...)...)
 }
@@ -169,7 +197,7 @@ func (d *Dir) Channels() ([]string, error) {
 	}
 	var names []string
 	for _, entry := range entries {
-		if name, err := url.QueryUnescape(entry); err == nil && folderName(name) == entry {
+		if name, ok := channelOf(entry); ok {
 			names = append(names, name)
 		}
 	}

@@ -1,7 +1,10 @@
 package datadir
 
 import (
+	"errors"
+
 	"github.com/callsign-mq/callsign/internal/disk"
+	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
@@ -30,4 +33,15 @@ func (d *Dir) ClearRecovery(channel string) error {
 		return err
 	}
 	return disk.SyncDir(d.fs, d.channelPath(channel))
+}
+
+// addRecovery leaves a note in folder, which is or will be the channel's, with
+// the given losses and those that the channel has yet to act on.
+func (d *Dir) addRecovery(channel, folder string, lost message.Ranges) error {
+	earlier, _, err := d.Recovery(channel)
+	if err != nil && !errors.Is(err, fault.Damaged) { // salvage lists anew all that the log lacks
+		return err
+	}
+	lost = lost.Union(earlier)
+	return recoveryNote.Write(d.fs, d.fs.PathJoin(folder, recoveryName), lost.Code)
 }

@@ -99,14 +99,24 @@ func WriteFile(fs vfs.FS, path string, r io.Reader) error {
 	return errors.Join(err, f.Close())
 }
 
-// CopyFile copies from to a new file and syncs it, but not its name.
-func CopyFile(fs vfs.FS, from, to string) error {
-	f, err := fs.Open(from)
-	if err != nil {
+// Exists reports whether there is a file or folder at path.
+func Exists(fs vfs.FS, path string) (bool, error) {
+	_, err := fs.Stat(path)
+	if IsAbsent(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// RemoveAll deletes a file or a folder, if it is there.
+func RemoveAll(fs vfs.FS, path string) error {
+	if found, err := Exists(fs, path); !found {
 		return err
 	}
-	defer f.Close()
-	return WriteFile(fs, to, f)
+	if err := fs.RemoveAll(path); err != nil {
+		return err
+	}
+	return SyncDir(fs, fs.PathDir(path))
 }
 
 // Rename moves a file or folder.

@@ -53,9 +53,16 @@ func openWritable(fs vfs.FS, dir string, logger *slog.Logger) (*Store, error) {
 	}
 	// Look before writing: Pebble deletes the files that its manifest does not
 	// list, which after damage are the newest.
-	noted, err := check(fs, dir)
+	noted, err := readStamp(fs, dir)
 	if err != nil {
 		return nil, err
+	}
+	if noted.saves > 0 {
+		s, err := startChecked(fs, dir, noted)
+		if err != nil {
+			return nil, err
+		}
+		s.stop()
 	}
 	s, err := start(fs, dir, logger, false)
 	if err != nil {
@@ -70,23 +77,46 @@ func openWritable(fs vfs.FS, dir string, logger *slog.Logger) (*Store, error) {
 	return s, nil
 }
 
-// check compares the store with its stamp file, which it returns.
-func check(fs vfs.FS, dir string) (noted stamp, err error) {
-	err = stampNote.Read(fs, fs.PathJoin(dir, stampName), noted.code)
-	if disk.IsAbsent(err) {
+// OpenReadOnly opens the store in dir and changes nothing there. A store that
+// was never created reads as empty.
+func OpenReadOnly(fs vfs.FS, dir string) (*Store, error) {
+	noted, err := readStamp(fs, dir)
+	var s *Store
+	if err == nil {
+		s, err = startChecked(fs, dir, noted)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the state: %w", err)
+	}
+	return s, nil
+}
+
+// readStamp reads the stamp file, which is absent until the first Save ends.
+func readStamp(fs vfs.FS, dir string) (noted stamp, err error) {
+	if err = stampNote.Read(fs, fs.PathJoin(dir, stampName), noted.code); disk.IsAbsent(err) {
 		return stamp{}, nil
 	}
-	if err != nil {
-		return noted, err
+	return noted, err
+}
+
+// startChecked opens the store for reading, and holds it against its stamp file.
+func startChecked(fs vfs.FS, dir string, noted stamp) (*Store, error) {
+	quiet := slog.New(slog.DiscardHandler)
+	if noted.saves == 0 {
+		if found, err := pebble.Peek(dir, fs); disk.IsAbsent(err) || err == nil && !found.Exists {
+			s, err := start(vfs.NewMem(), "", quiet, false)
+			if err == nil {
+				s.readOnly = true
+			}
+			return s, err
+		}
 	}
-	s, err := start(fs, dir, slog.New(slog.DiscardHandler), true)
-	if err != nil {
-		return noted, err
-	}
-	if s.stamp.saves < noted.saves {
+	s, err := start(fs, dir, quiet, true)
+	if err == nil && s.stamp.saves < noted.saves {
 		err = s.explain(fmt.Errorf("it ends at checkpoint %d of %d", s.stamp.saves, noted.saves))
+		s.stop()
 	}
-	return noted, errors.Join(err, s.Close())
+	return s, err
 }
 
 // start opens Pebble and reads the stamp in it.

@@ -63,9 +63,13 @@ func (s *Store) stopWhenTripped() {
 // Close waits for calls under way, and fails a Save among them. Afterwards the
 // store never touches its files again.
 func (s *Store) Close() error {
+	s.stop()
+	return nil
+}
+
+func (s *Store) stop() {
 	s.fence.trip(ErrClosed)
 	<-s.stopped
-	return nil
 }
 
 // Index returns the index of the batch that the last checkpoint reflects, or 0.

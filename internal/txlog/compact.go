@@ -62,6 +62,9 @@ func (l *Log) Compact(below message.Position, checkpointed uint64, keep func(mes
 	if closed {
 		return ErrClosed
 	}
+	if l.readOnly {
+		return errReadOnly
+	}
 
 	var unwanted []*segment
 	var candidates []candidate

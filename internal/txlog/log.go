@@ -19,6 +19,8 @@ const DefaultSegmentBytes = 64 << 20
 // ErrClosed reports a call on a closed Log.
 var ErrClosed = errors.New("the log is closed")
 
+var errReadOnly = errors.New("the log is open for reading only")
+
 // A DamageError names the file and offset of data that is unsound or missing.
 type DamageError = disk.DamageError
 
@@ -32,6 +34,7 @@ type Options struct {
 // they are declared, and mu is never held across a write or a sync.
 type Log struct {
 	folder
+	readOnly     bool
 	logger       *slog.Logger
 	segmentBytes atomic.Int64
 	lastID       atomic.Uint64
@@ -39,7 +42,7 @@ type Log struct {
 	compactMu sync.Mutex // held by a compaction from start to end
 
 	writeMu sync.Mutex
-	writer  *writer // of the active segment
+	writer  *writer // of the active segment; nil if the log is only read
 	failure error   // why nothing more may be written
 	frames  []frame // scratch for Append
 
@@ -130,5 +133,8 @@ func (l *Log) Close() error {
 	l.closed = true
 	l.closeIdle(0)
 	l.mu.Unlock()
+	if l.readOnly {
+		return nil
+	}
 	return errors.Join(err, l.writer.file.Close(), l.DropSpares())
 }

@@ -2,6 +2,7 @@ package txlog
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -117,12 +118,17 @@ func (d folder) writeManifest(m manifest) error {
 	if err := disk.SyncDir(d.fs, d.dir); err != nil {
 		return err
 	}
+	return manifestNote.Write(d.fs, d.path(manifestName), m.stored().code)
+}
+
+// stored returns m as it goes to disk, where the active segment is empty.
+func (m manifest) stored() *manifest {
 	active := m.active()
-	m.segments = append(m.segments[:len(m.segments)-1:len(m.segments)-1], summary{
+	m.segments = append(slices.Clone(m.segments[:len(m.segments)-1]), summary{
 		identity: active.identity, Range: message.Range{From: active.From, To: active.From},
 		after: active.after, last: active.after, end: headerBytes,
 	})
-	return manifestNote.Write(d.fs, d.path(manifestName), m.code)
+	return &m
 }
 
 // openSegment opens a segment for reading. Its absence is damage.

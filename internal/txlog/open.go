@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -41,17 +42,9 @@ func (l *Log) open() error {
 	if err != nil {
 		return err
 	}
-	l.floor, l.floorTime = m.floor, m.floorTime
-	for _, s := range m.segments {
-		size, err := l.checkSize(s)
-		if err != nil {
-			return err
-		}
-		l.segments = append(l.segments, &segment{summary: s, size: size})
-		l.endedSize += size
-		l.lastID.Store(max(l.lastID.Load(), s.id))
+	if err := l.list(m); err != nil {
+		return err
 	}
-	l.endedSize -= l.active().size
 	if err := l.openActive(); err != nil {
 		return err
 	}
@@ -66,6 +59,44 @@ func (l *Log) open() error {
 		}
 	}
 	return nil
+}
+
+// list takes the segments from m, once it has seen that their files are there.
+func (l *Log) list(m manifest) error {
+	l.floor, l.floorTime = m.floor, m.floorTime
+	for _, s := range m.segments {
+		size, err := l.checkSize(s)
+		if err != nil {
+			return err
+		}
+		l.segments = append(l.segments, &segment{summary: s, size: size})
+		l.endedSize += size
+		l.lastID.Store(max(l.lastID.Load(), s.id))
+	}
+	l.endedSize -= l.active().size
+	return nil
+}
+
+// OpenReadOnly opens the log in dir and changes nothing there. It leaves out a
+// torn tail. If the log was never created, the error satisfies disk.IsAbsent.
+func OpenReadOnly(fs vfs.FS, dir string) (*Log, error) {
+	l := &Log{folder: folder{fs, dir}, readOnly: true, failure: errReadOnly}
+	m, _, err := l.survey()
+	if err == nil && m.segments == nil {
+		err = os.ErrNotExist
+	}
+	if err == nil {
+		err = l.list(m)
+	}
+	var t tail
+	if err == nil {
+		t, err = l.readTail(l.active().summary)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the log: %w", err)
+	}
+	l.active().summary, l.active().index = t.summary, &t.index
+	return l, nil
 }
 
 // survey reads the manifest, which is empty if the log was never created, and

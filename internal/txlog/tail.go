@@ -69,6 +69,16 @@ func (d folder) scanTail(file io.ReaderAt, s summary, size int64) (tail, error) 
 	return t, sc.err
 }
 
+// readTail is scanTail for a file that is not open.
+func (d folder) readTail(s summary) (tail, error) {
+	file, size, err := d.openSized(s.id)
+	if err != nil {
+		return tail{}, err
+	}
+	defer file.Close()
+	return d.scanTail(file, s, size)
+}
+
 // mendTail saves and erases what is torn, and makes what is kept durable.
 func (l *Log) mendTail(t tail) error {
 	file := l.writer.file
