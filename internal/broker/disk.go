@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/callsign-mq/callsign/internal/txlog"
 )
 
 // A disk is the file system under the data folder. Two things keep a full one
@@ -48,15 +50,15 @@ func (d *disk) free() int64 {
 // segmentBytes sizes a channel's segments so that trimming whole ones keeps close
 // to its bounds, and so that the reserve has room to compact one.
 func (d *disk) segmentBytes(config ChannelConfig) int64 {
-	size := min(64<<20, config.RetainBytes/8)
+	// With little or no retention a backlog still needs files of a useful size.
+	size := min(max(config.RetainBytes/8, 1<<20), txlog.DefaultSegmentBytes)
 	if config.MaxBytes > 0 {
 		size = min(size, config.MaxBytes/16)
 	}
 	if d.total > 0 {
 		size = min(size, d.reserve/4)
 	}
-	// With little or no retention a backlog still needs files of a useful size.
-	return max(size, 1<<20)
+	return max(size, 4<<10)
 }
 
 // tend gives the ballast up when the reserve is nearly gone, and takes it again

@@ -1,0 +1,117 @@
+package sim
+
+import (
+	"math/rand/v2"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/history"
+)
+
+// A program is what a client does with its connections.
+type program interface {
+	// dialing comes before each logon.
+	dialing()
+	// receive handles what arrives, Welcome first and never Closed.
+	receive(Received)
+	// act comes after each look at a connection that has been welcomed.
+	act()
+}
+
+// A client is one run of a program. It reconnects until its name is taken over.
+type client struct {
+	*world
+	rand  *rand.Rand
+	logon channel.Logon
+	pace  int // the most beats between two actions
+	conn  *Conn
+}
+
+func (w *world) newClient(r *rand.Rand, name string, protocol channel.Protocol, pace int) *client {
+	return &client{world: w, rand: fork(r), pace: pace,
+		logon: channel.Logon{Name: name, Protocol: protocol, Token: channel.Token(r.Uint64() | 2)}}
+}
+
+// populate starts the clients.
+func (w *world) populate(r *rand.Rand) {
+	w.startPublisher(w.newClient(r, "desk", channel.Native, 20))
+	w.startPublisher(w.newClient(r, "loader", channel.Native, 40))
+	w.startPublisher(w.newClient(r, "device", channel.EFTL, 30))
+
+	audit := w.history.Feed("audit", history.Standard, "")
+	audit.Created()
+	jobs := w.history.Feed("jobs", history.Shared, "")
+	for _, s := range []*subscriber{
+		{client: w.newClient(r, "auditor", channel.Native, 20), feed: audit, call: channel.Call{Durable: "audit"}},
+		// It is owed a few scattered messages for long, which compaction must keep.
+		{client: w.newClient(r, "idler", channel.EFTL, 60), feed: w.history.Feed("rare", history.Standard, rareKey), idle: true,
+			call: channel.Call{Durable: "rare", Matcher: `{"key":"` + rareKey + `"}`}},
+		{client: w.newClient(r, "worker-1", channel.Native, 30), feed: jobs, call: channel.Call{Durable: "jobs", Type: channel.Shared}},
+		{client: w.newClient(r, "worker-2", channel.EFTL, 30), feed: jobs, call: channel.Call{Durable: "jobs", Type: channel.Shared}},
+		{client: w.newClient(r, "screen", channel.Native, 40), feed: w.history.Feed("prices", history.LastValue, ""),
+			call: channel.Call{Durable: "prices", Type: channel.LastValue, Key: history.KeyField}},
+		{client: w.newClient(r, "replayer", channel.Native, 40), feed: w.history.Feed("replay", history.Replay, ""),
+			call: channel.Call{From: channel.From{Kind: channel.FromStart}}},
+	} {
+		s.start(s)
+	}
+	m := &mapper{client: w.newClient(r, "mapper", channel.Native, 60), counter: w.history.Counter()}
+	m.start(m)
+}
+
+func (c *client) start(p program) {
+	c.actors.Go(func() {
+		for c.sleep(time.Duration(1+c.rand.IntN(5)) * beat) {
+			if s := c.server.Load(); s != nil && !s.dead() && s.Ready() == nil {
+				p.dialing()
+				if c.conn = s.Dial(channelName, c.logon); !c.converse(p) {
+					return
+				}
+			}
+		}
+	})
+}
+
+// converse runs one connection, and reports whether to make another.
+func (c *client) converse(p program) (again bool) {
+	for welcomed, wait := false, beat; c.sleep(wait); wait = time.Duration(c.rand.IntN(c.pace)) * beat {
+		arrived, cut := c.conn.Receive(), c.sometimes(25)
+		if cut {
+			arrived = arrived[:c.rand.IntN(len(arrived)+1)]
+		}
+		for _, r := range arrived {
+			switch e := r.Event.(type) {
+			case channel.Closed:
+				if !e.Err.Code.Retryable() && e.Err.Code != fault.TakenOver {
+					c.fail("%q was sent away: %w", c.logon.Name, e.Err)
+				}
+				return e.Err.Code.Retryable()
+			case channel.Welcome:
+				welcomed, c.logon.Resume = true, true
+			}
+			p.receive(r)
+		}
+		if welcomed {
+			p.act()
+		}
+		if cut {
+			c.count("cut connection", c.logon.Name)
+			c.abandon()
+			return true
+		}
+	}
+	return false
+}
+
+// abandon leaves a connection that the server may take for alive for a while.
+func (c *client) abandon() {
+	conn, delay := c.conn, time.Duration(c.rand.IntN(pick(c.rand, 1, 50)))*beat
+	c.actors.Go(func() {
+		time.Sleep(delay)
+		conn.Hangup()
+	})
+}
+
+// sometimes is true once in n times during the storm, and never after it.
+func (c *client) sometimes(n int) bool { return c.rand.IntN(n) == 0 && !c.calm.Load() }

@@ -1,0 +1,242 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/history"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+const rareKey = "rare"
+
+// A publisher pipelines messages, numbered by name as the Go client does or by
+// program as eFTL SDKs do, and sends again whatever has had no answer.
+type publisher struct {
+	*client
+	process  *history.Process
+	welcomed func()
+	next     uint64
+	outbox   []outgoing
+	replaced bool
+}
+
+type outgoing struct {
+	history.Message
+	number uint64
+}
+
+func (w *world) startPublisher(c *client) {
+	c.start(&publisher{client: c, process: w.history.Process(c.logon.Name)})
+}
+
+func (p *publisher) bySeq() bool { return p.logon.Protocol == channel.Native }
+
+func (p *publisher) dialing() { p.welcomed = p.process.Logon() }
+
+func (p *publisher) receive(r Received) {
+	switch e := r.Event.(type) {
+	case channel.Welcome:
+		p.welcomed()
+		switch {
+		case p.next == 0 && p.bySeq():
+			p.next = uint64(e.LastSeq) + 1
+		case p.next == 0:
+			p.next = 1
+		case !p.bySeq():
+			for _, m := range p.outbox {
+				p.history.Unordered(m.ID)
+			}
+		case p.rand.IntN(2) == 0: // otherwise it is left to the duplicate check
+			p.answered(0, uint64(e.LastSeq)+1, p.history.Stored)
+		}
+		p.send(p.outbox)
+	case channel.Published:
+		if e.Err == nil {
+			p.answered(e.First, e.First+uint64(e.Count), p.history.Stored)
+			return
+		}
+		if p.answered(e.First, e.First+uint64(e.Count), p.history.Refused); p.bySeq() {
+			p.conn.Send(channel.Confirm{})
+			p.send(p.outbox)
+		}
+	}
+}
+
+func (p *publisher) answered(from, to uint64, outcome func(history.ID)) {
+	p.outbox = slices.DeleteFunc(p.outbox, func(m outgoing) bool {
+		done := from <= m.number && m.number < to
+		if done {
+			outcome(m.ID)
+		}
+		return done
+	})
+}
+
+func (p *publisher) act() {
+	if !p.replaced && p.sometimes(30) {
+		// This process carries on, unaware, until it is told.
+		p.replaced = true
+		p.startPublisher(p.newClient(p.rand, p.logon.Name, p.logon.Protocol, p.pace))
+	}
+	if p.calm.Load() && p.rand.IntN(2) == 0 {
+		return
+	}
+	waiting := len(p.outbox)
+	for range 1 + p.rand.IntN(pick(p.rand, 1, 3, 8)) {
+		key, size := pick(p.rand, "a", "a", "a", "b", "b", "c", "d", rareKey), p.rand.IntN(pick(p.rand, 100, 1000, 3000))
+		if p.sometimes(150) {
+			key, size = "a", 40<<10 // more than one frame
+		}
+		m := p.process.Next(key, size)
+		if p.sometimes(40) {
+			m.Body = append(m.Body, '}')
+		}
+		p.outbox, p.next = append(p.outbox, outgoing{m, p.next}), p.next+1
+	}
+	p.send(p.outbox[waiting:])
+}
+
+// send makes one command of each run of consecutive numbers.
+func (p *publisher) send(messages []outgoing) {
+	var commands []channel.Command
+	for len(messages) > 0 {
+		var block message.Block
+		first := messages[0].number
+		for next := first; len(messages) > 0 && messages[0].number == next; next, messages = next+1, messages[1:] {
+			block = block.Append(messages[0].Body)
+		}
+		if p.bySeq() {
+			commands = append(commands, channel.PublishSeq(channel.Seq(first), block))
+		} else {
+			commands = append(commands, channel.PublishOp(channel.Op(first), block))
+		}
+	}
+	p.conn.Send(commands...)
+}
+
+// A subscriber acknowledges out of order, and now and then has that confirmed.
+// Without a durable it replays, and resumes after its bookmark.
+type subscriber struct {
+	*client
+	feed *history.Feed
+	call channel.Call
+	idle bool // it acknowledges next to nothing during the storm
+
+	reader  *history.Reader
+	epoch   message.Epoch
+	sub     channel.SubID
+	held    []delivery
+	acked   []history.ID
+	syncing map[channel.Op][]history.ID
+	lastOp  channel.Op
+}
+
+type delivery struct {
+	id history.ID
+	at message.Position
+}
+
+func (s *subscriber) dialing() {}
+
+func (s *subscriber) subscribe() {
+	if s.call.From.Kind != channel.FromBookmark {
+		s.reader = s.feed.Reader()
+	}
+	s.sub, s.held, s.acked, s.syncing = s.sub+1, nil, nil, map[channel.Op][]history.ID{}
+	s.conn.Send(channel.Subscribe{Sub: s.sub, Call: s.call, Window: pick(s.rand, 20, 1000)})
+}
+
+func (s *subscriber) receive(r Received) {
+	switch e := r.Event.(type) {
+	case nil:
+		if r.Sub != s.sub {
+			return
+		}
+		s.held = append(s.held, delivery{s.reader.Delivered(r.Body, r.Position), r.Position})
+		if s.call.Durable == "" {
+			s.call.From = channel.From{Kind: channel.FromBookmark, Bookmark: message.Bookmark{Epoch: s.epoch, Position: r.Position}}
+		}
+	case channel.Welcome:
+		s.epoch = e.Epoch
+		s.subscribe()
+	case channel.Subscribed:
+		if e.Err != nil {
+			s.ended(e.Err)
+		} else {
+			s.feed.Created()
+		}
+	case channel.Ended:
+		s.ended(e.Err)
+	case channel.Result:
+		s.reader.Confirmed(s.syncing[e.Op])
+	}
+}
+
+func (s *subscriber) ended(err *fault.Error) {
+	switch {
+	case err.Code == fault.HistoryGone && s.call.Durable == "":
+		s.call.From = channel.From{Kind: channel.FromStart}
+	case !strings.Contains(err.Reason, "input/output error"):
+		s.fail("the subscription of %q ended: %w", s.logon.Name, err)
+		return
+	}
+	s.subscribe()
+}
+
+func (s *subscriber) act() {
+	var positions message.Ranges
+	s.held = slices.DeleteFunc(s.held, func(d delivery) bool {
+		if s.sometimes(4) || s.idle && !s.calm.Load() && s.rand.IntN(20) > 0 {
+			return false
+		}
+		positions, s.acked = positions.AddOne(d.at), append(s.acked, d.id)
+		return true
+	})
+	commands := []channel.Command{channel.Ack{Sub: s.sub, Positions: positions}}
+	if s.call.Durable != "" && s.call.Type != channel.LastValue && len(s.acked) > 0 && !s.sometimes(2) {
+		s.lastOp++
+		s.syncing[s.lastOp], s.acked = s.acked, nil
+		commands = append(commands, channel.Sync{Op: s.lastOp})
+	}
+	s.conn.Send(commands...)
+}
+
+// A mapper counts in a map entry, and reads it back on each connection.
+type mapper struct {
+	*client
+	counter *history.Counter
+	lastOp  channel.Op
+	setting map[channel.Op]int
+}
+
+func (m *mapper) dialing() { m.setting = map[channel.Op]int{} }
+
+func (m *mapper) call(verb channel.MapVerb, value []byte) {
+	m.lastOp++
+	m.conn.Send(channel.MapCall{Op: m.lastOp, Verb: verb, Map: "counters", Key: "n", Value: value})
+}
+
+func (m *mapper) receive(r Received) {
+	switch e := r.Event.(type) {
+	case channel.Welcome:
+		m.call(channel.MapGet, nil)
+	case channel.Result:
+		if n, set := m.setting[e.Op]; set && e.Err == nil {
+			m.counter.Holds(n)
+		} else if e.Err == nil {
+			m.counter.Holds(int(gjson.GetBytes(e.Body, "n").Int()))
+		}
+	}
+}
+
+func (m *mapper) act() {
+	n := m.counter.Next()
+	m.setting[m.lastOp+1] = n
+	m.call(channel.MapSet, fmt.Appendf(nil, `{"n":%d}`, n))
+}
