@@ -1,0 +1,129 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/cli"
+	"github.com/callsign-mq/callsign/internal/load"
+)
+
+// asCallsign is the callsign program, with a CPU profile on request.
+func asCallsign(args []string) {
+	profileOnSignal()
+	os.Args = append(os.Args[:1], args...)
+	os.Exit(cli.Main())
+}
+
+// keepAll is the default channel, except that it keeps every message as the peers do.
+const keepAll = "channels: {channel: {retain: {size: 1TiB}}}\n"
+
+type callsignSystem struct {
+	load.Callsign
+	t     *trial
+	nodes []node
+	at    int // the node that clients connect to
+}
+
+// A node is one server process, across restarts.
+type node struct {
+	*proc
+	port   int
+	config string
+}
+
+func startCallsign(t *trial) system { return startCallsignWith(t, keepAll) }
+
+func startCallsignWith(t *trial, config string) *callsignSystem {
+	s := &callsignSystem{t: t, nodes: make([]node, max(1, t.nodes))}
+	t.sys = s
+	peers := make([]string, len(s.nodes))
+	for i := range peers {
+		peers[i] = loopback(freePort())
+	}
+	for i := range s.nodes {
+		dir := filepath.Join(tempDir, fmt.Sprint("n", i))
+		s.nodes[i] = node{port: freePort(), config: dir + ".yaml"}
+		text := fmt.Sprintf("listen: %s\ndata: %q\n%s", loopback(s.nodes[i].port), dir, config)
+		if len(s.nodes) > 1 {
+			text += fmt.Sprintf("cluster: {node: n%d, listen: %q, peers: [%s], secret: %s}\n",
+				i, peers[i], strings.Join(peers, ", "), filepath.Base(tempDir))
+		}
+		check(os.WriteFile(s.nodes[i].config, []byte(text), 0o600))
+		s.at = i
+		s.boot()
+	}
+	s.connectTo(0)
+	return s
+}
+
+// command returns a command line of the callsign program.
+func (s *callsignSystem) command(args ...string) []string {
+	if s.t.Callsign != "" {
+		return append([]string{s.t.Callsign}, args...)
+	}
+	return append([]string{must(os.Executable()), "as-callsign"}, args...)
+}
+
+func (s *callsignSystem) boot() {
+	n, profile := &s.nodes[s.at], ""
+	if s.t.Callsign == "" {
+		profile = s.t.profile("server")
+		os.Remove(profile + unfinished)
+	}
+	n.proc = spawn([]string{profileVariable + "=" + profile}, s.command("serve", "--config", n.config)...)
+	n.profile = profile
+	awaitPort(n.port)
+}
+
+func (s *callsignSystem) connectTo(node int) {
+	s.at = node
+	s.URL = "ws://" + s.address() + "/channel"
+}
+
+func (s *callsignSystem) address() string { return loopback(s.nodes[s.at].port) }
+
+func (s *callsignSystem) server() *proc { return s.nodes[s.at].proc }
+
+func (s *callsignSystem) version() string {
+	command := s.command("--version")
+	words := strings.Fields(string(must(exec.Command(command[0], command[1:]...).Output())))
+	return words[len(words)-1]
+}
+
+// checkStored reads the log back.
+func (s *callsignSystem) checkStored(n int) {
+	c := must(s.Connect(ctx, "checker"))
+	checkCount("messages stored", countMessages(must(c.Subscribe(ctx, callsign.FromStart())), n), n)
+}
+
+// countMessages reads until a short silence after n messages, or a long one before.
+func countMessages(sub *callsign.Subscription, n int) (count int) {
+	for before := -1; count > before; {
+		before = count
+		silence := 10 * time.Second
+		if count >= n {
+			silence = 20 * time.Millisecond
+		}
+		reading, stop := context.WithTimeout(ctx, silence)
+		for _, err := range sub.Messages(reading) {
+			if err == nil {
+				if count++; count == n {
+					stop()
+				}
+			} else if reading.Err() == nil {
+				check(err)
+			}
+		}
+		stop()
+	}
+	return count
+}

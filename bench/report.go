@@ -1,0 +1,227 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/dustin/go-humanize"
+)
+
+// A unit says how to show a figure, and which way is better.
+type unit int
+
+const (
+	perSecond unit = iota // more is better; of the others, less
+	seconds
+	byteSize
+)
+
+func (u unit) format(v float64) string {
+	switch u {
+	case perSecond:
+		v, prefix := humanize.ComputeSI(significant(max(v, 1)))
+		return digits(v) + prefix + "/s"
+	case seconds:
+		v, prefix := humanize.ComputeSI(significant(v))
+		return digits(v) + " " + prefix + "s"
+	default:
+		return humanize.IBytes(uint64(max(v, 0)))
+	}
+}
+
+// significant rounds to three digits.
+func significant(v float64) float64 {
+	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'e', 2, 64), 64)
+	return v
+}
+
+func digits(v float64) string { return strconv.FormatFloat(significant(v), 'f', -1, 64) }
+
+func times(ratio float64) string {
+	if ratio < 1 {
+		return strconv.FormatFloat(ratio, 'g', 2, 64) + "×"
+	}
+	return strconv.FormatFloat(ratio, 'f', 1, 64) + "×"
+}
+
+// A row is one figure of every system.
+type row struct {
+	work string
+	figure
+	medians map[string]float64 // by system
+	peer    string             // empty if there is none to compare with
+	ratios  []float64          // of Callsign to that peer, one for each round
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+// rows returns the figures of a suite that the report has.
+func (rep report) rows(suite string) (rows []row) {
+	for _, w := range allWorks() {
+		for _, f := range w.figures {
+			if r := rep.row(w.name, f); w.suite == suite && len(r.medians) > 0 {
+				rows = append(rows, r)
+			}
+		}
+	}
+	return rows
+}
+
+func (rep report) row(work string, f figure) row {
+	r := row{work: work, figure: f, medians: map[string]float64{}}
+	type turn struct {
+		system string
+		round  int
+	}
+	values, byTurn := map[string][]float64{}, map[turn]float64{}
+	for _, result := range rep.Results {
+		if v, ok := result.Figures[f.key]; ok && result.Work == work {
+			values[result.System], byTurn[turn{result.System, result.Round}] = append(values[result.System], v), v
+		}
+	}
+	for system, all := range values {
+		r.medians[system] = median(all)
+	}
+	for system, v := range r.medians {
+		rival := system != "callsign" && systems[system].syncs && system == cmp.Or(f.against, system)
+		if rival && (r.peer == "" || (v > r.medians[r.peer]) == (f.unit == perSecond)) {
+			r.peer = system
+		}
+	}
+	for at, v := range byTurn {
+		if peer := byTurn[turn{r.peer, at.round}]; at.system == "callsign" && peer > 0 {
+			r.ratios = append(r.ratios, v/peer)
+		}
+	}
+	return r
+}
+
+// advantage turns a ratio into how many times better Callsign is.
+func (r row) advantage(ratio float64) float64 {
+	if r.unit == perSecond {
+		return ratio
+	}
+	return 1 / math.Max(ratio, 1e-9)
+}
+
+func (r row) met() bool { return r.advantage(median(r.ratios)) >= r.advantage(r.target) }
+
+func (r row) value(system string) string {
+	if v, ok := r.medians[system]; ok {
+		return r.unit.format(v)
+	}
+	return ""
+}
+
+func (r row) ratio() string {
+	if len(r.ratios) == 0 {
+		return ""
+	}
+	text := times(median(r.ratios)) + " " + systems[r.peer].title
+	if len(r.ratios) > 1 {
+		text += fmt.Sprintf(" (%s–%s)", strings.TrimSuffix(times(slices.Min(r.ratios)), "×"), strings.TrimSuffix(times(slices.Max(r.ratios)), "×"))
+	}
+	return text
+}
+
+func (r row) verdict() string {
+	if r.target == 0 {
+		return ""
+	}
+	text := "≥ " + digits(r.target) + "×"
+	if r.unit != perSecond {
+		text = "≤ " + digits(r.target) + "×"
+	}
+	switch {
+	case len(r.ratios) == 0:
+		return text
+	case r.met():
+		return text + ": met"
+	}
+	return text + ": MISSED"
+}
+
+// A table is a heading and its rows.
+type table [][]string
+
+// withoutEmptyColumns drops the columns that have only a heading.
+func (t table) withoutEmptyColumns() table {
+	for column := len(t[0]) - 1; column >= 0; column-- {
+		if !slices.ContainsFunc(t[1:], func(cells []string) bool { return cells[column] != "" }) {
+			for i := range t {
+				t[i] = slices.Delete(t[i], column, column+1)
+			}
+		}
+	}
+	return t
+}
+
+func (rep report) comparison(suite string) table {
+	t := table{{"Work"}}
+	for _, system := range systemOrder {
+		t[0] = append(t[0], systems[system].title)
+	}
+	t[0] = append(t[0], "Ratio (range)", "Target")
+	for _, r := range rep.rows(suite) {
+		cells := []string{r.title}
+		for _, system := range systemOrder {
+			cells = append(cells, r.value(system))
+		}
+		t = append(t, append(cells, r.ratio(), r.verdict()))
+	}
+	return t.withoutEmptyColumns()
+}
+
+// noisyCores is the use of the CPU by others above which a trial should be repeated.
+const noisyCores = 0.3
+
+func (rep report) noisy() (n int) {
+	for _, r := range rep.Results {
+		if r.OtherCores > noisyCores {
+			n++
+		}
+	}
+	return n
+}
+
+func (rep report) print(w io.Writer) {
+	for _, t := range []table{rep.comparison("peers")} {
+		if len(t) > 1 {
+			fmt.Fprintln(w)
+			t.print(w)
+		}
+	}
+	for _, note := range rep.Notes {
+		fmt.Fprintln(w, note)
+	}
+	if n := rep.noisy(); n > 0 {
+		fmt.Fprintf(w, "Other processes used more than %v cores during %d of %d trials.\n", noisyCores, n, len(rep.Results))
+	}
+}
+
+func (t table) print(w io.Writer) {
+	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, cells := range t {
+		fmt.Fprintln(columns, strings.Join(cells, "\t"))
+	}
+	columns.Flush()
+}
+
+func printWorks(w io.Writer) {
+	t := table{{"Suite", "Work", "Measures"}}
+	for _, work := range allWorks() {
+		t = append(t, []string{work.suite, work.name, work.figures[0].title})
+	}
+	t.print(w)
+}
