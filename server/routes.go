@@ -21,8 +21,7 @@ func (s *Server) routes() *http.ServeMux {
 
 // handler answers probes under any host name, since they reveal nothing, and
 // guards all else.
-func (s *Server) handler() http.Handler {
-	routes := s.routes()
+func (s *Server) handler(routes http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.URL.Path == "/healthz":
@@ -31,7 +30,8 @@ func (s *Server) handler() http.Handler {
 			s.serveReady(w)
 		case !s.guard(w, r):
 		case wsconn.IsUpgrade(r):
-			s.serveWebSocket(w, r)
+			s.serveWebSocket(w, r, s.node)
+		case s.node != nil && s.node.Pass(w, r, channelOf(r.URL.Path)):
 		default:
 			routes.ServeHTTP(w, r)
 		}
@@ -40,7 +40,7 @@ func (s *Server) handler() http.Handler {
 
 // serveReady gives no reason, because anyone may ask and the log has it.
 func (s *Server) serveReady(w http.ResponseWriter) {
-	if s.running.Err() != nil || s.broker.Ready() != nil {
+	if s.running.Err() != nil || s.broker.Ready() != nil || s.node != nil && !s.node.Ready() {
 		http.Error(w, "not ready", http.StatusServiceUnavailable)
 		return
 	}

@@ -25,6 +25,7 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/auth"
 	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/cluster"
 )
 
 // Options say how to start a server. The zero Options are those of "callsign serve"
@@ -56,15 +57,17 @@ type Server struct {
 	limitWarning, originWarning rate.Sometimes
 
 	broker  *broker.Broker
+	node    *cluster.Node // nil: one machine
 	users   *auth.Authenticator
 	address *net.TCPAddr
 	http    *http.Server
 	sockets sockets
 
-	running context.Context // ends when Close begins
-	stop    context.CancelFunc
-	done    chan struct{} // closed when no more connections are accepted
-	failure error         // why, if not by Close
+	running    context.Context // ends when Close begins
+	stop       context.CancelFunc
+	background sync.WaitGroup // goroutines that end with running
+	done       chan struct{}  // closed when no more connections are accepted
+	failure    error          // why, if not by Close
 
 	mu     sync.Mutex // orders Reload and Close
 	closed func() error
@@ -100,8 +103,7 @@ func Start(options Options) (*Server, error) {
 		return nil, err
 	}
 	s.address = socket.Addr().(*net.TCPAddr)
-	s.broker, err = broker.Open(broker.Config{Dir: set.Data, Logger: s.logger, Channels: set.Channels})
-	if err != nil {
+	if err := s.openData(set); err != nil {
 		return nil, errors.Join(err, socket.Close())
 	}
 	proofs := ""
@@ -111,8 +113,17 @@ func Start(options Options) (*Server, error) {
 	s.users = auth.New(set.Users, proofs, s.logger)
 
 	s.running, s.stop = context.WithCancel(context.Background())
+	routes := s.routes()
+	if s.node != nil {
+		if err := s.node.Start(s.passedHandler(routes)); err != nil {
+			s.stop()
+			s.background.Wait()
+			s.users.Close()
+			return nil, errors.Join(err, s.broker.Close(), socket.Close())
+		}
+	}
 	s.http = &http.Server{
-		Handler:           s.handler(),
+		Handler:           s.handler(routes),
 		BaseContext:       func(net.Listener) context.Context { return s.running },
 		ConnState:         s.sockets.track,
 		MaxHeaderBytes:    maxHeaderBytes,
@@ -178,6 +189,10 @@ func (s *Server) shutDown() error {
 	})
 	<-s.done
 
+	s.background.Wait()
+	if s.node != nil {
+		s.node.Close()
+	}
 	err := s.broker.Close()
 	defer time.AfterFunc(goodbyeGrace, cancel).Stop()
 	s.sockets.closeAll(grace)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/callsign-mq/callsign/internal/cluster"
 	"github.com/callsign-mq/callsign/internal/edge"
 	"github.com/callsign-mq/callsign/internal/eftl"
 	"github.com/callsign-mq/callsign/internal/native"
@@ -17,8 +18,9 @@ import (
 const stoppingReason = "the server is stopping"
 
 // serveWebSocket upgrades a request for any channel, known or not, so that a
-// client learns nothing before it has authenticated.
-func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request) {
+// client learns nothing before it has authenticated. With a node, the client may be
+// relayed to another.
+func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request, node *cluster.Node) {
 	set := s.settings.Load()
 	if !s.sockets.reserve(set.limits.clients) {
 		reason := stoppingReason
@@ -42,6 +44,9 @@ func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request) {
 		serve = native.Serve
 	}
 	env := s.env(r, strings.Trim(r.URL.Path, "/"))
+	if node != nil {
+		serve = relayed(node, r, serve)
+	}
 	s.sockets.add(conn)
 	// Returning frees net/http's buffers and the deep stack of this goroutine.
 	go func() {

@@ -28,6 +28,9 @@ type Config struct {
 	FS       vfs.FS // nil: the operating system's
 	Logger   *slog.Logger
 	Channels map[string]ChannelConfig
+	// Replicated makes each channel a copy that follows another node's log, until
+	// it is told to Lead.
+	Replicated bool
 }
 
 // ChannelConfig describes one channel.
@@ -44,10 +47,11 @@ func (c ChannelConfig) persistent() bool { return c.Rules.Persistence != channel
 
 // A Broker is the channels of one data folder.
 type Broker struct {
-	fs     vfs.FS
-	dir    *datadir.Dir
-	disk   *disk
-	logger *slog.Logger
+	fs         vfs.FS
+	dir        *datadir.Dir
+	disk       *disk
+	logger     *slog.Logger
+	replicated bool
 
 	changing sync.Mutex // held by Reconfigure and Close
 	closed   atomic.Bool
@@ -56,7 +60,7 @@ type Broker struct {
 
 // Open locks the data folder and brings every channel up to date.
 func Open(config Config) (*Broker, error) {
-	b := &Broker{fs: config.FS, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))}
+	b := &Broker{fs: config.FS, replicated: config.Replicated, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))}
 	if b.fs == nil {
 		b.fs = vfs.Default
 	}
@@ -153,7 +157,7 @@ func reconfigureAll(channels []*Channel, configs map[string]ChannelConfig) error
 	}
 	for _, ch := range channels {
 		config := configs[ch.name]
-		ch.config.Store(&config)
+		ch.setConfig(config)
 		if e := ch.engine.Load(); e.failure.Load() == nil {
 			e.configure(config)
 		}
@@ -170,7 +174,7 @@ func (b *Broker) Reauthorize(lookup func(user string) (channel.Identity, bool)) 
 	}
 }
 
-// Ready returns nil if every channel takes commands, and else the reason.
+// Ready returns nil if every channel is open, and else the reason.
 func (b *Broker) Ready() error {
 	if b.closed.Load() {
 		return errors.New("the server is stopping")

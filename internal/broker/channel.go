@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/message"
@@ -24,6 +26,10 @@ type Channel struct {
 	name   string
 	logger *slog.Logger
 	config atomic.Pointer[ChannelConfig]
+	digest atomic.Uint64 // of config, in a cluster
+	// Commits says how long batches have taken to become durable.
+	Commits CommitTimes
+	damaged atomic.Bool // some of its files have been found unsound
 
 	engine    atomic.Pointer[engine] // the newest, which may have failed
 	reopening sync.Mutex             // keeps the engine from being replaced
@@ -37,23 +43,39 @@ type Channel struct {
 
 func openChannel(b *Broker, name string, config ChannelConfig) (*Channel, error) {
 	ch := &Channel{broker: b, name: name, logger: b.logger.With("channel", name), stop: make(chan struct{})}
-	ch.config.Store(&config)
-	if err := ch.reopen(); err != nil {
+	ch.setConfig(config)
+	if err := ch.open(); b.replicated && ch.Damaged() {
+		ch.engine.Store(stoppedEngine(ch, err)) // until another node's copy replaces it
+	} else if err != nil {
 		return nil, fmt.Errorf("open channel %q: %w", name, err)
 	}
 	ch.watcher.Go(ch.watch)
 	return ch, nil
 }
 
-func (ch *Channel) reopen() error {
-	ch.reopening.Lock()
-	defer ch.reopening.Unlock()
+func (ch *Channel) open() error {
 	ch.broker.disk.tend()
 	e, err := openEngine(ch)
+	if err == nil && ch.broker.replicated && !e.following.Load() {
+		// It has started by itself, for the new epoch that restored files need.
+		if err = e.close(errNotOwner); err == nil {
+			e, err = openEngine(ch)
+		}
+	}
 	if err == nil {
 		ch.engine.Store(e)
 	}
-	return err
+	return ch.noteDamage(err)
+}
+
+// reopen replaces an engine that has stopped, unless that has been done.
+func (ch *Channel) reopen(stopped *engine) error {
+	ch.reopening.Lock()
+	defer ch.reopening.Unlock()
+	if ch.engine.Load() != stopped {
+		return nil
+	}
+	return ch.open()
 }
 
 func (ch *Channel) watch() {
@@ -65,20 +87,25 @@ func (ch *Channel) watch() {
 			return
 		case <-e.stopped:
 		}
-		ch.logger.Error("channel stopped; reopening it from disk", "error", e.failure.Load().Reason)
-		_ = e.release() // its files are expected to be in trouble
+		failure := e.failure.Load()
+		if failure != errNotOwner {
+			ch.logger.Error("channel stopped; reopening it from disk", "error", failure.Reason)
+		}
+		_ = e.release() // its files may well be in trouble
 		for pause := firstPause; ; pause = min(2*pause, longestPause) {
 			select {
 			case <-ch.stop:
 				return
 			case <-time.After(pause):
 			}
-			err := ch.reopen()
+			err := ch.reopen(e)
 			if err == nil {
-				ch.logger.Info("channel reopened")
 				break
 			}
 			ch.logger.Error("cannot reopen the channel", "error", err)
+		}
+		if failure != errNotOwner {
+			ch.logger.Info("channel reopened")
 		}
 	}
 }
@@ -86,6 +113,8 @@ func (ch *Channel) watch() {
 func (ch *Channel) close(cause *fault.Error) error {
 	close(ch.stop)
 	ch.watcher.Wait()
+	ch.reopening.Lock()
+	defer ch.reopening.Unlock()
 	if err := ch.engine.Load().close(cause); err != nil {
 		return fmt.Errorf("close channel %q: %w", ch.name, err)
 	}
@@ -98,7 +127,17 @@ func (ch *Channel) Name() string { return ch.name }
 // Config returns the channel's configuration.
 func (ch *Channel) Config() ChannelConfig { return *ch.config.Load() }
 
-// Ready returns nil if the channel takes commands, and else the reason.
+func (ch *Channel) setConfig(config ChannelConfig) {
+	if ch.config.Store(&config); ch.broker.replicated {
+		// Maps print in order, and matchers by their meaning.
+		ch.digest.Store(xxh3.Hash(fmt.Appendf(nil, "%v", config)))
+	}
+}
+
+// ConfigDigest is the same on all nodes that configure the channel alike.
+func (ch *Channel) ConfigDigest() uint64 { return ch.digest.Load() }
+
+// Ready returns nil if the channel is open, and else the reason.
 func (ch *Channel) Ready() error {
 	if err := ch.engine.Load().err(); err != nil {
 		return fmt.Errorf("channel %q: %w", ch.name, err)
@@ -109,8 +148,8 @@ func (ch *Channel) Ready() error {
 // View runs look, which must change nothing, while the channel stands still.
 func (ch *Channel) View(look func(*channel.Channel)) error {
 	e := ch.engine.Load()
-	if !e.lock() {
-		return e.err()
+	if err := e.lockAsOwner(); err != nil {
+		return err
 	}
 	defer e.mu.Unlock()
 	look(e.core)
@@ -120,7 +159,11 @@ func (ch *Channel) View(look func(*channel.Channel)) error {
 // Change runs change while the channel stands still, and returns once what it
 // did is on disk.
 func (ch *Channel) Change(change func(*channel.Channel)) error {
-	return ch.engine.Load().change(change, nil)
+	e := ch.engine.Load()
+	if e.following.Load() {
+		return errNotOwner
+	}
+	return e.change(change, nil)
 }
 
 // Read yields the messages at the wanted positions that the log has.

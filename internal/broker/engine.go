@@ -42,7 +42,13 @@ type engine struct {
 	// committing is held from a Cut until its mail is posted. So there is one
 	// commit at a time, and the next batch gathers meanwhile, with no timer.
 	committing sync.Mutex
-	appended   bool // since the last tick
+	appended   bool       // since the last tick
+	replicator Replicator // nil but on a cluster's owner
+
+	// following says that the core has not been started, and takes no commands. It
+	// is cleared once, under committing and mu.
+	following atomic.Bool
+	tip       atomic.Pointer[Tip] // of the log on disk, in a cluster
 
 	mu       sync.Mutex
 	core     *channel.Channel
@@ -61,9 +67,10 @@ type engine struct {
 	release func() error // waits for the workers and closes the files, once
 }
 
-func openEngine(ch *Channel) (*engine, error) {
+func newEngine(ch *Channel) *engine {
 	e := &engine{channel: ch, kicks: make(chan struct{}, 1), stopped: make(chan struct{}), sessions: map[*Session]bool{}}
 	e.cutMade.L = &e.mu
+	e.following.Store(true)
 	e.release = sync.OnceValue(func() error {
 		e.workers.Wait()
 		if e.files == nil {
@@ -75,6 +82,20 @@ func openEngine(ch *Channel) (*engine, error) {
 		defer e.committing.Unlock()
 		return e.files.close()
 	})
+	return e
+}
+
+// stoppedEngine stands in for one that could not be opened.
+func stoppedEngine(ch *Channel, err error) *engine {
+	e := newEngine(ch)
+	e.log = newMemoryLog()
+	e.failure.Store(storageFailure(err))
+	close(e.stopped)
+	return e
+}
+
+func openEngine(ch *Channel) (*engine, error) {
+	e := newEngine(ch)
 	if err := e.load(); err != nil {
 		return nil, errors.Join(err, e.release())
 	}
@@ -123,6 +144,17 @@ func (e *engine) lock() bool {
 	return true
 }
 
+// lockAsOwner is lock for those who need the core to take commands.
+func (e *engine) lockAsOwner() *fault.Error {
+	if e.following.Load() {
+		return errNotOwner
+	}
+	if !e.lock() {
+		return e.failure.Load()
+	}
+	return nil
+}
+
 func (e *engine) err() error {
 	if failure := e.failure.Load(); failure != nil {
 		return failure
@@ -147,20 +179,26 @@ func (e *engine) commit(capture func()) {
 	if capture != nil {
 		e.core.Flush()
 	}
-	cut, err := e.core.Cut()
+	var cut channel.Cut
+	var err error
+	if !e.following.Load() {
+		cut, err = e.core.Cut()
+	}
 	if capture != nil {
 		capture()
 	}
-	size := int64(len(cut.Batch.Messages) + len(cut.Batch.Records))
-	e.inFlight.Store(size)
+	e.inFlight.Store(batchBytes(cut.Batch))
 	e.cutMade.Broadcast()
 	e.mu.Unlock()
 
+	began := time.Now()
+	if err == nil && !e.replicate(cut) {
+		e.halt(errNotOwner)
+		return
+	}
 	if err == nil && cut.Batch.Index != 0 {
-		err, e.appended = e.log.Append(cut.Batch), true
-		if e.files != nil {
-			e.files.logged.Add(size)
-		}
+		err = e.append(cut.Batch)
+		e.channel.Commits.since(began)
 	}
 	e.inFlight.Store(0)
 	if err != nil {
@@ -170,6 +208,20 @@ func (e *engine) commit(capture func()) {
 	for _, envelope := range cut.Mail {
 		envelope.To.Post(envelope.Event)
 	}
+}
+
+func batchBytes(b message.Batch) int64 { return int64(len(b.Messages) + len(b.Records)) }
+
+// append syncs a batch that the core has applied. The caller holds committing.
+func (e *engine) append(b message.Batch) error {
+	if err := e.log.Append(b); err != nil {
+		return err
+	}
+	if e.appended = true; e.files != nil {
+		e.files.logged.Add(batchBytes(b))
+		e.noteTip()
+	}
+	return nil
 }
 
 // change runs change, which may be nil, on the core and commits.
@@ -191,11 +243,14 @@ func (e *engine) tick() {
 	if !e.lock() {
 		return
 	}
-	e.core.Tick()
+	following := e.following.Load()
+	if !following {
+		e.core.Tick()
+	}
 	if e.memory != nil && e.memory.Bytes() > 0 {
 		e.memory.trim(e.core.Needed())
 	}
-	idle := !e.appended && !e.core.Busy()
+	idle := !e.appended && (following || !e.core.Busy())
 	if idle {
 		e.core.Rest()
 	}
@@ -211,8 +266,10 @@ func (e *engine) tick() {
 
 // fail gives the engine up. Its state may be ahead of the disk, so its clients
 // are sent away to find out, from the next engine, what was really stored.
-func (e *engine) fail(err error) {
-	e.halt(fault.New(fault.Unavailable, "the channel is recovering from a storage failure: %v", err))
+func (e *engine) fail(err error) { e.halt(storageFailure(e.channel.noteDamage(err))) }
+
+func storageFailure(err error) *fault.Error {
+	return fault.New(fault.Unavailable, "the channel is recovering from a storage failure: %v", err)
 }
 
 func (e *engine) halt(cause *fault.Error) {
@@ -232,13 +289,23 @@ func (e *engine) halt(cause *fault.Error) {
 	}
 }
 
-// close answers what has been asked, says goodbye, and leaves nothing to replay.
-func (e *engine) close(cause *fault.Error) error {
-	err := e.change(func(core *channel.Channel) {
+// dismiss answers what has been asked, and says goodbye.
+func (e *engine) dismiss(cause *fault.Error) error {
+	if e.following.Load() {
+		return e.err()
+	}
+	return e.change(func(core *channel.Channel) {
 		core.LogoffAll(cause)
 		core.RecordUptime()
 	}, nil)
-	if err == nil && e.files != nil {
+}
+
+// close dismisses the clients, and leaves nothing to replay.
+func (e *engine) close(cause *fault.Error) error {
+	err := e.dismiss(cause)
+	if e.failure.Load() == errNotOwner {
+		err = nil // the next owner has all that was acknowledged
+	} else if err == nil && e.files != nil {
 		err = e.tidy(0)
 	}
 	e.halt(cause)
@@ -247,8 +314,8 @@ func (e *engine) close(cause *fault.Error) error {
 }
 
 func (e *engine) logon(s *Session, l channel.Logon) {
-	if !e.lock() {
-		s.Post(channel.Closed{Err: e.failure.Load()})
+	if err := e.lockAsOwner(); err != nil {
+		s.Post(channel.Closed{Err: err})
 		return
 	}
 	defer e.mu.Unlock()

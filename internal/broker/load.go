@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -28,21 +29,21 @@ func (f *files) close() error { return errors.Join(f.log.Close(), f.state.Close(
 
 func newEpoch() message.Epoch { return message.Epoch(rand.Uint64() | 1) }
 
-// load makes the core from the last checkpoint and the batches after it, and starts it.
+// load makes the core from the last checkpoint and the batches after it. Outside
+// a cluster it starts it too.
 func (e *engine) load() error {
 	ch := e.channel
-	config := ch.Config()
 	env := channel.Env{Logger: ch.logger, Disconnected: ch.disconnected}
-	if !config.persistent() {
+	if !ch.Config().persistent() {
 		e.memory = newMemoryLog()
 		e.log, env.History = e.memory, e.memory
 		e.core = channel.New(env)
-		return e.core.Start(time.Now(), config.Rules, newEpoch())
+		return e.startAlone()
 	}
-	if err := e.openFiles(config); err != nil {
+	if err := e.openFiles(ch.Config()); err != nil {
 		return err
 	}
-	e.log, env.History, env.Store = e.files.log, e.files.log, e.files.state
+	e.log, env.History, env.Store = watchedLog{e.files.log, ch}, e.files.log, e.files.state
 	e.core = channel.New(env)
 	if err := e.core.Load(); err != nil {
 		return err
@@ -50,7 +51,7 @@ func (e *engine) load() error {
 	if err := e.files.log.Replay(e.core.Index(), e.core.Apply); err != nil {
 		return fmt.Errorf("replay the log: %w", err)
 	}
-	return e.start(config)
+	return e.startAlone()
 }
 
 func (e *engine) openFiles(config ChannelConfig) error {
@@ -68,30 +69,52 @@ func (e *engine) openFiles(config ChannelConfig) error {
 	return nil
 }
 
-// start has the core take commands, in a new epoch if the files come from a
-// restore or a salvage.
-func (e *engine) start(config ChannelConfig) error {
-	dir, name := e.channel.broker.dir, e.channel.name
-	lost, recovered, err := dir.Recovery(name)
-	if err != nil {
+// startAlone starts the core with no other node's say, in a new epoch if the files
+// come from a restore or a salvage. In a cluster, only that calls for it.
+func (e *engine) startAlone() (err error) {
+	b, name := e.channel.broker, e.channel.name
+	var lost message.Ranges
+	var recovered bool
+	if e.files != nil {
+		if lost, recovered, err = b.dir.Recovery(name); err != nil {
+			return err
+		}
+	}
+	if b.replicated && !recovered {
+		e.noteTip()
+		return nil
+	}
+	if err = e.start(channel.Term(rand.Uint32()), nil); err != nil || !recovered {
 		return err
 	}
-	if err := e.core.Start(time.Now(), config.Rules, newEpoch()); err != nil {
+	if err := e.change(func(core *channel.Channel) { core.Recover(newEpoch(), lost) }, nil); err != nil {
 		return err
 	}
-	e.core.SetRoom(0, "")
-	if recovered {
-		e.core.Recover(newEpoch(), lost)
-	}
-	if err := e.change(nil, func() {}); err != nil || !recovered {
-		return err
-	}
-	return dir.ClearRecovery(name)
+	return b.dir.ClearRecovery(name)
+}
+
+// start has the core take commands, and commits the first batch of a term.
+func (e *engine) start(term channel.Term, replicator Replicator) error {
+	var refused error
+	err := e.change(func(core *channel.Channel) {
+		if refused = core.Start(time.Now(), e.channel.Config().Rules, newEpoch()); refused != nil {
+			return
+		}
+		core.Claim(term)
+		if e.files != nil {
+			core.SetRoom(0, "")
+		}
+		e.replicator = replicator
+		e.following.Store(false)
+	}, nil)
+	return cmp.Or(refused, err)
 }
 
 // configure applies a changed configuration. The caller holds mu.
 func (e *engine) configure(config ChannelConfig) {
-	e.core.Configure(config.Rules)
+	if !e.following.Load() {
+		e.core.Configure(config.Rules)
+	}
 	if e.files != nil {
 		e.core.SetRoom(0, "")
 		e.files.log.SetSegmentBytes(e.channel.broker.disk.segmentBytes(config))

@@ -10,6 +10,10 @@ type Term uint64
 // Next returns a later term.
 func (t Term) Next(random uint32) Term { return (t>>32+1)<<32 | Term(random) }
 
+// Alone reports whether the term was begun outside a cluster. Any term of a
+// cluster is later.
+func (t Term) Alone() bool { return t>>32 == 0 }
+
 // Term returns the term of the last batch, or of the one being gathered.
 func (c *Channel) Term() Term { return c.term }
 

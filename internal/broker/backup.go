@@ -1,0 +1,44 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/callsign-mq/callsign/internal/datadir"
+)
+
+// Snapshots captures every channel for a backup, and lets them run on. Each has all
+// that was acknowledged before the call or, in a cluster, what this node has of that.
+func (b *Broker) Snapshots() (datadir.Snapshots, error) {
+	b.changing.Lock()
+	defer b.changing.Unlock()
+	if b.closed.Load() {
+		return nil, errors.New("the server is stopping")
+	}
+	return b.dir.SnapshotAll(func(name string) (*datadir.Snapshot, error) {
+		if ch := b.Channel(name); ch != nil && ch.Config().persistent() {
+			return ch.snapshot()
+		}
+		return b.dir.SnapshotClosed(name)
+	})
+}
+
+// snapshot takes one of a persistent channel, whether it leads or follows.
+func (ch *Channel) snapshot() (*datadir.Snapshot, error) {
+	e := ch.engine.Load()
+	if e.files != nil { // it has none if it could not be opened
+		e.files.tidying.Lock()
+		defer e.files.tidying.Unlock()
+	}
+	if err := e.err(); err != nil {
+		return nil, fmt.Errorf("back up channel %q: %w", ch.name, err)
+	}
+	return ch.broker.dir.SnapshotOpen(ch.name, e.files.log, e.files.state)
+}
+
+// DiskBytes returns the size of the file system under the data folder, and how
+// much of it is free. Both are zero if it does not say.
+func (b *Broker) DiskBytes() (total, free uint64) {
+	usage, _ := b.fs.GetDiskUsage(b.disk.dir)
+	return usage.TotalBytes, usage.AvailBytes
+}

@@ -1,0 +1,100 @@
+package cluster
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/channel"
+)
+
+// handoverTime bounds how long a stopping node waits for others to own its channels.
+const handoverTime = 3 * time.Second
+
+func (b *beat) owned() (n int) {
+	for _, c := range b.Copies {
+		if c.Owner {
+			n++
+		}
+	}
+	return n
+}
+
+func byLoad(a, b *beat) int { return cmp.Compare(a.owned(), b.owned()) }
+
+// candidates returns the other nodes that could own a channel at once.
+func (n *Node) candidates(channelName string) []*beat {
+	return slices.DeleteFunc(n.roster.reachable(), func(b *beat) bool { return !b.Ready || !b.Copies[channelName].Sound })
+}
+
+// heir returns a node that should own a channel after this one, if there is any.
+// It is chosen at random, since all of a stopping node's channels ask at once.
+func (n *Node) heir(channelName string) string {
+	if candidates := n.candidates(channelName); len(candidates) > 0 {
+		return candidates[rand.N(len(candidates))].Node
+	}
+	return ""
+}
+
+// balance hands a channel to a node that owns at least two fewer. Only the busiest
+// node acts, and only while every channel has an owner, so that moves do not cross.
+func (n *Node) balance() {
+	self := n.ownBeat()
+	for _, b := range n.roster.reachable() {
+		if cmp.Or(byLoad(b, self), cmp.Compare(b.Node, self.Node)) > 0 {
+			return
+		}
+	}
+	if !self.Ready || !n.allOwned() {
+		return
+	}
+	// Moving a channel disconnects its clients, so the one with the fewest goes.
+	var moving *replica
+	var to string
+	fewest := 0
+	for name, r := range *n.replicas.Load() {
+		candidates := n.candidates(name)
+		if len(candidates) == 0 || !self.Copies[name].Owner {
+			continue
+		}
+		idlest, clients := slices.MinFunc(candidates, byLoad), 0
+		if self.owned()-idlest.owned() >= 2 &&
+			r.channel.View(func(core *channel.Channel) { clients = core.Stats().Connections }) == nil &&
+			(moving == nil || clients < fewest) {
+			moving, to, fewest = r, idlest.Node, clients
+		}
+	}
+	if moving != nil {
+		select {
+		case moving.successor <- to:
+		default:
+		}
+	}
+}
+
+func (n *Node) allOwned() bool {
+	for name := range *n.replicas.Load() {
+		if n.owner(name) == "" {
+			return false
+		}
+	}
+	return true
+}
+
+// awaitHeirs keeps a stopping node's vote available until its channels have owners.
+func (n *Node) awaitHeirs() {
+	deadline := time.After(handoverTime)
+	for !n.allOwned() {
+		news := n.roster.news()
+		ready := slices.DeleteFunc(n.roster.reachable(), func(b *beat) bool { return !b.Ready })
+		if len(ready) < n.roster.majority() {
+			return
+		}
+		select {
+		case <-news:
+		case <-deadline:
+			return
+		}
+	}
+}

@@ -1,0 +1,210 @@
+// Package cluster keeps the channels of several servers in step.
+//
+// Consensus is JetStream's, in a NATS server that each node embeds. Every channel
+// has a stream with a replica on each node, and belongs to the node that leads that
+// stream. The owner puts each batch of its log into the stream before it stores or
+// acknowledges it. The other nodes read the stream into their own logs, and pass
+// their clients through to the owner.
+//
+// Safety does not rest on there being one owner at a time. Each entry names the
+// batch that it follows, and every node ignores one that does not fit (see
+// broker.Channel.Follow). Beats between the nodes serve liveness, and keep a node
+// from taking over while another has batches that it lacks.
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/broker"
+)
+
+// Config describes a node.
+type Config struct {
+	Node   string
+	Listen string
+	Peers  []string // every node's address, this one's included
+	Secret string
+	Data   string // the server's data folder
+	Logger *slog.Logger
+}
+
+const streamDirName = "cluster"
+
+func (c Config) streamDir() string { return filepath.Join(c.Data, streamDirName) }
+
+// CheckAlone refuses a node's data folder to a server that has no cluster. Its
+// copies may lag, and whatever it stored would be lost on its return.
+func CheckAlone(data string) error {
+	dir := Config{Data: data}.streamDir()
+	if _, err := os.Stat(dir); err == nil {
+		return fmt.Errorf("the data folder belongs to a cluster; configure the cluster block, or, to leave the cluster for good, remove %q", dir)
+	}
+	return nil
+}
+
+// A Node is one server's part in a cluster.
+type Node struct {
+	config   Config
+	security *tls.Config
+	broker   *broker.Broker
+	passed   http.Handler // serves the requests that other nodes pass to this one
+	roster   *roster
+	client   *http.Transport // reaches a node by its name
+
+	tunnels  atomic.Pointer[tunnels]
+	replicas atomic.Pointer[map[string]*replica]
+	urgent   chan struct{} // has the next beat leave at once
+
+	running context.Context
+	stop    context.CancelFunc
+	done    sync.WaitGroup
+}
+
+// New returns the node for a broker that was opened as Replicated.
+func New(config Config, b *broker.Broker) (*Node, error) {
+	security, err := mutualTLS(config.Secret)
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{
+		config: config, security: security, broker: b,
+		roster: newRoster(config.Node, len(config.Peers)), urgent: make(chan struct{}, 1),
+	}
+	n.client = &http.Transport{DialContext: n.dial, DisableCompression: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}
+	n.replicas.Store(&map[string]*replica{})
+	n.running, n.stop = context.WithCancel(context.Background())
+	return n, nil
+}
+
+// Start joins the cluster, and does not wait for the other nodes. The handler
+// serves the clients that they pass through.
+func (n *Node) Start(passed http.Handler) error {
+	n.passed = passed
+	bus, err := startBus(n.config, n.security)
+	if errors.As(err, new(portError)) {
+		return fmt.Errorf("listen for the cluster on %q: %w", n.config.Listen, err)
+	}
+	n.done.Go(func() { n.run(bus, err) })
+	return nil
+}
+
+// Close hands this node's channels to the others, and leaves the cluster.
+func (n *Node) Close() {
+	n.stop()
+	n.done.Wait()
+	n.client.CloseIdleConnections()
+}
+
+// run uses one bus after another. A bus is given up when JetStream fails. If it
+// fails again straight away, or lets its replicas rot, its files go too: they hold
+// nothing that the other nodes lack.
+func (n *Node) run(bus *bus, err error) {
+	patience := firstPatience
+	for {
+		began := time.Now()
+		if err == nil {
+			err = n.serve(bus, patience)
+			bus.close()
+		}
+		if n.running.Err() != nil {
+			return
+		}
+		n.config.Logger.Error("replication has failed on this node; starting it again", "error", err)
+		if errors.Is(err, errAiling) || time.Since(began) < time.Minute && !errors.As(err, new(portError)) {
+			n.config.Logger.Warn("discarding this node's replicas of the streams; the other nodes will refill them")
+			if err := os.RemoveAll(n.config.streamDir()); err != nil {
+				n.config.Logger.Error("cannot discard the replicas", "error", err)
+			}
+			patience *= 2
+		}
+		if pause(n.running, time.Second); n.running.Err() != nil {
+			return
+		}
+		bus, err = startBus(n.config, n.security)
+	}
+}
+
+// firstPatience is how long a replica may be of no use before it is made anew.
+const firstPatience = 20 * time.Second
+
+var errAiling = errors.New("this node's replicas do not catch up with the other nodes'")
+
+// serve runs the node on one bus, until that fails or the node is closed.
+func (n *Node) serve(bus *bus, patience time.Duration) error {
+	tunnels, err := openTunnels(bus.conn, n.config.Node, n.tunnelHandler())
+	if err != nil {
+		return err
+	}
+	n.tunnels.Store(tunnels)
+	defer tunnels.close()
+	stopBeating, err := n.startBeating(bus.conn)
+	if err != nil {
+		return err
+	}
+	defer stopBeating()
+
+	var replicas sync.WaitGroup
+	ctx, cancel := context.WithCancel(n.running)
+	watch := watch{node: n}
+	for ; err == nil && ctx.Err() == nil; pause(ctx, beatEvery) {
+		n.tendReplicas(ctx, bus, &replicas)
+		tunnels.keep(n.roster.reachable())
+		n.balance()
+		watch.report()
+		if err = bus.failure(); watch.ailing(bus) > patience {
+			err = errAiling
+		}
+	}
+	cancel()
+	replicas.Wait()
+	if err == nil {
+		n.awaitHeirs()
+	}
+	n.replicas.Store(&map[string]*replica{})
+	return err
+}
+
+// tendReplicas keeps a replica running for each of the broker's channels.
+func (n *Node) tendReplicas(ctx context.Context, bus *bus, running *sync.WaitGroup) {
+	before, after := *n.replicas.Load(), map[string]*replica{}
+	for _, ch := range n.broker.Channels() {
+		r := before[ch.Name()]
+		if r == nil || r.channel != ch {
+			ctx, stop := context.WithCancel(ctx)
+			r = &replica{
+				node: n, channel: ch, stream: bus.stream(ch.Name()), stop: stop,
+				logger: n.config.Logger.With("channel", ch.Name()), successor: make(chan string),
+			}
+			running.Go(func() { r.run(ctx) })
+		}
+		after[ch.Name()] = r
+	}
+	n.replicas.Store(&after)
+	for name, r := range before {
+		if after[name] != r {
+			r.stop()
+		}
+	}
+}
+
+// Ready reports whether this node is in touch with a majority and has caught up on
+// every channel, so that it could stand in for any other.
+func (n *Node) Ready() bool {
+	replicas := *n.replicas.Load()
+	for _, ch := range n.broker.Channels() {
+		if r := replicas[ch.Name()]; r == nil || !r.ready() {
+			return false
+		}
+	}
+	return n.running.Err() == nil && n.roster.leased()
+}

@@ -1,0 +1,138 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	// clientHeader has the address of the client whose request a node passes on.
+	// A request without it is a node's own.
+	clientHeader = "Callsign-Client"
+	// ownerWait is how long a client is kept waiting for an election.
+	ownerWait = 10 * time.Second
+)
+
+// owner returns the node that owns a channel, if one is known.
+func (n *Node) owner(channelName string) string {
+	if ch := n.broker.Channel(channelName); ch != nil && ch.Leading() {
+		return n.config.Node
+	}
+	node, _ := n.roster.best(channelName, isOwner)
+	return node
+}
+
+// elsewhere returns the other node that owns a channel. It waits for an owner
+// while one can be elected. With an empty result this node answers the client,
+// if only to send it away.
+func (n *Node) elsewhere(ctx context.Context, channelName string) string {
+	var deadline <-chan time.Time
+	for {
+		news := n.roster.news()
+		owner := n.owner(channelName)
+		switch {
+		case owner == n.config.Node:
+			return ""
+		case owner != "" || n.broker.Channel(channelName) == nil || !n.roster.leased():
+			return owner
+		case deadline == nil:
+			deadline = time.After(ownerWait)
+		}
+		select {
+		case <-news:
+			continue
+		case <-deadline:
+		case <-ctx.Done():
+		case <-n.running.Done():
+		}
+		return ""
+	}
+}
+
+// dial opens a connection to the node whose name is the address's host.
+func (n *Node) dial(_ context.Context, _, address string) (net.Conn, error) {
+	node, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	return n.tunnels.Load().dial(node)
+}
+
+// A route takes clients' requests to another node.
+type route struct {
+	client *http.Transport
+	node   string
+}
+
+func (to route) RoundTrip(r *http.Request) (*http.Response, error) {
+	if to.node == "" {
+		return nil, errors.New("the channel has no owner now")
+	}
+	r = r.Clone(r.Context())
+	r.URL.Scheme, r.URL.Host = "http", to.node
+	r.Header.Set(clientHeader, cmp.Or(r.RemoteAddr, "unknown"))
+	return to.client.RoundTrip(r)
+}
+
+// Pass has a channel's owner answer a request. It reports false, and does nothing,
+// if that is for this node to do.
+func (n *Node) Pass(w http.ResponseWriter, r *http.Request, channelName string) bool {
+	owner := n.elsewhere(r.Context(), channelName)
+	if owner == "" {
+		return false
+	}
+	proxy := httputil.ReverseProxy{
+		Rewrite:       func(*httputil.ProxyRequest) {},
+		Transport:     route{n.client, owner},
+		FlushInterval: -1,
+		ErrorLog:      silence,
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
+			w.Header().Set("Retry-After", "1")
+			http.Error(w, lostOwner, http.StatusServiceUnavailable)
+		},
+	}
+	proxy.ServeHTTP(w, r)
+	return true
+}
+
+const lostOwner = "the channel's owner cannot be reached; try again"
+
+// tunnelHandler serves other nodes: their clients, and their calls for a copy.
+func (n *Node) tunnelHandler() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.RemoteAddr = r.Header.Get(clientHeader); r.RemoteAddr != "" {
+			n.passed.ServeHTTP(w, r)
+			return
+		}
+		ch := n.broker.Channel(strings.TrimPrefix(r.URL.Path, "/"))
+		if ch == nil {
+			http.NotFound(w, r)
+		} else if err := ch.WriteCopy(w); err != nil {
+			// The stream has no end marker, so the other node will refuse it.
+			n.config.Logger.Warn("cannot give another node a copy", "channel", ch.Name(), "error", err)
+		}
+	})
+}
+
+// fetchCopy returns a stream of another node's files of a channel.
+func (n *Node) fetchCopy(ctx context.Context, node, channelName string) (io.ReadCloser, error) {
+	request := &http.Request{URL: &url.URL{Scheme: "http", Host: node, Path: "/" + channelName}, Header: http.Header{}}
+	response, err := n.client.RoundTrip(request.WithContext(ctx))
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		defer response.Body.Close()
+		return nil, fmt.Errorf("the node answered %s", response.Status)
+	}
+	return response.Body, nil
+}

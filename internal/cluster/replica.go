@@ -1,0 +1,210 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/callsign-mq/callsign/internal/broker"
+)
+
+const (
+	stepEvery = 50 * time.Millisecond
+	// settleTime is how long a state of affairs must last to be more than the lag
+	// of beats and replicas.
+	settleTime = 3 * time.Second
+)
+
+// A replica keeps this node's copy of one channel in step with the cluster. It
+// follows the stream, leads while this node is the stream's leader, and copies
+// another node's files when the stream cannot bring it up to date.
+type replica struct {
+	node    *Node
+	channel *broker.Channel
+	stream  stream
+	logger  *slog.Logger
+	stop    context.CancelFunc
+
+	// cursor is the last entry that the copy has been shown. Showing one again does
+	// no harm, so zero is always safe, and the cursor is never stored.
+	cursor     uint64
+	stuck      spell // behind another copy, with nothing in the stream to help
+	ownerless  spell // the stream has a leader, but the channel no owner
+	failing    spell
+	complaints rate.Sometimes
+
+	successor chan string  // a node to hand the channel to
+	level     atomic.Int64 // when the copy last had all that its owner had, by the roster's clock
+	ailing    atomic.Int64 // for how long the stream's replica has been of no use, though others' are
+	unusable  spell
+}
+
+// A spell measures for how long something has been so.
+type spell struct{ since time.Time }
+
+func (s *spell) lasted(so bool) time.Duration {
+	if !so {
+		s.since = time.Time{}
+		return 0
+	}
+	if s.since.IsZero() {
+		s.since = time.Now()
+	}
+	return time.Since(s.since)
+}
+
+func (r *replica) run(ctx context.Context) {
+	r.complaints.Interval = 10 * time.Second
+	for ctx.Err() == nil {
+		before := r.cursor
+		err := r.step(ctx)
+		if r.failing.lasted(err != nil) > 2*settleTime && ctx.Err() == nil {
+			r.complaints.Do(func() { r.logger.Warn("channel is not in step with the cluster", "cause", err) })
+		}
+		if err != nil || r.cursor <= before {
+			pause(ctx, stepEvery)
+		}
+	}
+}
+
+func pause(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+// ready reports whether the copy and its stream could stand in for another node's.
+func (r *replica) ready() bool {
+	return time.Duration(r.node.roster.now()-r.level.Load()) < settleTime && r.channel.Ready() == nil && !r.channel.Damaged()
+}
+
+// step does what is next. It does not return while this node owns the channel.
+func (r *replica) step(ctx context.Context) error {
+	name, roster := r.channel.Name(), r.node.roster
+	owner, _ := roster.best(name, isOwner)
+	current := r.stream.current()
+	r.ailing.Store(int64(r.unusable.lasted(owner != "" && !current)))
+	if !roster.leased() {
+		return nil // the node reports that
+	}
+	if !r.stream.exists() {
+		return r.create(ctx)
+	}
+	source, best := roster.best(name, isSound)
+	if r.channel.Damaged() && best.Tip.Index > 0 {
+		return r.rebuild(ctx, source, true, "its files are damaged")
+	}
+	tip, err := r.channel.Tip()
+	if err != nil {
+		return err
+	}
+	if tip.Index > 0 && best.Tip.Index > 0 && tip != best.Tip && tip.Term.Alone() && best.Tip.Term.Alone() {
+		return fmt.Errorf("this node and node %q both bring data from outside the cluster; keep one of the data folders and empty the other", source)
+	}
+	if tip.Compare(best.Tip) < 0 {
+		if level, err := r.catchUp(ctx, source, best.Tip, current); !level {
+			return err
+		}
+	}
+	r.stuck.lasted(false)
+	if r.stream.leader() {
+		return r.claim(ctx)
+	}
+	if owner != "" && current {
+		r.level.Store(roster.now())
+	}
+	// The leader may lack the channel, or be rebuilding it. Nodes wait unequally long.
+	if r.ownerless.lasted(owner == "" && current) > settleTime+rand.N(10*settleTime) {
+		r.ownerless.lasted(false)
+		return r.stream.elect(roster.self)
+	}
+	return nil
+}
+
+// create makes the channel's stream, which takes every node.
+func (r *replica) create(ctx context.Context) error {
+	roster := r.node.roster
+	if 1+len(roster.reachable()) < roster.size {
+		return errors.New("a new channel starts once all nodes are up")
+	}
+	if !r.stream.bus.server.JetStreamIsLeader() {
+		return nil
+	}
+	return r.stream.create(ctx, r.channel.Name(), roster.size)
+}
+
+// catchUp brings the copy closer to another node's, and reports whether it is there.
+func (r *replica) catchUp(ctx context.Context, source string, goal broker.Tip, current bool) (level bool, err error) {
+	before, _ := r.channel.Tip() // if the copy is not open, following says so
+	err = r.follow(ctx, &goal)
+	tip, closed := r.channel.Tip()
+	foreign := tip.Index > 0 && tip.Term.Alone()
+	switch {
+	case closed != nil:
+		return false, closed
+	case tip.Compare(goal) >= 0:
+		return true, nil
+	case errors.Is(err, broker.ErrGap):
+		return false, r.rebuild(ctx, source, foreign, "it is too far behind")
+	case err != nil:
+		return false, err
+	case tip.Index == 0 && goal.Term.Alone():
+		return false, r.rebuild(ctx, source, false, "that node brings a single server's data")
+	}
+	switch stuck := r.stuck.lasted(current && tip == before); {
+	case stuck > 2*settleTime:
+		return false, r.rebuild(ctx, source, tip.Index > 0, "the cluster's log does not continue it")
+	case stuck > settleTime:
+		r.cursor = 0 // JetStream may have numbered the stream anew
+	}
+	return false, nil
+}
+
+// follow shows the copy the stream's entries until they end, or it has reached a goal.
+func (r *replica) follow(ctx context.Context, goal *broker.Tip) error {
+	for {
+		found, err := r.stream.read(ctx, r.cursor, func(sequence uint64, data []byte) error {
+			e, err := decodeEntry(data)
+			if err == nil {
+				err = r.channel.Follow(e.after, e.batch)
+			}
+			if err == nil {
+				r.cursor = sequence
+			}
+			return err
+		})
+		if err != nil || !found {
+			return err
+		}
+		if tip, err := r.channel.Tip(); err != nil || goal != nil && tip.Compare(*goal) >= 0 {
+			return err
+		}
+	}
+}
+
+// rebuild replaces the copy with another node's.
+func (r *replica) rebuild(ctx context.Context, source string, setAside bool, why string) error {
+	r.logger.Info("copying the channel from another node", "from", source, "reason", why)
+	began := time.Now()
+	r.cursor = 0
+	r.stuck.lasted(false)
+	r.level.Store(0)
+	files, err := r.node.fetchCopy(ctx, source, r.channel.Name())
+	if err == nil {
+		defer files.Close()
+		err = r.channel.Replace(files, setAside)
+	}
+	if err != nil {
+		pause(ctx, time.Second)
+		return fmt.Errorf("copy the channel from node %q: %w", source, err)
+	}
+	r.logger.Info("channel copied", "bytes", r.channel.Bytes(), "took", time.Since(began).Round(time.Millisecond))
+	return nil
+}

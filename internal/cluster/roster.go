@@ -1,0 +1,121 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/broker"
+)
+
+const (
+	beatEvery = 200 * time.Millisecond
+	// lease is how long a node counts on a peer that has heard it. JetStream lets
+	// at least three seconds of silence pass before it elects another leader, so an
+	// owner that is cut off has stopped by then.
+	lease = 2500 * time.Millisecond
+)
+
+// A beat is what a node tells the others several times a second.
+type beat struct {
+	Node    string
+	Address string
+	Sent    int64            // by the sender's clock
+	Heard   map[string]int64 // the last Sent of each other node
+	Ready   bool
+	Copies  map[string]copyState
+}
+
+// copyState describes one node's copy of one channel.
+type copyState struct {
+	Tip      broker.Tip
+	Sound    bool // it is open, at Tip, with no known damage
+	Owner    bool
+	Settings uint64 // a digest
+}
+
+// A roster is the latest beat of each other node. A beat is never changed.
+type roster struct {
+	self    string
+	size    int
+	started time.Time
+
+	mu      sync.Mutex
+	beats   map[string]*beat
+	changed chan struct{}
+}
+
+func newRoster(self string, size int) *roster {
+	return &roster{self: self, size: size, started: time.Now(), beats: map[string]*beat{}, changed: make(chan struct{})}
+}
+
+// now reads a clock that never steps, and that a restart does not set back.
+func (r *roster) now() int64 { return r.started.UnixNano() + int64(time.Since(r.started)) }
+
+func (r *roster) majority() int { return r.size/2 + 1 }
+
+// hear notes a beat. It reports whether its sender is waiting to be answered.
+func (r *roster) hear(b *beat) (answer bool) {
+	r.mu.Lock()
+	before := r.beats[b.Node]
+	r.beats[b.Node] = b
+	r.mu.Unlock()
+	r.notify()
+	return before == nil || !r.answers(before) && r.answers(b)
+}
+
+// notify wakes those who wait for news.
+func (r *roster) notify() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	close(r.changed)
+	r.changed = make(chan struct{})
+}
+
+// news returns a channel that is closed at the next beat, whoever sends it.
+func (r *roster) news() <-chan struct{} {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.changed
+}
+
+// answers reports whether a beat's sender has heard us within the lease. Judging by
+// our own clock, as it comes back, discounts beats that were held up on the way.
+func (r *roster) answers(b *beat) bool {
+	age := time.Duration(r.now() - b.Heard[r.self])
+	return age >= 0 && age < lease
+}
+
+// known returns every other node that has ever been heard, by name.
+func (r *roster) known() []*beat {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	beats := make([]*beat, 0, len(r.beats))
+	for _, name := range slices.Sorted(maps.Keys(r.beats)) {
+		beats = append(beats, r.beats[name])
+	}
+	return beats
+}
+
+// reachable returns the other nodes that we are in touch with, both ways.
+func (r *roster) reachable() []*beat {
+	return slices.DeleteFunc(r.known(), func(b *beat) bool { return !r.answers(b) })
+}
+
+// leased reports whether this node is in touch with a majority.
+func (r *roster) leased() bool { return 1+len(r.reachable()) >= r.majority() }
+
+// best returns the reachable node whose copy of a channel has come furthest, among
+// those that pass a test. The name is empty if there is none.
+func (r *roster) best(channelName string, test func(copyState) bool) (node string, state copyState) {
+	for _, b := range r.reachable() {
+		if c, ok := b.Copies[channelName]; ok && test(c) && (node == "" || c.Tip.Compare(state.Tip) > 0) {
+			node, state = b.Node, c
+		}
+	}
+	return node, state
+}
+
+func isOwner(c copyState) bool { return c.Owner }
+func isSound(c copyState) bool { return c.Sound }

@@ -1,0 +1,62 @@
+package cluster
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/callsign-mq/callsign/internal/admin"
+)
+
+// Owner returns the way to a channel's owner, or nil if that is this node.
+func (n *Node) Owner(channelName string) http.RoundTripper {
+	if owner := n.owner(channelName); owner != n.config.Node {
+		return route{n.client, owner}
+	}
+	return nil
+}
+
+// State returns what this node has last heard.
+func (n *Node) State() admin.ClusterState {
+	self := n.ownBeat()
+	beats := append(n.roster.known(), self)
+	slices.SortFunc(beats, func(a, b *beat) int { return strings.Compare(a.Node, b.Node) })
+	state := admin.ClusterState{Self: self.Node, Channels: map[string]admin.Placement{}}
+	unheard := slices.Clone(n.config.Peers)
+	for _, b := range beats {
+		reachable := b == self || n.roster.answers(b)
+		state.Nodes = append(state.Nodes, admin.Node{
+			Name: b.Node, Address: b.Address, Reachable: reachable, Ready: reachable && b.Ready,
+			SettingsDiffer: reachable && len(differences(self, b)) > 0,
+		})
+		unheard = slices.DeleteFunc(unheard, func(address string) bool { return address == b.Address })
+	}
+	// A node may listen on another address than the one that it is listed under.
+	missing := max(0, n.roster.size-len(beats))
+	if len(unheard) != missing {
+		unheard = make([]string, missing)
+	}
+	for _, address := range unheard {
+		state.Nodes = append(state.Nodes, admin.Node{Address: address})
+	}
+	for name := range self.Copies {
+		state.Channels[name] = placement(name, n.owner(name), beats)
+	}
+	return state
+}
+
+func placement(channelName, owner string, beats []*beat) admin.Placement {
+	p := admin.Placement{Owner: owner, Lag: map[string]uint64{}}
+	var head uint64
+	for _, b := range beats {
+		head = max(head, b.Copies[channelName].Tip.Index)
+	}
+	for _, b := range beats {
+		if c := b.Copies[channelName]; b.Node == owner {
+			p.Lag[b.Node] = 0
+		} else if c.Sound {
+			p.Lag[b.Node] = head - c.Tip.Index
+		}
+	}
+	return p
+}

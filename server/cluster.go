@@ -1,0 +1,60 @@
+package server
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/cluster"
+	"github.com/callsign-mq/callsign/internal/edge"
+	"github.com/callsign-mq/callsign/internal/wsconn"
+)
+
+// openData opens the channels, for one machine or as a node's copies.
+func (s *Server) openData(set *settings) (err error) {
+	c := set.Cluster
+	if c == nil {
+		if err := cluster.CheckAlone(set.Data); err != nil {
+			return err
+		}
+	}
+	s.broker, err = broker.Open(broker.Config{Dir: set.Data, Logger: s.logger, Channels: set.Channels, Replicated: c != nil})
+	if err != nil || c == nil {
+		return err
+	}
+	s.node, err = cluster.New(cluster.Config{
+		Node: c.Node, Listen: c.Listen, Peers: c.Peers, Secret: string(c.Secret), Data: set.Data, Logger: s.logger,
+	}, s.broker)
+	if err != nil {
+		return errors.Join(err, s.broker.Close())
+	}
+	return nil
+}
+
+// channelOf returns the channel that a path would be about.
+func channelOf(path string) string {
+	name, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(path, "/api/v1/channels"), "/"), "/")
+	return name
+}
+
+// passedHandler serves the clients of other nodes, which have guarded them.
+func (s *Server) passedHandler(routes http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if wsconn.IsUpgrade(r) {
+			s.serveWebSocket(w, r, nil)
+		} else {
+			routes.ServeHTTP(w, r)
+		}
+	})
+}
+
+// relayed returns an edge that serves a client only if no other node owns its channel.
+func relayed(node *cluster.Node, r *http.Request, serve func(*wsconn.Conn, edge.Env)) func(*wsconn.Conn, edge.Env) {
+	upgrade := cluster.Upgrade{URI: r.URL.RequestURI(), Address: r.RemoteAddr, Authorization: r.Header.Get("Authorization")}
+	return func(conn *wsconn.Conn, env edge.Env) {
+		if upgrade.Channel = env.Channel; !node.Relay(conn, upgrade) {
+			serve(conn, env)
+		}
+	}
+}
