@@ -4,7 +4,10 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
+	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +15,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/admin"
 	"github.com/callsign-mq/callsign/internal/cli"
 	"github.com/callsign-mq/callsign/internal/load"
 )
@@ -40,11 +44,18 @@ type node struct {
 	config string
 }
 
-func startCallsign(t *trial) system { return startCallsignWith(t, keepAll) }
+func startCallsign(t *trial) system {
+	s := startCallsignWith(t, keepAll)
+	if t.mode == "eFTL" {
+		return eftlSystem{s}
+	}
+	return s
+}
 
 func startCallsignWith(t *trial, config string) *callsignSystem {
 	s := &callsignSystem{t: t, nodes: make([]node, max(1, t.nodes))}
 	t.sys = s
+	secret := rand.Text()
 	peers := make([]string, len(s.nodes))
 	for i := range peers {
 		peers[i] = loopback(freePort())
@@ -55,14 +66,38 @@ func startCallsignWith(t *trial, config string) *callsignSystem {
 		text := fmt.Sprintf("listen: %s\ndata: %q\n%s", loopback(s.nodes[i].port), dir, config)
 		if len(s.nodes) > 1 {
 			text += fmt.Sprintf("cluster: {node: n%d, listen: %q, peers: [%s], secret: %s}\n",
-				i, peers[i], strings.Join(peers, ", "), filepath.Base(tempDir))
+				i, peers[i], strings.Join(peers, ", "), secret)
 		}
 		check(os.WriteFile(s.nodes[i].config, []byte(text), 0o600))
 		s.at = i
 		s.boot()
 	}
 	s.connectTo(0)
+	if len(s.nodes) > 1 {
+		s.connectTo(s.awaitOwner())
+	}
 	return s
+}
+
+// awaitOwner returns the channel's owner once every node is ready.
+func (s *callsignSystem) awaitOwner() (owner int) {
+	for _, n := range s.nodes {
+		await(func() bool {
+			time.Sleep(20 * time.Millisecond)
+			response := must(http.Get("http://" + loopback(n.port) + "/readyz"))
+			defer response.Body.Close()
+			return response.StatusCode == http.StatusOK
+		})
+	}
+	await(func() bool {
+		_, err := fmt.Sscanf(must(s.admin().Status(ctx)).Cluster.Channels["channel"].Owner, "n%d", &owner)
+		return err == nil
+	})
+	return owner
+}
+
+func (s *callsignSystem) admin() *admin.Client {
+	return &admin.Client{Servers: []*url.URL{{Scheme: "http", Host: s.address()}}, Channel: "channel"}
 }
 
 // command returns a command line of the callsign program.

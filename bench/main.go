@@ -40,7 +40,7 @@ func main() {
 
 // playRole runs this program as one of its own child processes, if args say so.
 func playRole(args []string) bool {
-	roles := map[string]func([]string){"as-trial": asTrial, "as-callsign": asCallsign, "as-nats": asNATS}
+	roles := map[string]func([]string){"as-trial": asTrial, "as-callsign": asCallsign, "as-nats": asNATS, "as-replayer": asReplayer}
 	if len(args) == 0 || roles[args[0]] == nil {
 		return false
 	}

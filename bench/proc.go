@@ -26,6 +26,7 @@ var (
 // A proc is a server that the trial started, in a process group of its own.
 type proc struct {
 	cmd     *exec.Cmd
+	log     string
 	profile string // the file for its CPU profile, if it can write one
 	killed  atomic.Bool
 	done    chan struct{}
@@ -39,7 +40,7 @@ func spawn(env []string, command ...string) *proc {
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	check(cmd.Start())
-	p := &proc{cmd: cmd, done: make(chan struct{})}
+	p := &proc{cmd: cmd, log: log.Name(), done: make(chan struct{})}
 	procsMu.Lock()
 	procs = append(procs, p)
 	procsMu.Unlock()
@@ -47,11 +48,17 @@ func spawn(env []string, command ...string) *proc {
 		err := cmd.Wait()
 		close(p.done)
 		if !p.killed.Load() {
-			out, _ := os.ReadFile(log.Name())
+			out := p.output()
 			fail("%s exited (%v):\n%s", cmd, err, out[max(0, len(out)-2000):])
 		}
 	}()
 	return p
+}
+
+// output returns what the server has printed.
+func (p *proc) output() []byte {
+	out, _ := os.ReadFile(p.log) // gone only once the trial is over
+	return out
 }
 
 // kill is kill -9. It returns once the process is gone.

@@ -39,9 +39,11 @@ func startRedis(t *trial) system {
 	return s
 }
 
-func (s *redisSystem) connect() rueidis.Client {
+func (s *redisSystem) connect() rueidis.Client { return connectRedis(loopback(s.port)) }
+
+func connectRedis(address string) rueidis.Client {
 	return must(rueidis.NewClient(rueidis.ClientOption{
-		InitAddress: []string{loopback(s.port)}, ForceSingleClient: true, PipelineMultiplex: -1,
+		InitAddress: []string{address}, ForceSingleClient: true, PipelineMultiplex: -1,
 		DisableCache: true, DisableRetry: true,
 	}))
 }

@@ -167,18 +167,40 @@ func (t table) withoutEmptyColumns() table {
 	return t
 }
 
-func (rep report) comparison(suite string) table {
+func (rep report) comparison() table {
 	t := table{{"Work"}}
 	for _, system := range systemOrder {
 		t[0] = append(t[0], systems[system].title)
 	}
 	t[0] = append(t[0], "Ratio (range)", "Target")
-	for _, r := range rep.rows(suite) {
+	for _, r := range rep.rows("peers") {
 		cells := []string{r.title}
 		for _, system := range systemOrder {
 			cells = append(cells, r.value(system))
 		}
 		t = append(t, append(cells, r.ratio(), r.verdict()))
+	}
+	return t.withoutEmptyColumns()
+}
+
+// latencies has a work's three quantiles in one cell.
+func (rep report) latencies() table {
+	t := table{{"Publish to delivery in ms: p50 / p99 / p99.9"}}
+	for _, system := range systemOrder {
+		t[0] = append(t[0], systems[system].title)
+	}
+	for quantiles := range slices.Chunk(rep.rows("latency"), 3) {
+		cells := []string{quantiles[0].title}
+		for _, system := range systemOrder {
+			var values []string
+			for _, r := range quantiles {
+				if v, ok := r.medians[system]; ok {
+					values = append(values, strconv.FormatFloat(v*1000, 'f', 2, 64))
+				}
+			}
+			cells = append(cells, strings.Join(values, " / "))
+		}
+		t = append(t, cells)
 	}
 	return t.withoutEmptyColumns()
 }
@@ -196,7 +218,7 @@ func (rep report) noisy() (n int) {
 }
 
 func (rep report) print(w io.Writer) {
-	for _, t := range []table{rep.comparison("peers")} {
+	for _, t := range []table{rep.comparison(), rep.latencies()} {
 		if len(t) > 1 {
 			fmt.Fprintln(w)
 			t.print(w)

@@ -51,7 +51,10 @@ type system interface {
 	checkStored(n int)
 }
 
-var redisProgram = cmp.Or(os.Getenv("REDIS_SERVER"), "redis-server")
+var (
+	redisProgram  = cmp.Or(os.Getenv("REDIS_SERVER"), "redis-server")
+	rabbitProgram = cmp.Or(os.Getenv("RABBITMQ_SERVER"), "rabbitmq-server")
+)
 
 var systems = map[string]struct {
 	title   string
@@ -62,12 +65,15 @@ var systems = map[string]struct {
 	"callsign": {"Callsign", "", true, startCallsign},
 	"redis":    {"Redis", redisProgram, true, startRedis},
 	"nats":     {"NATS", "", true, startNATS},
+	"rabbitmq": {"RabbitMQ", rabbitProgram, false, startRabbit},
 }
 
 // systemOrder is the order of the columns.
 var systemOrder = []string{"callsign", "redis", "nats", "rabbitmq"}
 
-func allWorks() []work { return slices.Concat(inSuite("peers", peerWorks())) }
+func allWorks() []work {
+	return slices.Concat(inSuite("peers", peerWorks()), inSuite("latency", latencyWorks()))
+}
 
 func inSuite(suite string, works []work) []work {
 	for i := range works {
