@@ -95,15 +95,6 @@ func (ch *Channel) Follow(after channel.Term, b message.Batch) error {
 	case !e.following.Load() || e.files == nil:
 		return errors.New("this copy does not follow a log")
 	}
-	// It cannot be refused, but history can make way for it.
-	if !e.lock() {
-		return e.err()
-	}
-	if e.core.SetRoom(0, ""); !e.awaitRoom(batchBytes(b)) {
-		return e.err()
-	}
-	e.mu.Unlock()
-
 	e.committing.Lock()
 	defer e.committing.Unlock()
 	if !e.lock() {

@@ -19,7 +19,6 @@ const (
 	// relayPatience is how long a client may read nothing. The owner will have given
 	// it up by then, but cannot tell us so past the frames that wait.
 	relayPatience = 15 * time.Minute
-	dialTimeout   = 5 * time.Second
 )
 
 // An Upgrade is what a client's WebSocket request said.
@@ -31,24 +30,14 @@ type Upgrade struct {
 }
 
 // Relay joins a client to its channel's owner until either is gone, and closes it.
-// It reports false, and leaves the client alone, if this node is to serve it.
+// It reports false, and leaves the client alone, if this node is to answer it.
 //
 // It passes whole frames rather than bytes, so that it can always tell the client
 // to connect again when the owner is lost.
 func (n *Node) Relay(client *wsconn.Conn, u Upgrade) bool {
-	node := n.elsewhere(context.Background(), u.Channel)
-	if node == "" {
+	owner := n.dialOwner(client.Protocol(), u)
+	if owner == nil {
 		return false
-	}
-	header := http.Header{clientHeader: {u.Address}}
-	if u.Authorization != "" {
-		header.Set("Authorization", u.Authorization)
-	}
-	ctx, cancel := context.WithTimeout(n.running, dialTimeout)
-	owner, err := wsconn.Dial(ctx, "ws://"+node+u.URI, wsconn.DialOptions{Protocol: client.Protocol(), Header: header, NetDial: n.dial})
-	if cancel(); err != nil {
-		client.Close(wsconn.StatusRestart, lostOwner)
-		return true
 	}
 
 	// Until the owner has answered, the client is a stranger, who gets one small frame.
@@ -79,6 +68,28 @@ func (n *Node) Relay(client *wsconn.Conn, u Upgrade) bool {
 	owner.Close(wsconn.StatusGoingAway, "")
 	upstream.Wait()
 	return true
+}
+
+// dialOwner outwaits an owner that has just failed. It returns nil if this node owns
+// the channel, or none does in time.
+func (n *Node) dialOwner(protocol string, u Upgrade) *wsconn.Conn {
+	header := http.Header{clientHeader: {u.Address}}
+	if u.Authorization != "" {
+		header.Set("Authorization", u.Authorization)
+	}
+	ctx, cancel := context.WithTimeout(n.running, ownerWait)
+	defer cancel()
+	for ; ctx.Err() == nil; pause(ctx, beatEvery) {
+		node := n.elsewhere(ctx, u.Channel)
+		if node == "" {
+			return nil
+		}
+		owner, err := wsconn.Dial(ctx, "ws://"+node+u.URI, wsconn.DialOptions{Protocol: protocol, Header: header, NetDial: n.dial})
+		if err == nil {
+			return owner
+		}
+	}
+	return nil
 }
 
 // relay copies frames until reading fails, which it reports, or writing does.

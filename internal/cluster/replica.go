@@ -128,14 +128,13 @@ func (r *replica) step(ctx context.Context) error {
 	return nil
 }
 
+var errNotBegun = errors.New("a new channel starts once all nodes are up, have it configured, and have copied any data that it begins with")
+
 // create makes the channel's stream, which takes every node.
 func (r *replica) create(ctx context.Context) error {
 	roster := r.node.roster
-	if 1+len(roster.reachable()) < roster.size {
-		return errors.New("a new channel starts once all nodes are up")
-	}
-	if !r.stream.bus.server.JetStreamIsLeader() {
-		return nil
+	if 1+len(roster.reachable()) < roster.size || !r.stream.bus.server.JetStreamIsLeader() {
+		return errNotBegun
 	}
 	return r.stream.create(ctx, r.channel.Name(), roster.size)
 }

@@ -81,8 +81,7 @@ func (r *replica) claim(ctx context.Context) error {
 		return err
 	}
 	if last == 0 && r.channel.Config().Rules.Persistence != channel.None && !r.allAt(tip) {
-		// The stream will hold only what comes after this.
-		return errors.New("a channel starts once all nodes are up, have it configured, and have copied its data")
+		return errNotBegun // the stream will hold only what comes after this
 	}
 
 	t := &term{replica: r, handle: handle, id: tip.Term.Next(rand.Uint32()), base: tip, baseSeen: r.cursor}
