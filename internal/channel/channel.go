@@ -103,6 +103,7 @@ type Channel struct {
 	awake       []*feed
 	space       space
 
+	counters Counters
 	clock
 }
 
@@ -130,7 +131,7 @@ func New(env Env) *Channel {
 		durables: map[durableKey]*durable{},
 		byID:     map[DurableID]*durable{},
 		owned:    map[string]map[*durable]bool{},
-		fresh:    newChanges(1),
+		fresh:    newChanges(),
 		eager:    map[*feed]bool{},
 		holders:  map[string][]*Session{},
 		online:   map[string]*name{},

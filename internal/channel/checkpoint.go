@@ -1,21 +1,20 @@
 package channel
 
 import (
+	"cmp"
 	"encoding/binary"
-	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/callsign-mq/callsign/internal/codec"
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/match"
 	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/posset"
 )
 
 // The store's keys. Numbers in them are big-endian.
 //
 //	'c'                           totals
-//	'd' id(8)                     a durable
+//	'd' id(8)                     a durable: its definition, owed set and progress
 //	'k' id(8) key(16)             the position of a last value
 //	'm' length(2) map 0x00 key    a map's value
 //	'n' name                      a name
@@ -63,9 +62,8 @@ func (t *tally) fields(c *codec.Coder) {
 	codec.Uint(c, &t.bytes)
 }
 
-func (d *durable) fields(c *codec.Coder) {
-	d.definition.fields(c)
-	d.owed.Code(c)
+// progressFields codes what follows a durable's definition and owed set.
+func (d *durable) progressFields(c *codec.Coder) {
 	d.collected.fields(c)
 	d.followed.fields(c)
 	codec.Bool(c, &d.attended)
@@ -90,15 +88,14 @@ func (d *durable) fields(c *codec.Coder) {
 
 // changes is the recorded state that the store does not have yet.
 type changes struct {
-	since    message.Position // head at the checkpoint before
 	durables []*durable
 	names    map[string]*name
 	maps     map[string]*mapDelta
 	bytes    int // roughly, of names and maps
 }
 
-func newChanges(since message.Position) changes {
-	return changes{since: since, names: map[string]*name{}, maps: map[string]*mapDelta{}}
+func newChanges() changes {
+	return changes{names: map[string]*name{}, maps: map[string]*mapDelta{}}
 }
 
 // UnsavedBytes returns roughly how much memory the next checkpoint will free.
@@ -116,19 +113,26 @@ type Writer interface {
 type Checkpoint struct {
 	Index uint64
 
-	entries []entry
-	values  []valueChange
-	maps    map[string]*mapDelta
+	entries  []entry
+	durables []durableChange
+	maps     map[string]*mapDelta
 }
 
 // An entry sets a key or, with a nil value, deletes it.
 type entry struct{ key, value []byte }
 
+// A durableChange puts off all the work that it can, since publishers wait while
+// one is made for each durable that has changed.
+type durableChange struct {
+	*definition
+	owed     posset.Set
+	progress []byte // nil if the durable was deleted
+	values   *valueChange
+}
+
 type valueChange struct {
-	id        DurableID
-	replace   bool
-	keys      []match.Key
-	positions []message.Position
+	replace bool
+	updates []keyedPosition
 }
 
 // Checkpoint captures the changes since the last one. No record may be waiting
@@ -138,44 +142,35 @@ func (c *Channel) Checkpoint() *Checkpoint {
 	if len(c.records.Buffer()) > 0 {
 		panic("channel: checkpoint with records outside any batch")
 	}
-	cp := &Checkpoint{Index: c.index, maps: c.fresh.maps, entries: make([]entry, 0, 1+len(c.fresh.names)+len(c.fresh.durables))}
-	var scratch []byte
-	add := func(key []byte, exists bool, fields func(*codec.Coder)) {
-		e := entry{key: key}
-		if exists {
-			out := codec.Encoder(scratch[:0])
-			fields(out)
-			scratch = out.Buffer()
-			e.value = slices.Clone(scratch)
-		}
-		cp.entries = append(cp.entries, e)
+	cp := &Checkpoint{
+		Index: c.index, maps: c.fresh.maps,
+		entries:  make([]entry, 0, 1+len(c.fresh.names)),
+		durables: make([]durableChange, len(c.fresh.durables)),
 	}
-	add([]byte{prefixTotals}, true, c.totals.fields)
+	// One buffer takes all values. If it moves as it grows, the old ones stay valid.
+	out := codec.Encoder(make([]byte, 0, 64*len(c.fresh.names)+24*len(c.fresh.durables)))
+	encode := func(exists bool, fields func(*codec.Coder)) []byte {
+		if !exists {
+			return nil
+		}
+		start := len(out.Buffer())
+		fields(out)
+		return out.Buffer()[start:]
+	}
+	cp.entries = append(cp.entries, entry{[]byte{prefixTotals}, encode(true, c.totals.fields)})
 	for key, n := range c.fresh.names {
-		add(nameKey(key), !n.deleted, n.fields)
+		cp.entries = append(cp.entries, entry{nameKey(key), encode(!n.deleted, n.fields)})
 	}
-	for _, d := range c.fresh.durables {
+	for i, d := range c.fresh.durables {
 		d.unsaved = false
-		add(idKey(prefixDurable, d.id), c.byID[d.id] == d, d.fields)
-		if d.values != nil {
-			cp.values = append(cp.values, d.values.takeChanges(d.id))
+		cp.durables[i] = durableChange{d.definition, d.owed.Clone(), encode(!d.deleted, d.progressFields), nil}
+		if v := d.values; v != nil {
+			cp.durables[i].values = &valueChange{v.pruned, v.changed}
+			v.changed, v.pruned = nil, false
 		}
 	}
-	c.saving, c.fresh = c.fresh, newChanges(c.head)
+	c.saving, c.fresh = c.fresh, newChanges()
 	return cp
-}
-
-func (v *lastValues) takeChanges(id DurableID) valueChange {
-	change := valueChange{id: id, replace: v.pruned, keys: v.changed}
-	if v.pruned {
-		change.keys = slices.Collect(maps.Keys(v.newest))
-	}
-	change.positions = make([]message.Position, len(change.keys))
-	for i, key := range change.keys {
-		change.positions[i] = v.newest[key]
-	}
-	v.changed, v.pruned = nil, false
-	return change
 }
 
 // Saved says that the store has the last Checkpoint.
@@ -193,17 +188,21 @@ func (cp *Checkpoint) Write(w Writer) {
 	for _, e := range cp.entries {
 		put(e.key, e.value)
 	}
-	for _, change := range cp.values {
-		prefix := idKey(prefixValue, change.id)
-		if change.replace {
-			w.DeleteRange(prefix, idKey(prefixValue, change.id+1))
+	var scratch []byte
+	for i := range cp.durables {
+		d := &cp.durables[i]
+		if d.values != nil {
+			d.writeValues(w)
 		}
-		key, value := slices.Clone(prefix), []byte(nil)
-		for i, k := range change.keys {
-			key = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key[:len(prefix)], k.Hi), k.Lo)
-			value = binary.AppendUvarint(value[:0], uint64(change.positions[i]))
-			w.Set(key, value)
+		if d.progress == nil {
+			w.Delete(idKey(prefixDurable, d.id))
+			continue
 		}
+		out := codec.Encoder(scratch[:0])
+		d.fields(out)
+		d.owed.Code(out)
+		scratch = append(out.Buffer(), d.progress...)
+		w.Set(idKey(prefixDurable, d.id), scratch)
 	}
 	for name, delta := range cp.maps {
 		if delta.destroyed {
@@ -215,63 +214,18 @@ func (cp *Checkpoint) Write(w Writer) {
 	}
 }
 
-// Load reads the store into a new channel. Names and maps stay there until needed.
-func (c *Channel) Load() error {
-	decode := func(key, value []byte, fields func(*codec.Coder)) bool {
-		in := codec.Decoder(value)
-		if fields(in); in.Err() != nil {
-			c.fail(fault.New(fault.Damaged, "the checkpoint's entry %q is malformed", key))
-		}
-		return c.broken == nil
+func (d *durableChange) writeValues(w Writer) {
+	prefix := idKey(prefixValue, d.id)
+	if d.values.replace {
+		w.DeleteRange(prefix, idKey(prefixValue, d.id+1))
 	}
-	if key := []byte{prefixTotals}; c.get(key) != nil {
-		decode(key, c.get(key), c.totals.fields)
-	}
-	c.fresh.since = c.head
-	c.scan([]byte{prefixDurable}, []byte{prefixDurable + 1}, func(key, value []byte) bool {
-		d := new(durable)
-		if !decode(key, value, d.fields) {
-			return false
-		}
-		followed := d.followed
-		c.install(d)
-		d.followed = followed
-		return true
-	})
-	for _, d := range c.byID {
-		if d.values == nil {
-			continue
-		}
-		d.values.pruned, d.values.newest = false, make(map[match.Key]message.Position, d.owed.Len())
-		c.scan(idKey(prefixValue, d.id), idKey(prefixValue, d.id+1), func(key, value []byte) bool {
-			k := match.Key{Hi: binary.BigEndian.Uint64(key[9:]), Lo: binary.BigEndian.Uint64(key[17:])}
-			position, _ := binary.Uvarint(value)
-			d.values.newest[k] = message.Position(position)
-			return true
-		})
-	}
-	return c.broken
-}
-
-// Index returns the index of the last batch that the state reflects.
-func (c *Channel) Index() uint64 { return c.index }
-
-func (c *Channel) get(key []byte) []byte {
-	if c.env.Store == nil {
-		return nil
-	}
-	value, _, err := c.env.Store.Get(key)
-	if err != nil {
-		c.fail(fmt.Errorf("read the checkpoint: %w", err))
-	}
-	return value
-}
-
-func (c *Channel) scan(from, to []byte, visit func(key, value []byte) bool) {
-	if c.env.Store == nil {
-		return
-	}
-	if err := c.env.Store.Scan(from, to, visit); err != nil {
-		c.fail(fmt.Errorf("read the checkpoint: %w", err))
+	d.values.updates = current(d.values.updates, &d.owed)
+	// The store takes keys several times faster in their order.
+	slices.SortFunc(d.values.updates, func(a, b keyedPosition) int { return cmp.Compare(a.key.Hi, b.key.Hi) })
+	key, value := slices.Clone(prefix), []byte(nil)
+	for _, u := range d.values.updates {
+		key = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key[:len(prefix)], u.key.Hi), u.key.Lo)
+		value = binary.AppendUvarint(value[:0], uint64(u.position))
+		w.Set(key, value)
 	}
 }

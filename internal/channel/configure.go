@@ -25,12 +25,17 @@ func (c *Channel) CheckSettings(s Settings) error {
 // has persistence at all must not change.
 func (c *Channel) Configure(s Settings) {
 	c.settings, c.allowed = s, compilePatterns(s.AllowDurables)
+	reachable := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(s.Map)) {
+		reachable[s.Map[name]] = true
 		if _, ok := s.Durables[s.Map[name]]; !ok {
 			c.env.Logger.Warn("map entry leads to no static durable, so calls with that name use a template", "name", name, "target", s.Map[name])
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Durables)) {
+		if !reachable[name] {
+			c.env.Logger.Warn("no map entry leads to this static durable, so it collects messages that nobody can subscribe to", "durable", name)
+		}
 		static := s.Durables[name]
 		c.define(definition{
 			durableKey: durableKey{static: true, name: name},
@@ -55,7 +60,7 @@ func (c *Channel) Configure(s Settings) {
 func (c *Channel) define(def definition) {
 	def.id = c.lastDurable + 1
 	if d := c.durables[def.durableKey]; d != nil {
-		if def.id = d.id; def == d.definition {
+		if def.id = d.id; def == *d.definition {
 			return
 		}
 		c.evictAll(d, fault.New(fault.Deleted, "static durable %q was changed in the configuration; its backlog is kept", d.name))
@@ -65,7 +70,7 @@ func (c *Channel) define(def definition) {
 }
 
 func (c *Channel) retire(d *durable) {
-	def := d.definition
+	def := *d.definition
 	def.retired = true
 	c.define(def)
 	if n := c.backlog(d) + d.dead.Len(); n > 0 {

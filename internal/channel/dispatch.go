@@ -112,6 +112,7 @@ func (c *Channel) give(m *member, positions message.Ranges, deliveries int) {
 		m.heard = c.now
 	}
 	m.held, m.holding, s.held = m.held.Union(positions), m.holding+n, s.held+n
+	c.counters.Delivered += uint64(n)
 	e := Deliver{Sub: m.sub, Positions: positions, Deliveries: deliveries}
 	if positions[0].From < m.history {
 		e.Filter = m.filter

@@ -32,7 +32,8 @@ func (k durableKey) fullName() string {
 	return k.client + "." + k.name
 }
 
-// A definition is what a durable is, as opposed to what it holds.
+// A definition is what a durable is, as opposed to what it holds. It is replaced,
+// never changed, so that a checkpoint can refer to it.
 type definition struct {
 	durableKey
 	id        DurableID
@@ -57,8 +58,8 @@ func (d *definition) fields(c *codec.Coder) {
 
 type durable struct {
 	feed
-	definition
-	policy Policy // from the settings; not recorded
+	*definition
+	deleted bool
 
 	attended  bool
 	idleSince time.Duration // in uptime
@@ -73,6 +74,7 @@ type durable struct {
 	turn  int // the member that is served next
 
 	values *lastValues
+	policy Policy // from the settings; not recorded
 }
 
 func (d *durable) dropsOldest() bool { return d.policy.MaxMessages > 0 && d.policy.DropOldest }
@@ -145,13 +147,21 @@ func (r *defined) fields(c *codec.Coder) {
 }
 
 func (r *defined) apply(c *Channel) {
-	d := c.changeDurable(r.id)
+	d, namesake := c.changeDurable(r.id), c.durables[r.durableKey]
+	if namesake != d { // salvage lost the record of a deletion
+		for _, stale := range [...]*durable{d, namesake} {
+			if stale != nil {
+				(&removed{stale.id, true}).apply(c)
+			}
+		}
+		d = nil
+	}
 	if d == nil {
 		d = &durable{idleSince: r.at}
 	} else if !d.retired {
 		c.stopCollecting(&d.feed)
 	}
-	d.definition = r.definition
+	d.definition = &r.definition
 	c.install(d)
 	c.touch(d)
 }
@@ -228,6 +238,7 @@ func (r *removed) apply(c *Channel) {
 	if !d.retired {
 		c.stopCollecting(&d.feed)
 	}
+	d.deleted = true
 	delete(c.durables, d.durableKey)
 	delete(c.byID, d.id)
 	if delete(c.owned[d.client], d); len(c.owned[d.client]) == 0 {

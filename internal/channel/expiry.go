@@ -1,7 +1,6 @@
 package channel
 
 import (
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -59,12 +58,19 @@ func (c *Channel) Tick() {
 	visits := len(c.timed) + len(c.private) + c.sweepNames()
 	c.nextSweep = c.now.Add(time.Duration(visits) * sweepCost)
 	known := horizons{}
-	for _, d := range slices.SortedFunc(maps.Keys(c.timed), byID) {
+	var due []*durable
+	for d := range c.timed {
+		if len(d.members) > 0 || c.idleTooLong(d) || c.expiredBelow(d, known) > 0 {
+			due = append(due, d)
+		}
+	}
+	slices.SortFunc(due, byID)
+	for _, d := range due {
 		if d.typ == Shared {
 			c.reclaim(d)
 		}
 		c.expireMessages(d, known)
-		if ttl := d.policy.IdleTTL; ttl > 0 && !d.static && !d.attended && c.uptimeNow()-d.idleSince >= ttl {
+		if c.idleTooLong(d) {
 			c.env.Logger.Info("idle durable deleted", "durable", d.fullName(), "messages", c.backlog(d))
 			c.remove(d, "it was idle for too long")
 		}
@@ -85,10 +91,16 @@ func (c *Channel) RecordUptime() {
 // horizons has, for a time to live, the first position that is young enough.
 type horizons map[time.Duration]message.Position
 
-func (c *Channel) expireMessages(d *durable, known horizons) {
+func (c *Channel) idleTooLong(d *durable) bool {
+	return d.policy.IdleTTL > 0 && !d.attended && c.uptimeNow()-d.idleSince >= d.policy.IdleTTL && !d.static
+}
+
+// expiredBelow returns the position below which d's messages are too old, or zero
+// if none is.
+func (c *Channel) expiredBelow(d *durable, known horizons) message.Position {
 	ttl := d.policy.MessageTTL
 	if c.catchUp(&d.feed); ttl == 0 || d.owed.Empty() {
-		return
+		return 0
 	}
 	horizon, ok := known[ttl]
 	if !ok {
@@ -99,7 +111,14 @@ func (c *Channel) expireMessages(d *durable, known horizons) {
 		}
 		known[ttl] = horizon
 	}
-	if d.owed.Min() < horizon {
+	if d.owed.Min() >= horizon {
+		return 0
+	}
+	return horizon
+}
+
+func (c *Channel) expireMessages(d *durable, known horizons) {
+	if horizon := c.expiredBelow(d, known); horizon > 0 {
 		c.drop(d, everything, horizon)
 		c.tellGap(d)
 	}

@@ -13,14 +13,14 @@ import (
 // Every owed position below cursor is either held by a member or in retry.
 // The fields that a publish touches come first, to share a cache line.
 type feed struct {
-	owed      posset.Set
 	collected tally // since owed was last empty; it sizes the backlog
 	eager     bool  // new messages must wake it
 	awake     bool
 	unsaved   bool
-	keyed     bool     // it is a last-value durable's
-	durable   *durable // nil if private
+	keyed     bool // it is a last-value durable's
+	owed      posset.Set
 
+	durable *durable // nil if private
 	matcher *match.Matcher
 	// A follower takes every message, so it costs a publish nothing: it is also
 	// owed everything after followed, which catchUp moves into owed.
@@ -65,7 +65,7 @@ func (c *Channel) collect(f *feed, position message.Position, body []byte) {
 	f.owed.Append(position)
 	f.collected.messages++
 	f.collected.bytes += uint64(len(body))
-	if f.durable != nil && !f.unsaved {
+	if !f.unsaved && f.durable != nil {
 		c.touch(f.durable)
 	}
 	if f.eager {

@@ -1,7 +1,7 @@
 package channel
 
 import (
-	"maps"
+	"slices"
 
 	"github.com/callsign-mq/callsign/internal/match"
 	"github.com/callsign-mq/callsign/internal/message"
@@ -13,12 +13,19 @@ import (
 // keeps that message through compaction like any other backlog.
 type lastValues struct {
 	// newest may also have keys whose value was dropped and is no longer owed.
-	newest  map[match.Key]message.Position
-	changed []match.Key // since the last checkpoint
-	pruned  bool        // the next checkpoint must replace every stored key
+	newest map[match.Key]message.Position
+	// changed lists the updates since the last checkpoint. Those that are still
+	// owed are the ones to store, which spares the checkpoint a look-up for each.
+	changed []keyedPosition
+	pruned  bool // the next checkpoint must replace every stored key
 
 	members  []*member
 	watchers match.Index[*feed] // the members' feeds, by their entry for the key
+}
+
+type keyedPosition struct {
+	key      match.Key
+	position message.Position
 }
 
 func newLastValues() *lastValues {
@@ -33,18 +40,27 @@ func (c *Channel) replaceValue(d *durable, position message.Position, body []byt
 		return false
 	}
 	v := d.values
-	old := v.newest[key]
-	v.newest[key] = position
-	if old != 0 {
+	if old := v.newest[key]; old != 0 {
 		d.owed.Remove(message.Range{From: old, To: old + 1})
 	}
-	if old < c.fresh.since {
-		v.changed = append(v.changed, key)
+	if len(v.changed) > 2*len(v.newest)+1024 {
+		v.changed = current(v.changed, &d.owed)
 	}
+	v.newest[key], v.changed = position, append(v.changed, keyedPosition{key, position})
 	if len(v.members) > 0 {
 		v.watchers.Match(body, func(f *feed) { c.collect(f, position, body) })
 	}
 	return true
+}
+
+// current takes the updates that have been replaced or dropped out of a list.
+func current(updates []keyedPosition, owed *posset.Set) []keyedPosition {
+	return slices.DeleteFunc(updates, func(u keyedPosition) bool { return !owed.Contains(u.position) })
+}
+
+func (d *durable) hasKey(body []byte) bool {
+	_, ok := match.KeyOf(body, d.keyField)
+	return ok
 }
 
 func (d *durable) isNewKey(body []byte) bool {
@@ -54,8 +70,14 @@ func (d *durable) isNewKey(body []byte) bool {
 
 // prune forgets the keys whose values are gone.
 func (v *lastValues) prune(owed *posset.Set) {
-	maps.DeleteFunc(v.newest, func(_ match.Key, p message.Position) bool { return !owed.Contains(p) })
+	kept := map[match.Key]message.Position{}
 	v.changed, v.pruned = nil, true
+	for key, position := range v.newest {
+		if owed.Contains(position) {
+			kept[key], v.changed = position, append(v.changed, keyedPosition{key, position})
+		}
+	}
+	v.newest = kept
 }
 
 // watch gives a member a feed of the current values that keys selects, followed
@@ -69,24 +91,32 @@ func (c *Channel) watch(d *durable, m *member, keys *match.Matcher) {
 			}
 		}
 	} else {
-		f.owed.AddSet(&d.owed)
-		m.filter = keys
+		f.owed, m.filter = d.owed.Clone(), keys
 	}
-	m.feed, m.history, m.snapshot = f, c.head, true
+	m.feed, m.history, m.snapshot, m.place = f, c.head, true, len(d.values.members)
 	d.values.members = append(d.values.members, m)
 	d.values.watchers.Add(keys, f)
 	c.private[f] = true
 }
 
 func (v *lastValues) unwatch(m *member) {
-	v.members = without(v.members, m)
+	last := len(v.members) - 1
+	v.members[last].place = m.place
+	v.members[m.place], v.members[last] = v.members[last], nil
+	v.members = v.members[:last]
 	v.watchers.Remove(m.feed.matcher, m.feed)
 }
 
 // skipReplaced spares a subscriber that has fallen behind the log's floor the
-// values that have been replaced since. Their successors are in its feed.
+// updates that have been replaced since. Their successors are in its feed. Its
+// snapshot stays whole, or a key would be missing where that ends.
 func (m *member) skipReplaced(floor message.Position) {
-	behind := m.feed.owed.Within(message.Range{From: m.feed.cursor, To: floor})
+	from := max(m.feed.cursor, m.history, m.progress)
+	if from >= floor {
+		return
+	}
+	behind := m.feed.owed.Within(message.Range{From: from, To: floor})
 	replaced, _ := behind.Remove(m.durable.owed.Within(behind...))
 	m.feed.forget(replaced)
+	m.progress = floor
 }

@@ -54,8 +54,7 @@ func (c *Channel) Logon(l Logon, mailbox Mailbox) *Session {
 		}
 	}
 	if l.Name == "" {
-		// The generation is on disk before the welcome leaves, so this never repeats.
-		s.logon.Name = fmt.Sprintf("callsign-%s-%012x-%d", l.Protocol, uint64(c.epoch().id>>16), c.generation+1)
+		s.logon.Name = c.assignName(l.Protocol)
 	}
 	key := c.keyFor(s.logon)
 	if err := c.admitName(s.logon, key, l.Name == ""); err != nil {
@@ -66,6 +65,12 @@ func (c *Channel) Logon(l Logon, mailbox Mailbox) *Session {
 	}
 	c.welcome(s, key, l.Name == "")
 	return s
+}
+
+// assignName returns a name for the next logon. That logon's generation is on disk
+// before its welcome leaves, so the name never repeats.
+func (c *Channel) assignName(p Protocol) string {
+	return fmt.Sprintf("callsign-%s-%012x-%d", p, uint64(c.epoch().id>>16), c.generation+1)
 }
 
 // keyFor says whose memory a logon gets. Where clients may share a name, each
@@ -101,12 +106,19 @@ func (c *Channel) admitName(l Logon, key string, assigning bool) *fault.Error {
 	if err := c.checkOwner(l.Name, n, l.User); err != nil {
 		return err
 	}
-	switch {
-	case n == nil && !assigning && c.persistent() && assignedName.MatchString(l.Name):
-		return fault.New(fault.NameExpired,
-			"the assigned name %q is gone, with its durables; connect anew, and choose a name if durables must last", l.Name)
-	case n != nil && l.Resume && n.token != l.Token && c.sameEpoch(n):
+	if n != nil && l.Resume && n.token != l.Token && c.sameEpoch(n) {
 		return fault.New(fault.TakenOver, "another process has logged on as %q since this one did", l.Name)
+	}
+	if assigning {
+		return nil
+	}
+	return c.checkNotExpired(l.Name, n)
+}
+
+func (c *Channel) checkNotExpired(name string, n *name) *fault.Error {
+	if n == nil && c.persistent() && assignedName.MatchString(name) {
+		return fault.New(fault.NameExpired,
+			"the assigned name %q is gone, with its durables; connect anew, and choose a name if durables must last", name)
 	}
 	return nil
 }
@@ -120,8 +132,11 @@ func (c *Channel) checkOwner(name string, n *name, user string) *fault.Error {
 	return nil
 }
 
-func (c *Channel) welcome(s *Session, key string, assigning bool) {
-	l := s.logon
+// takeOver ends the sessions that a logon replaces.
+func (c *Channel) takeOver(l Logon, key string) {
+	if c.online[key] == nil {
+		return
+	}
 	for _, old := range slices.Clone(c.holders[l.Name]) {
 		switch {
 		case old.name.key != key || old.logon.Protocol == HTTP && l.Protocol == HTTP:
@@ -131,6 +146,11 @@ func (c *Channel) welcome(s *Session, key string, assigning bool) {
 			c.end(old, fault.New(fault.TakenOver, "another process logged on as %q from %s", l.Name, l.Address), l.Address)
 		}
 	}
+}
+
+func (c *Channel) welcome(s *Session, key string, assigning bool) {
+	l := s.logon
+	c.takeOver(l, key)
 	before := c.findName(key)
 	resumed := before != nil && before.token == l.Token && c.sameEpoch(before)
 	if before == nil && AwkwardName(l.Name) {

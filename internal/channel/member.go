@@ -22,18 +22,19 @@ type member struct {
 	holding int // held.Len()
 	paused  bool
 	starved bool // it is in one of the session's lists
+	place   int  // in a last-value durable's members
 
 	// Positions below history were put in the feed unseen, when it was made, and
 	// filter picks from them as they are read.
 	history  message.Position
 	filter   *match.Matcher
 	snapshot bool             // SnapshotEnd is still to be sent
-	progress message.Position // the last Progress
+	progress message.Position // the last Progress, or how far skipReplaced has got
 
 	// For a shared durable.
 	heard   time.Time // of its last acknowledgement, or of getting work while idle
 	probed  bool
-	suspect bool // it holds one message alone, and a failure is that message's fault
+	suspect bool // it holds a message on its last try, and gets no other meanwhile
 }
 
 // room returns how many more messages m may be given.
@@ -73,11 +74,11 @@ func (c *Channel) letGo(m *member, positions message.Ranges) (released message.R
 // giveBack returns messages from a member to its feed. With blame, the member
 // failed on them.
 func (c *Channel) giveBack(m *member, positions message.Ranges, blame bool) message.Ranges {
-	alone := m.suspect
-	back := m.feed.owed.Within(c.letGo(m, positions)...)
+	released := c.letGo(m, positions)
+	back := m.feed.owed.Within(released...)
 	m.feed.retry = m.feed.retry.Union(back)
-	if blame && alone && len(back) > 0 {
-		c.parkIfSpent(m.durable, back[0].From)
+	if d := m.feed.durable; d != nil && blame && released.Len() == 1 && len(back) > 0 {
+		c.parkIfSpent(d, back[0].From)
 	}
 	return back
 }
@@ -95,6 +96,7 @@ func (cmd Ack) handle(c *Channel, s *Session) {
 	}
 	m.heard = c.now
 	released := c.letGo(m, cmd.Positions)
+	c.counters.Acknowledged += uint64(released.Len())
 	if d := m.feed.durable; d != nil {
 		c.move(d, moveSettled, cmd.Positions)
 		c.wake(m.feed)
@@ -182,7 +184,7 @@ func (c *Channel) detach(m *member, blame bool) {
 	} else {
 		c.giveBack(m, slices.Clone(m.held), blame)
 	}
-	f.members = without(f.members, m)
+	f.members = slices.DeleteFunc(f.members, func(other *member) bool { return other == m })
 	c.setEager(f)
 	c.wake(f)
 	switch {
@@ -196,10 +198,6 @@ func (c *Channel) detach(m *member, blame bool) {
 		c.note(&attended{d.id, false, c.uptimeNow()})
 		c.setTimed(d)
 	}
-}
-
-func without(members []*member, m *member) []*member {
-	return slices.DeleteFunc(members, func(other *member) bool { return other == m })
 }
 
 // evict ends a subscription that did not ask for it.

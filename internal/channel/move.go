@@ -63,17 +63,18 @@ func (r *moved) apply(c *Channel) {
 			d.values.prune(&d.owed)
 		}
 	case moveParked:
+		d.dead.Add(d.owed.Within(r.positions...)...)
 		d.settle(r.positions)
-		d.dead.Add(r.positions...)
 	case moveRedelivered:
 		d.recount(r.positions, func(n int) int { return n + 1 })
 	case moveUnseen:
 		d.recount(r.positions, func(n int) int { return max(0, n-1) })
 	case moveRequeued:
-		d.dead.Remove(r.positions...)
-		d.owed.Add(r.positions...)
-		d.recount(r.positions, func(int) int { return 0 })
-		d.retry = d.retry.Union(r.positions)
+		letters := d.dead.Within(r.positions...)
+		d.dead.Remove(letters...)
+		d.owed.Add(letters...)
+		d.recount(letters, func(int) int { return 0 })
+		d.retry = d.retry.Union(letters)
 	case moveDiscarded:
 		d.dead.Remove(r.positions...)
 	}
@@ -102,7 +103,7 @@ func (d *durable) recount(positions message.Ranges, count func(int) int) {
 	if d.tries == nil {
 		d.tries = map[message.Position]int{}
 	}
-	for p := range positions.All() {
+	for p := range d.owed.Within(positions...).All() {
 		d.tries[p] = count(d.deliveries(p))
 	}
 }
@@ -121,7 +122,7 @@ func (r *handedOut) fields(c *codec.Coder) {
 
 func (r *handedOut) apply(c *Channel) {
 	if d := c.changeDurable(r.id); d != nil {
-		d.sent = r.upTo
+		d.sent = min(r.upTo, c.head)
 	}
 }
 

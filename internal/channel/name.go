@@ -1,7 +1,6 @@
 package channel
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/codec"
@@ -77,9 +76,8 @@ func (c *Channel) findName(key string) *name {
 
 func (c *Channel) decodeName(key string, value []byte) *name {
 	n, in := &name{key: key}, codec.Decoder(value)
-	if n.fields(in); in.Err() != nil {
-		c.fail(fmt.Errorf("read name %q: %w", key, in.Err()))
-	}
+	n.fields(in)
+	c.require(nameKey(key), in.Err() == nil)
 	return n
 }
 
@@ -186,7 +184,7 @@ func (*opsDone) kind() recordKind { return kindOpsDone }
 func (r *opsDone) fields(c *codec.Coder) {
 	codec.String(c, &r.key)
 	codec.Uint(c, &r.first)
-	codec.Uint(c, &r.count)
+	codeCount(c, &r.count)
 }
 
 func (r *opsDone) apply(c *Channel) {

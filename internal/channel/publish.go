@@ -100,6 +100,9 @@ func (p Publish) handle(c *Channel, s *Session) {
 
 // conclude acts on the outcome for some messages and tells the publisher.
 func (c *Channel) conclude(s *Session, outcome Published, messages message.Block, byOp, tracked bool) {
+	if outcome.Err != nil {
+		c.counters.Refused += uint64(outcome.Count)
+	}
 	switch {
 	case outcome.Duplicate:
 		c.note(&repeated{s.name.key, uint64(outcome.Count)})
@@ -200,28 +203,36 @@ type stored struct{ count, bytes int }
 
 func (*stored) kind() recordKind { return kindStored }
 func (r *stored) fields(c *codec.Coder) {
-	codec.Uint(c, &r.count)
+	codeCount(c, &r.count)
 	codec.Uint(c, &r.bytes)
 }
 
+// codeCount codes how many messages one command had.
+func codeCount(c *codec.Coder, count *int) {
+	const most = 1 << 26 // far more than fit in a frame
+	if codec.Uint(c, count); c.Decoding() && *count > most {
+		c.Fail()
+	}
+}
+
 func (r *stored) apply(c *Channel) {
-	size := min(r.bytes, len(c.unrouted))
-	c.route(r.count, c.unrouted[:size])
-	c.unrouted = c.unrouted[size:]
+	messages, rest := c.unrouted, message.Block(nil)
+	if r.bytes != len(messages) {
+		messages, rest = messages.Cut(r.count)
+	}
+	c.route(r.count, messages)
+	c.unrouted = rest
 }
 
 // route gives messages their positions and adds them to the feeds that select
 // them. Feeds that take everything catch up when they are next looked at.
 func (c *Channel) route(count int, messages message.Block) {
 	if c.selective.Len() > 0 {
-		var body []byte
-		position := c.head
-		visit := func(f *feed) { c.collect(f, position, body) }
-		for _, e := range messages.All() {
-			body = e.Body
-			c.selective.Match(body, visit)
-			position++
-		}
+		c.selective.MatchAll(messages, func(i int, body []byte, f *feed) {
+			if i < count {
+				c.collect(f, c.head+message.Position(i), body)
+			}
+		})
 	}
 	c.head += message.Position(count)
 	c.bytes += uint64(len(messages))

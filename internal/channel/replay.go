@@ -66,13 +66,11 @@ func (c *Channel) tendPrivateFeeds() {
 		m := f.members[0]
 		c.catchUp(f)
 		switch {
+		case m.durable != nil:
+			m.skipReplaced(floor)
 		case f.owed.Min() < floor && f.waits(floor):
-			if m.durable == nil {
-				c.outrun(m)
-			} else {
-				m.skipReplaced(floor)
-			}
-		case m.durable == nil && c.persistent() && f.matcher != nil && m.progress < c.head-1 && !f.waits(posset.End):
+			c.outrun(m)
+		case c.persistent() && f.matcher != nil && m.progress < c.head-1 && !f.waits(posset.End):
 			m.progress = c.head - 1
 			c.tell(m.session, Progress{m.sub, m.progress})
 		}

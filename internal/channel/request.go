@@ -20,7 +20,7 @@ func (cmd Request) handle(c *Channel, s *Session) {
 			return err
 		}
 		heard := c.followers > 0
-		c.selective.Match(cmd.Body, func(*feed) { heard = true })
+		c.selective.Match(cmd.Body, func(f *feed) { heard = heard || !f.keyed || f.durable.hasKey(cmd.Body) })
 		if !heard {
 			return fault.New(fault.NoResponder, "no subscription matches the request")
 		}

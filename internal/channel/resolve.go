@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"regexp"
@@ -44,22 +45,14 @@ type Resolution struct {
 	keys     *match.Matcher // the call's entry for a last-value key
 }
 
-// Check says whether a client could log on with a name and, if it publishes,
-// whether it may. It changes nothing.
-func (c *Channel) Check(id Identity, name string, publishes bool) *fault.Error {
-	err := CheckName(name)
-	if err == nil && name != "" {
-		err = c.checkOwner(name, c.findName(name), id.User)
-	}
-	if err == nil && publishes {
-		err = c.mayPublish(id)
-	}
-	return err
-}
-
 // Resolve says what a call by the named client would attach to, or why it would
 // be refused. It changes nothing, and Subscribe goes through it.
 func (c *Channel) Resolve(id Identity, client string, call Call) (Resolution, *fault.Error) {
+	return c.resolve(id, client, call, nil)
+}
+
+// resolve is Resolve on a channel that also has the planned durables.
+func (c *Channel) resolve(id Identity, client string, call Call, planned map[durableKey]*durable) (Resolution, *fault.Error) {
 	if err := c.maySubscribe(id); err != nil {
 		return Resolution{}, err
 	}
@@ -71,8 +64,8 @@ func (c *Channel) Resolve(id Identity, client string, call Call) (Resolution, *f
 	if err != nil || r.Phase == PhaseNone {
 		return r, err
 	}
-	d := c.durables[r.key]
-	r.Durable, r.Exists, r.keyField = r.key.fullName(), d != nil, call.Key
+	d := cmp.Or(c.durables[r.key], planned[r.key])
+	r.Durable, r.Exists, r.keyField = r.key.fullName(), c.durables[r.key] != nil, call.Key
 	if len(r.Durable) > limit.NameBytes {
 		return r, fault.New(fault.Limit, "the durable's full name has %d bytes and the limit is %d; shorten the client's name or the durable's",
 			len(r.Durable), limit.NameBytes)
@@ -91,6 +84,11 @@ func (c *Channel) Resolve(id Identity, client string, call Call) (Resolution, *f
 		r.matcher, r.keys = r.matcher.Split(call.Key)
 	}
 	return r, nil
+}
+
+// definition returns the durable that r would create.
+func (r *Resolution) definition(id DurableID) definition {
+	return definition{durableKey: r.key, id: id, typ: r.Type, keyField: r.keyField, matchText: r.matcher.String(), template: r.Template}
 }
 
 // locate finds the durable that a call names, without holding it against the call.
@@ -217,12 +215,12 @@ func (c *Channel) locateEMS(client string, call Call, matcher *match.Matcher) (R
 	if call.Durable == "" {
 		r.key.name = fmt.Sprintf("_%.8x", sha256.Sum256([]byte(r.matcher.String())))
 	}
-	full := r.key.fullName()
+	r.Durable = r.key.fullName()
 	switch {
 	case client == "":
 		return r, fault.New(fault.BadRequest, "durables on an ems channel belong to a client's name; give one")
-	case !slices.ContainsFunc(c.allowed, func(pattern *regexp.Regexp) bool { return pattern.MatchString(full) }):
-		return r, fault.New(fault.UnknownDurable, "no pattern in the channel's allow_durables admits %q; add one that does", full)
+	case !slices.ContainsFunc(c.allowed, func(pattern *regexp.Regexp) bool { return pattern.MatchString(r.Durable) }):
+		return r, fault.New(fault.UnknownDurable, "no pattern in the channel's allow_durables admits %q; add one that does", r.Durable)
 	}
 	return r, nil
 }

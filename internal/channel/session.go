@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/limit"
 )
 
 // A Session is one logon. It is the logon's generation too: once it has ended,
@@ -136,6 +138,10 @@ func (c *Channel) leaveName(s *Session, cause *fault.Error) {
 
 func (c *Channel) report(s *Session, cause *fault.Error, successor string) {
 	l := s.logon
+	if len(l.Name) > limit.NameBytes { // it was refused, and could be of any size
+		l.Name = strings.ToValidUTF8(l.Name[:limit.NameBytes], "") + "..."
+	}
+	c.counters.disconnected(cause.Code)
 	c.env.Disconnected(Disconnect{c.now, l.Name, l.User, l.Protocol, l.Address, cause, successor})
 }
 

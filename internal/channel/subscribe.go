@@ -52,10 +52,7 @@ func (c *Channel) subscribe(s *Session, cmd Subscribe, answer *Subscribed) *faul
 // attach joins a member to a durable, which it makes if need be.
 func (c *Channel) attach(m *member, r Resolution) {
 	if !r.Exists {
-		c.emit(&defined{definition{
-			durableKey: r.key, id: c.lastDurable + 1, typ: r.Type,
-			keyField: r.keyField, matchText: r.matcher.String(), template: r.Template,
-		}, c.uptimeNow()})
+		c.emit(&defined{r.definition(c.lastDurable + 1), c.uptimeNow()})
 		c.setPolicy(c.durables[r.key], c.settings.Templates[r.Template].Policy)
 	}
 	d := c.durables[r.key]

@@ -5,44 +5,95 @@ package posset
 import (
 	"math"
 	"slices"
+	"sort"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
-	"github.com/callsign-mq/callsign/internal/codec"
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
 // End is above every position.
 const End = message.Position(math.MaxUint64)
 
-// recentMax is how many appended positions wait outside the bitmap. Reaching
-// into a bitmap costs several cache misses, which a publish to one of 100,000
-// durables cannot afford each time.
-const recentMax = 32
+// Appended positions wait in a list, because reaching into a bitmap costs several
+// cache misses, which a publish to one of 100,000 durables cannot afford. Dense
+// ones move on in small lots. Sparse ones stay much longer: a bitmap would spend
+// some 80 bytes on each lone position, and the list spends 4.
+const (
+	denseLot  = 64
+	denseGap  = 512 // the most that dense positions are apart, on average
+	sparseLot = 4096
+)
 
-// A Set is a set of positions. The zero Set is empty. Even its queries may
-// rearrange it, so it is for one goroutine at a time.
+// A Set is a set of positions. The zero Set is empty. It is for one goroutine at
+// a time.
 type Set struct {
-	recent []uint64 // rising, and above all of bits
-	bits   *roaring64.Bitmap
+	tail []uint32 // offsets from base: rising, and above all of bits
+	base message.Position
+	bits *roaring64.Bitmap // nil or not empty
+	lent bool              // a clone reads tail, so what is in it must stay as it is
+}
+
+// Clone returns a copy that another goroutine may use while s goes on changing.
+func (s *Set) Clone() Set {
+	s.lent = len(s.tail) > 0 || s.lent
+	clone := Set{tail: slices.Clip(s.tail), base: s.base, lent: true}
+	if s.bits != nil {
+		clone.bits = s.bits.Clone()
+	}
+	return clone
+}
+
+func (s *Set) at(i int) message.Position { return s.base + message.Position(s.tail[i]) }
+
+// search returns how many positions of the tail are below p.
+func (s *Set) search(p message.Position) int {
+	if len(s.tail) == 0 || p <= s.base {
+		return 0
+	}
+	return sort.Search(len(s.tail), func(i int) bool { return s.at(i) >= p })
 }
 
 // Append adds p, which must be above every position in s.
 func (s *Set) Append(p message.Position) {
-	if len(s.recent) == recentMax {
-		s.bitmap()
+	n, offset := message.Position(len(s.tail)), p-s.base
+	if n >= denseLot && offset < n*denseGap || n >= sparseLot || offset > math.MaxUint32 {
+		s.fold()
 	}
-	s.recent = append(s.recent, uint64(p))
+	if len(s.tail) == 0 {
+		s.base = p
+	}
+	s.tail = append(s.tail, uint32(p-s.base))
 }
 
-// bitmap returns the whole set as a bitmap.
+// fold moves the tail into the bitmap.
+func (s *Set) fold() {
+	if len(s.tail) > 0 {
+		s.addTailOf(s)
+		s.clearTail()
+	}
+}
+
+func (s *Set) clearTail() {
+	if s.tail = s.tail[:0]; s.lent || cap(s.tail) > 2*denseLot {
+		s.tail, s.lent = nil, false
+	}
+}
+
+func (s *Set) addTailOf(other *Set) {
+	var lot [denseLot]uint64
+	for offsets := range slices.Chunk(other.tail, len(lot)) {
+		for i, offset := range offsets {
+			lot[i] = uint64(other.base) + uint64(offset)
+		}
+		s.bitmap().AddMany(lot[:len(offsets)])
+	}
+}
+
+// bitmap returns the bitmap, for a caller that adds to it.
 func (s *Set) bitmap() *roaring64.Bitmap {
 	if s.bits == nil {
 		s.bits = roaring64.New()
-	}
-	if len(s.recent) > 0 {
-		s.bits.AddMany(s.recent)
-		s.recent = s.recent[:0]
 	}
 	return s.bits
 }
@@ -50,9 +101,9 @@ func (s *Set) bitmap() *roaring64.Bitmap {
 // Add adds the positions of rs.
 func (s *Set) Add(rs ...message.Range) {
 	for _, r := range rs {
-		if r.Len() == 1 {
+		if s.fold(); r.Len() == 1 {
 			s.bitmap().Add(uint64(r.From))
-		} else {
+		} else if r.From < r.To {
 			s.bitmap().AddRange(uint64(r.From), uint64(r.To))
 		}
 	}
@@ -60,76 +111,102 @@ func (s *Set) Add(rs ...message.Range) {
 
 // AddSet adds the positions of other.
 func (s *Set) AddSet(other *Set) {
-	if other.bits != nil {
+	if s.fold(); other.bits != nil {
 		s.bitmap().Or(other.bits)
 	}
-	s.bitmap().AddMany(other.recent)
+	s.addTailOf(other)
 }
 
 // Remove takes out the positions of rs.
 func (s *Set) Remove(rs ...message.Range) {
 	for _, r := range rs {
-		if len(s.recent) > 0 && uint64(r.To) > s.recent[0] {
-			i, _ := slices.BinarySearch(s.recent, uint64(r.From))
-			j, _ := slices.BinarySearch(s.recent, uint64(r.To))
-			s.recent = slices.Delete(s.recent, i, j)
+		if r.From >= r.To {
+			continue
 		}
-		switch {
-		case s.bits == nil || s.bits.IsEmpty():
-		case r.Len() == 1:
+		s.cutTail(s.search(r.From), s.search(r.To))
+		if s.bits == nil {
+			continue
+		}
+		if r.Len() == 1 {
 			s.bits.Remove(uint64(r.From))
-		default:
-			s.bits.RemoveRange(uint64(r.From), min(uint64(r.To), s.bits.Maximum()+1))
+		} else {
+			s.bits.RemoveRange(uint64(r.From), uint64(r.To))
 		}
+		if s.bits.IsEmpty() {
+			s.bits = nil
+		}
+	}
+}
+
+func (s *Set) cutTail(i, j int) {
+	switch {
+	case i == j:
+	case j-i == len(s.tail):
+		s.clearTail()
+	case i == 0:
+		s.tail = s.tail[j:]
+	case s.lent:
+		s.tail, s.lent = slices.Concat(s.tail[:i], s.tail[j:]), false
+	default:
+		s.tail = slices.Delete(s.tail, i, j)
 	}
 }
 
 // Contains reports whether p is in s.
 func (s *Set) Contains(p message.Position) bool {
-	return slices.Contains(s.recent, uint64(p)) || s.bits != nil && s.bits.Contains(uint64(p))
+	i := s.search(p)
+	return i < len(s.tail) && s.at(i) == p || s.bits != nil && s.bits.Contains(uint64(p))
 }
 
 // Len returns the number of positions in s.
 func (s *Set) Len() int {
 	if s.bits == nil {
-		return len(s.recent)
+		return len(s.tail)
 	}
-	return len(s.recent) + int(s.bits.GetCardinality())
+	return len(s.tail) + int(s.bits.GetCardinality())
 }
 
 // Min returns the lowest position, or End if s is empty.
 func (s *Set) Min() message.Position {
 	switch {
-	case s.bits != nil && !s.bits.IsEmpty():
+	case s.bits != nil:
 		return message.Position(s.bits.Minimum())
-	case len(s.recent) > 0:
-		return message.Position(s.recent[0])
+	case len(s.tail) > 0:
+		return s.at(0)
 	}
 	return End
 }
 
+// Max returns the highest position, or zero if s is empty.
+func (s *Set) Max() message.Position {
+	switch {
+	case len(s.tail) > 0:
+		return s.at(len(s.tail) - 1)
+	case s.bits != nil:
+		return message.Position(s.bits.Maximum())
+	}
+	return 0
+}
+
 // Empty reports whether s has no positions.
-func (s *Set) Empty() bool { return s.Min() == End }
+func (s *Set) Empty() bool { return s.bits == nil && len(s.tail) == 0 }
 
 // First returns the lowest n positions of s that lie within r.
 func (s *Set) First(n int, r message.Range) message.Ranges {
 	var found message.Ranges
-	if s.bits != nil && !s.bits.IsEmpty() {
+	if s.bits != nil && n > 0 {
 		found = firstOf(s.bits, n, r)
 		n -= found.Len()
 	}
-	for _, raw := range s.recent {
-		if p := message.Position(raw); n > 0 && r.From <= p && p < r.To {
-			found = found.AddOne(p)
-			n--
-		}
+	for i := s.search(r.From); n > 0 && i < len(s.tail) && s.at(i) < r.To; i, n = i+1, n-1 {
+		found = found.AddOne(s.at(i))
 	}
 	return found
 }
 
 func firstOf(bits *roaring64.Bitmap, n int, r message.Range) message.Ranges {
 	to := min(uint64(r.To), bits.Maximum()+1)
-	if n <= 0 || uint64(r.From) >= to {
+	if uint64(r.From) >= to {
 		return nil
 	}
 	it := bits.Iterator()
@@ -139,8 +216,9 @@ func firstOf(bits *roaring64.Bitmap, n int, r message.Range) message.Ranges {
 		return nil
 	}
 	// An unbroken stretch is recognised by counting, without a walk.
-	if span := min(uint64(n), to-first); span == 1 || bits.Rank(first+span-1)-bits.Rank(first) == span-1 {
-		return message.Ranges{{From: message.Position(first), To: message.Position(first + span)}}
+	span := min(uint64(n), to-first)
+	if last := first + span - 1; span == 1 || bits.Contains(last) && bits.Rank(last)-bits.Rank(first) == span-1 {
+		return message.Ranges{{From: message.Position(first), To: message.Position(last + 1)}}
 	}
 	var found message.Ranges
 	for ; n > 0 && it.HasNext() && it.PeekNext() < to; n-- {
@@ -151,38 +229,18 @@ func firstOf(bits *roaring64.Bitmap, n int, r message.Range) message.Ranges {
 
 // Within returns the positions of s that lie within rs.
 func (s *Set) Within(rs ...message.Range) message.Ranges {
+	const fewestToWalk = 16 // a walk starts at the bottom of the bitmap
 	var found message.Ranges
 	for _, r := range rs {
-		if r.Len() != 1 {
+		if r.To-r.From >= fewestToWalk {
 			found = found.Union(s.First(math.MaxInt, r))
-		} else if s.Contains(r.From) {
-			found = found.Add(r)
+			continue
+		}
+		for p := r.From; p < r.To; p++ {
+			if s.Contains(p) {
+				found = found.AddOne(p)
+			}
 		}
 	}
 	return found
-}
-
-// Code codes the bitmap in the Roaring format (empty for none), and then the
-// recent positions, each as its distance from the one before.
-func (s *Set) Code(c *codec.Coder) {
-	var raw []byte
-	var err error
-	if !c.Decoding() && s.bits != nil && !s.bits.IsEmpty() {
-		s.bits.RunOptimize()
-		raw, err = s.bits.ToBytes()
-	}
-	if codec.Bytes(c, &raw); c.Decoding() && len(raw) > 0 {
-		s.bits = roaring64.New()
-		err = s.bits.UnmarshalBinary(raw)
-	}
-	if err != nil {
-		c.Fail()
-	}
-	var last uint64
-	codec.List(c, &s.recent, func(p *uint64) {
-		step := *p - last
-		codec.Uint(c, &step)
-		last += step
-		*p = last
-	})
 }

@@ -1,0 +1,31 @@
+package channel
+
+import (
+	"maps"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+)
+
+// Counters count what has happened since the channel was loaded. They are not
+// recorded, and each grows by whole batches, so a message costs them nothing.
+type Counters struct {
+	Delivered    uint64 // messages handed to subscriptions, repeats included
+	Acknowledged uint64
+	Refused      uint64 // messages that a publisher was told were not stored
+	// Disconnects counts ended connections and refused logons by their cause.
+	Disconnects map[fault.Code]uint64
+}
+
+func (n *Counters) disconnected(cause fault.Code) {
+	if n.Disconnects == nil {
+		n.Disconnects = map[fault.Code]uint64{}
+	}
+	n.Disconnects[cause]++
+}
+
+// Counters returns a copy of the channel's counters.
+func (c *Channel) Counters() Counters {
+	counters := c.counters
+	counters.Disconnects = maps.Clone(counters.Disconnects)
+	return counters
+}

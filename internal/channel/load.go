@@ -1,0 +1,88 @@
+package channel
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/callsign-mq/callsign/internal/codec"
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/match"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+// Load reads the store into a new channel. Names and maps stay there until needed.
+func (c *Channel) Load() error {
+	key := []byte{prefixTotals}
+	if value := c.get(key); value != nil {
+		in := codec.Decoder(value)
+		c.totals.fields(in)
+		c.require(key, in.Err() == nil && c.head > 0)
+	}
+	c.scan([]byte{prefixDurable}, []byte{prefixDurable + 1}, c.loadDurable)
+	for _, d := range c.byID {
+		if d.values != nil {
+			c.loadValues(d)
+		}
+	}
+	return c.broken
+}
+
+// require breaks the channel unless an entry is sound, and reports whether it is whole.
+func (c *Channel) require(key []byte, sound bool) bool {
+	if !sound {
+		c.fail(fault.New(fault.Damaged, "the checkpoint's entry %q is malformed", key))
+	}
+	return c.broken == nil
+}
+
+func (c *Channel) loadDurable(key, value []byte) bool {
+	d, in := &durable{definition: new(definition)}, codec.Decoder(value)
+	d.fields(in)
+	d.owed.Code(in)
+	d.progressFields(in)
+	highest := max(d.owed.Max(), d.dead.Max(), message.Position(d.followed.messages))
+	if !c.require(key, in.Err() == nil && highest < c.head && c.byID[d.id] == nil) {
+		return false
+	}
+	followed := d.followed
+	c.install(d)
+	d.followed = followed
+	return true
+}
+
+func (c *Channel) loadValues(d *durable) {
+	prefix := idKey(prefixValue, d.id)
+	d.values.pruned, d.values.newest = false, make(map[match.Key]message.Position, d.owed.Len())
+	c.scan(prefix, idKey(prefixValue, d.id+1), func(key, value []byte) bool {
+		position, size := binary.Uvarint(value)
+		if !c.require(key, size > 0 && len(key) == len(prefix)+16) {
+			return false
+		}
+		hash := key[len(prefix):]
+		d.values.newest[match.Key{Hi: binary.BigEndian.Uint64(hash), Lo: binary.BigEndian.Uint64(hash[8:])}] = message.Position(position)
+		return true
+	})
+}
+
+// Index returns the index of the last batch that the state reflects.
+func (c *Channel) Index() uint64 { return c.index }
+
+func (c *Channel) get(key []byte) []byte {
+	if c.env.Store == nil {
+		return nil
+	}
+	value, _, err := c.env.Store.Get(key)
+	if err != nil {
+		c.fail(fmt.Errorf("read the checkpoint: %w", err))
+	}
+	return value
+}
+
+func (c *Channel) scan(from, to []byte, visit func(key, value []byte) bool) {
+	if c.env.Store == nil {
+		return
+	}
+	if err := c.env.Store.Scan(from, to, visit); err != nil {
+		c.fail(fmt.Errorf("read the checkpoint: %w", err))
+	}
+}
