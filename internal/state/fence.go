@@ -72,7 +72,17 @@ func (f *fence) writable(open func() (vfs.File, error)) (vfs.File, error) {
 	return &fencedFile{file, f}, nil
 }
 
+// orderMarker makes the folder's names durable before one of Pebble's markers
+// comes or goes. Pebble syncs only afterwards, so a power loss could keep a
+// marker without its manifest, or neither the old marker nor the new.
+func (f *fence) orderMarker(name string) {
+	if strings.HasPrefix(f.PathBase(name), "marker.") {
+		f.change(func() error { return disk.SyncDir(f.FS, f.PathDir(name)) })
+	}
+}
+
 func (f *fence) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error) {
+	f.orderMarker(name)
 	return f.writable(func() (vfs.File, error) { return f.FS.Create(name, c) })
 }
 
@@ -105,6 +115,7 @@ func (f *fence) RemoveAll(name string) error {
 }
 
 func (f *fence) Remove(name string) error {
+	f.orderMarker(name)
 	return f.swallow(func() error {
 		if err := f.FS.Remove(name); !disk.IsAbsent(err) {
 			return err
@@ -115,6 +126,15 @@ func (f *fence) Remove(name string) error {
 
 // Lock takes no lock, since the data folder has one.
 func (f *fence) Lock(string) (io.Closer, error) { return io.NopCloser(nil), nil }
+
+// GetDiskUsage keeps an error from Pebble, which only paces its work by the answer.
+func (f *fence) GetDiskUsage(path string) (vfs.DiskUsage, error) {
+	usage, err := f.FS.GetDiskUsage(path)
+	if err != nil {
+		return usage, vfs.ErrUnsupported
+	}
+	return usage, nil
+}
 
 func (f *fence) Unwrap() vfs.FS { return f.FS }
 
@@ -128,7 +148,7 @@ func (f *fence) readFailed(err error) error {
 }
 
 func (f *fence) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
-	if f.lastOpened.Store(name); strings.HasPrefix(f.PathBase(name), "MANIFEST") {
+	if f.lastOpened.Store(name); isManifest(f, name) {
 		f.lastManifest.Store(name)
 	}
 	file, err := f.FS.Open(name, opts...)

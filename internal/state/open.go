@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"regexp"
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -31,6 +32,7 @@ var (
 	stampNote = disk.Note{Magic: "CSGN-STATE", Version: 1}
 
 	errReadOnly = errors.New("the state is open for reading only")
+	quiet       = slog.New(slog.DiscardHandler)
 )
 
 func (s *stamp) code(c *codec.Coder) {
@@ -40,7 +42,7 @@ func (s *stamp) code(c *codec.Coder) {
 
 // Open opens the store in dir, or creates it.
 func Open(fs vfs.FS, dir string, logger *slog.Logger) (*Store, error) {
-	s, err := openWritable(fs, dir, cmp.Or(logger, slog.New(slog.DiscardHandler)))
+	s, err := openWritable(fs, dir, cmp.Or(logger, quiet))
 	if err != nil {
 		return nil, fmt.Errorf("open the state: %w", err)
 	}
@@ -101,7 +103,6 @@ func readStamp(fs vfs.FS, dir string) (noted stamp, err error) {
 
 // startChecked opens the store for reading, and holds it against its stamp file.
 func startChecked(fs vfs.FS, dir string, noted stamp) (*Store, error) {
-	quiet := slog.New(slog.DiscardHandler)
 	if noted.saves == 0 {
 		if found, err := pebble.Peek(dir, fs); disk.IsAbsent(err) || err == nil && !found.Exists {
 			s, err := start(vfs.NewMem(), "", quiet, false)
@@ -160,6 +161,9 @@ func (s *Store) options(logger *slog.Logger) *pebble.Options {
 			DataCorruption:  func(pebble.DataCorruptionInfo) {}, // the failed call reports it
 		},
 	}
+	// The default scheduler wakes ten times a second for limits that never change
+	// here, in a goroutine that outlives a failed Open.
+	o.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
 	for i := range o.Levels {
 		o.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
@@ -179,7 +183,21 @@ func (s *Store) explain(err error) error {
 	} else if last, _ := s.fence.lastOpened.Load().(string); strings.HasPrefix(s.fence.PathBase(last), "OPTIONS") {
 		file = last
 	}
-	return &disk.DamageError{File: cmp.Or(file, s.dir), Offset: disk.NoOffset, Reason: fmt.Sprintf("%.300q", err)}
+	damage := damageOf(cmp.Or(file, s.dir), err)
+	if isManifest(s.fence, file) {
+		// A manifest that ends early lists tables that were rightly deleted.
+		damage.Offset = firstBadRecord(s.fence.FS, file)
+		if table := unknownTable.FindStringSubmatch(err.Error()); table != nil && damage.Offset == disk.NoOffset {
+			return disk.Missing(s.fence.PathJoin(s.dir, table[1]+tableSuffix))
+		}
+	}
+	return damage
+}
+
+var unknownTable = regexp.MustCompile(`file (\d+) \(type sstable\) unknown`)
+
+func damageOf(file string, err error) *disk.DamageError {
+	return &disk.DamageError{File: file, Offset: disk.NoOffset, Reason: fmt.Sprintf("%.300q", err)}
 }
 
 type pebbleLogger struct{ logger *slog.Logger }

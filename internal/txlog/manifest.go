@@ -51,6 +51,14 @@ func (s *summary) successor(id uint64) summary {
 	}
 }
 
+// start returns the summary that s had while it was empty.
+func (s *summary) start() summary {
+	return summary{
+		identity: s.identity, Range: message.Range{From: s.From, To: s.From}, sparse: s.sparse,
+		after: s.after, last: s.after, end: headerBytes,
+	}
+}
+
 // add accounts for a frame at the segment's end, and enters it in x.
 func (s *summary) add(f *frame, x *index) {
 	if f.Count > 0 {
@@ -123,11 +131,8 @@ func (d folder) writeManifest(m manifest) error {
 
 // stored returns m as it goes to disk, where the active segment is empty.
 func (m manifest) stored() *manifest {
-	active := m.active()
-	m.segments = append(slices.Clone(m.segments[:len(m.segments)-1]), summary{
-		identity: active.identity, Range: message.Range{From: active.From, To: active.From},
-		after: active.after, last: active.after, end: headerBytes,
-	})
+	m.segments = slices.Clone(m.segments)
+	*m.active() = m.active().start()
 	return &m
 }
 
