@@ -1,5 +1,31 @@
 package server
 
-import "net/http"
+import (
+	"net/http"
 
-func (s *Server) adminRoutes(*http.ServeMux) {}
+	"github.com/callsign-mq/callsign/internal/admin"
+	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/console"
+	"github.com/callsign-mq/callsign/internal/metrics"
+	"github.com/callsign-mq/callsign/internal/monitor"
+)
+
+// adminRoutes adds the admin API, the metrics and the console.
+func (s *Server) adminRoutes(mux *http.ServeMux) {
+	var cluster admin.Cluster
+	if s.node != nil {
+		cluster = s.node
+	}
+	console.Register(mux)
+	m := monitor.New(s.broker)
+	s.background.Go(func() { m.Run(s.running) })
+	admin.Register(mux, admin.Options{
+		Broker: s.broker, Monitor: m, Cluster: cluster, Metrics: metrics.Handler(s.broker, m, cluster),
+		Logger: s.logger, Env: s.env, User: s.configuredUser,
+	})
+}
+
+func (s *Server) configuredUser(name string) (channel.Identity, bool) {
+	user, ok := s.settings.Load().Users[name]
+	return channel.Identity{User: name, Groups: user.Groups}, ok
+}

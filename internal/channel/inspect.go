@@ -1,11 +1,14 @@
 package channel
 
+// The iterators in this file may be left waiting between two elements while the
+// channel goes on, so that a long list never holds it still for long. What exists
+// throughout is yielded; what comes or goes meanwhile may or may not be.
+
 import (
 	"iter"
-	"slices"
-	"strings"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
@@ -61,6 +64,12 @@ func (c *Channel) Durables() iter.Seq[DurableInfo] {
 	}
 }
 
+// DescribeDurable returns a durable, if there is one.
+func (c *Channel) DescribeDurable(id DurableID) (info DurableInfo, err *fault.Error) {
+	err = c.withDurable(id, func(d *durable) { info = c.describe(d) })
+	return info, err
+}
+
 func (c *Channel) describe(d *durable) DurableInfo {
 	info := DurableInfo{
 		ID: d.id, Name: d.fullName(), Client: d.client, Type: d.typ, Static: d.static, Retired: d.retired,
@@ -89,60 +98,76 @@ type NameInfo struct {
 
 // ConnectionInfo describes a session.
 type ConnectionInfo struct {
+	Name          string
+	User          string
 	Protocol      Protocol
 	Address       string
 	Since         time.Time
 	Subscriptions int
 }
 
-// Names returns, in order, the first n names after a given one that keep
-// accepts. Without persistence, only connected names are known.
-func (c *Channel) Names(after string, n int, keep func(name string) bool) []NameInfo {
-	var found []string
-	consider := func(name string) bool {
-		ok := name > after && keep(name)
-		if ok {
-			found = append(found, name)
+func (s *Session) describe() ConnectionInfo {
+	return ConnectionInfo{s.logon.Name, s.logon.User, s.logon.Protocol, s.logon.Address, s.since, len(s.members)}
+}
+
+// Connections yields every session that has a name, in no order.
+func (c *Channel) Connections() iter.Seq[ConnectionInfo] {
+	return func(yield func(ConnectionInfo) bool) {
+		for s := range c.sessions {
+			if s.name != nil && !yield(s.describe()) {
+				return
+			}
 		}
-		return ok
 	}
-	for name := range c.holders {
-		consider(name)
-	}
-	if c.persistent() {
+}
+
+// UnsavedNames yields, in no order and perhaps twice, the names that StoredNames
+// may not have yet. Names only move from here to there, so ask here first.
+func (c *Channel) UnsavedNames() iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if !c.persistent() {
+			return
+		}
 		for _, table := range [...]map[string]*name{c.fresh.names, c.saving.names} {
-			for name := range table {
-				if !c.cachedName(name).deleted {
-					consider(name)
+			for text, n := range table {
+				if !n.deleted && !yield(text) {
+					return
 				}
 			}
 		}
 	}
-	stored := 0
-	c.scan(nameKey(after), []byte{prefixName + 1}, func(key, _ []byte) bool {
-		if name := string(key[1:]); c.cachedName(name) == nil && consider(name) {
-			stored++
-		}
-		return stored < n
-	})
-	slices.SortFunc(found, strings.Compare)
-	found = slices.Compact(found)
-	infos := make([]NameInfo, min(n, len(found)))
-	for i := range infos {
-		infos[i] = c.describeName(found[i])
-	}
-	return infos
 }
 
-func (c *Channel) describeName(text string) NameInfo {
-	info := NameInfo{Name: text, Durables: len(c.owned[text])}
-	n := c.findName(text)
+// StoredNames yields, in order, the checkpointed names after a given one.
+func (c *Channel) StoredNames(after string) iter.Seq[string] {
+	const atOnce = 1024 // no scan stays open while the channel goes on
+	return func(yield func(string) bool) {
+		for names := make([]string, 0, atOnce); ; names = names[:0] {
+			c.scan(append(nameKey(after), 0), []byte{prefixName + 1}, func(key, _ []byte) bool {
+				names = append(names, string(key[1:]))
+				return len(names) < atOnce
+			})
+			for _, after = range names {
+				if n := c.cachedName(after); (n == nil || !n.deleted) && !yield(after) {
+					return
+				}
+			}
+			if len(names) < atOnce {
+				return
+			}
+		}
+	}
+}
+
+// DescribeName returns a name. Without persistence, only connected ones are known.
+func (c *Channel) DescribeName(text string) (info NameInfo, known bool) {
+	info = NameInfo{Name: text, Durables: len(c.owned[text])}
+	n, _ := c.storedName(text)
 	for _, s := range c.holders[text] {
-		n = s.name
-		info.Connections = append(info.Connections, ConnectionInfo{s.logon.Protocol, s.logon.Address, s.since, len(s.members)})
+		n, info.Connections = s.name, append(info.Connections, s.describe())
 	}
 	if n != nil {
 		info.User, info.Assigned, info.LastSeq, info.Duplicates = n.user, n.assigned, n.lastSeq, n.duplicates
 	}
-	return info
+	return info, n != nil
 }

@@ -1,0 +1,48 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"net/url"
+
+	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/form"
+)
+
+// checkedAtOnce bounds a form's subscriptions, as the channel stands still for them.
+const checkedAtOnce = 10_000
+
+// check tells users what they could find out by trying. Only an administrator may
+// ask on behalf of another.
+func (a *api) check(c *call) (report form.Report, err error) {
+	f, err := decode[form.Form](c)
+	if err != nil {
+		return report, err
+	}
+	if len(f.Subscriptions) > checkedAtOnce {
+		return report, fault.New(fault.Limit, "a running server checks at most %d subscriptions at once", checkedAtOnce)
+	}
+	f.Channel = c.channel.Name()
+	id := c.who
+	if id.User != "" && f.User != "" && id.User != f.User {
+		if !administrators.Admit(id) {
+			return report, fault.New(fault.Forbidden, "the form is for user %.300q; check it as that user, or as one in the group admin", f.User)
+		}
+		var known bool
+		if id, known = a.User(f.User); !known {
+			return form.NoUser(f), nil
+		}
+	}
+	err = c.channel.View(func(core *channel.Channel) { report = form.Check(core, id, f) })
+	return report, err
+}
+
+// Check holds a form against the channel that it names.
+func (c *Client) Check(ctx context.Context, f form.Form) (form.Report, error) {
+	report, err := post[form.Report](ctx, c, "/channels/"+url.PathEscape(f.Channel)+"/check", f)
+	if errors.Is(err, fault.NoChannel) {
+		return form.NoChannel(f), nil
+	}
+	return report, err
+}

@@ -1,0 +1,189 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/callsign-mq/callsign/internal/admin"
+)
+
+const (
+	dialPatience       = 5 * time.Second
+	answerPatience     = time.Minute
+	completionPatience = 2 * time.Second
+)
+
+// adminFlags say how a command reaches the admin API, and how it reports.
+type adminFlags struct {
+	clientFlags
+	channel string
+	json    bool
+	yes     bool
+}
+
+// A remote is one run of a command that uses the admin API.
+type remote struct {
+	*adminFlags
+	*cobra.Command
+	api *admin.Client
+}
+
+// command gives cmd the server's flags, and has it run with a client.
+func (f *adminFlags) command(cmd *cobra.Command, run func(r remote, args []string) error) *cobra.Command {
+	f.addServerFlags(cmd)
+	if cmd.ValidArgsFunction == nil {
+		cmd.ValidArgsFunction = cobra.NoFileCompletions
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		api, err := f.client()
+		if err != nil {
+			return err
+		}
+		defer api.Transport.(*http.Transport).CloseIdleConnections()
+		if err = run(remote{f, cmd, api}, args); err != nil && cmd.Context().Err() != nil {
+			return errInterrupted
+		}
+		return f.withRemedy(err)
+	}
+	return cmd
+}
+
+// channelCommand is command for one that works on a channel, and has --json.
+func (f *adminFlags) channelCommand(cmd *cobra.Command, run func(r remote, args []string) error) *cobra.Command {
+	f.addJSONFlag(cmd)
+	cmd.Flags().StringVar(&f.channel, "channel", "", "the `channel` (default: the one in --url)")
+	_ = cmd.RegisterFlagCompletionFunc("channel", f.completion(func(ctx context.Context, api *admin.Client, _ string) []string {
+		status, _ := api.Status(ctx)
+		return namesOf(status.Channels, func(s admin.Summary) string { return s.Name })
+	}))
+	return f.command(cmd, run)
+}
+
+// destructiveCommand is channelCommand for one that calls confirm.
+func (f *adminFlags) destructiveCommand(cmd *cobra.Command, run func(r remote, args []string) error) *cobra.Command {
+	cmd.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask for confirmation")
+	return f.channelCommand(cmd, run)
+}
+
+func (f *adminFlags) addJSONFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.json, "json", false, "print JSON")
+}
+
+// client takes the URLs that pub and sub take, and those of the console too.
+func (f *adminFlags) client() (*admin.Client, error) {
+	password, err := f.password()
+	if err != nil {
+		return nil, err
+	}
+	api := &admin.Client{User: f.user, Password: password, Channel: f.channel}
+	schemes := map[string]string{"ws": "http", "http": "http", "wss": "https", "https": "https"}
+	for i, text := range strings.Split(strings.Trim(f.url, ", "), ",") {
+		u, err := url.Parse(strings.TrimSpace(text))
+		if err != nil || schemes[u.Scheme] == "" || u.Host == "" {
+			return nil, usagef("URL number %d is not like ws://host:8585/channel or http://host:8585", i+1)
+		}
+		if u.User != nil {
+			api.User = u.User.Username()
+			api.Password, _ = u.User.Password()
+		}
+		api.Servers = append(api.Servers, &url.URL{Scheme: schemes[u.Scheme], Host: u.Host})
+		api.Channel = cmp.Or(api.Channel, strings.Trim(u.Path, "/"))
+	}
+	api.Channel = cmp.Or(api.Channel, "channel")
+	verifying := new(tls.Config)
+	if f.ca != "" {
+		pem, err := os.ReadFile(f.ca)
+		if err != nil {
+			return nil, fmt.Errorf("read the CA file: %w", err)
+		}
+		if verifying.RootCAs = x509.NewCertPool(); !verifying.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("the CA file %q holds no PEM certificate", f.ca)
+		}
+	}
+	api.Transport = &http.Transport{
+		DialContext: (&net.Dialer{Timeout: dialPatience}).DialContext, TLSClientConfig: verifying,
+		TLSHandshakeTimeout: dialPatience, ResponseHeaderTimeout: answerPatience,
+	}
+	return api, nil
+}
+
+// confirm says what is about to happen, and fails unless someone agrees.
+func (r remote) confirm(format string, args ...any) error {
+	if r.yes {
+		return nil
+	}
+	plan := fmt.Sprintf(format, args...)
+	if !onTerminal(r.InOrStdin()) {
+		return fmt.Errorf("this would %s; give --yes to go ahead", plan)
+	}
+	fmt.Fprintf(r.ErrOrStderr(), "This will %s.\nGo ahead? [y/N] ", plan)
+	answer, err := readUnlessInterrupted(r.Command, func() ([]byte, error) { return bufio.NewReader(r.InOrStdin()).ReadBytes('\n') })
+	if answer = strings.ToLower(strings.TrimSpace(answer)); err != nil || answer != "y" && answer != "yes" {
+		return errors.New("nothing was changed")
+	}
+	return nil
+}
+
+// completion offers the names that a search of the server finds. The shell has
+// nowhere to show an error, so one only makes for no offers.
+func (f *adminFlags) completion(search func(ctx context.Context, api *admin.Client, typed string) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		api, err := f.client()
+		if err != nil {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+		defer cancel()
+		// Clients choose these names, and completion scripts evaluate what they are given.
+		return slices.DeleteFunc(search(ctx, api, typed), func(name string) bool {
+			return !strings.HasPrefix(name, typed) || !plainWord.MatchString(name)
+		}), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+var plainWord = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@/:+-]*$`)
+
+// firstArgument completes only that.
+func firstArgument(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(cmd, args, typed)
+	}
+}
+
+// arguments refuses, as a mistake on the command line, fewer than least or more than most.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) > most && cmd.HasSubCommands():
+			return usagef("there is no subcommand %q; to look for text, use --search", args[0])
+		case len(args) < least || len(args) > most:
+			return usagef("expected: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+func namesOf[T any](items []T, name func(T) string) (names []string) {
+	for _, item := range items {
+		names = append(names, name(item))
+	}
+	return names
+}

@@ -1,0 +1,45 @@
+// Calls to the server. The password lives only here, in memory: the browser is never
+// given it to remember, so it cannot add it to another page's request.
+
+let authorization;
+
+export const session = {user: ''};
+
+export function signIn(user, password) {
+  const bytes = new TextEncoder().encode(`${user}:${password}`);
+  session.user = user;
+  authorization = user ? 'Basic ' + btoa(String.fromCharCode(...bytes)) : undefined;
+}
+
+// send returns a successful response, or throws an Error with its status.
+export async function send(path, {method = 'GET', query = {}, body, signal = AbortSignal.timeout(30_000)} = {}) {
+  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value)).toString();
+  const response = await fetch(search ? `${path}?${search}` : path, {
+    method, body, signal, credentials: 'omit',
+    headers: {'Content-Type': 'application/json', ...authorization && {Authorization: authorization}},
+  }).catch(cause => {
+    throw new Error('the server cannot be reached', {cause});
+  });
+  if (response.ok) return response;
+  const text = await response.text();
+  const refusal = response.headers.get('Content-Type')?.includes('json') ? JSON.parse(text) : {reason: text.trim()};
+  throw Object.assign(new Error(refusal.reason ?? refusal.error?.reason), {status: response.status});
+}
+
+// Sequence numbers go beyond what a JavaScript number holds exactly.
+const exactly = (key, value, context) => key === 'last_seq' && context ? BigInt(context.source) : value;
+
+async function call(path, options) {
+  return JSON.parse(await (await send('api/v1' + path, options)).text(), exactly);
+}
+
+export const getStatus = () => call('/status');
+
+export function channelAPI(channel) {
+  const root = '/channels/' + encodeURIComponent(channel);
+  return {
+    get: (path, query) => call(root + path, {query}),
+    post: (path, body = {}) => call(root + path, {method: 'POST', body: JSON.stringify(body)}),
+    delete: path => call(root + path, {method: 'DELETE'}),
+  };
+}

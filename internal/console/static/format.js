@@ -1,0 +1,48 @@
+// Numbers, times and clients' text, as people read them.
+
+import {h} from './dom.js';
+
+const whole = new Intl.NumberFormat('en', {maximumFractionDigits: 0});
+const short = new Intl.NumberFormat('en', {notation: 'compact', maximumSignificantDigits: 3});
+
+export const number = n => whole.format(n);
+export const compact = n => short.format(n);
+export const rate = n => n > 0 && n < 10 ? n.toFixed(1) : number(n);
+export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
+export const sentence = text => text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? '' : '.');
+
+export function bytes(n) {
+  const power = Math.min(5, Math.floor(Math.log2(Math.max(1, n)) / 10));
+  const scaled = n / 1024 ** power;
+  return `${scaled.toFixed(power > 0 && scaled < 10 ? 1 : 0)} ${['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'][power]}`;
+}
+
+export function span(seconds) {
+  const s = Math.max(0, Math.floor(seconds));
+  if (s < 60) return `${s}s`;
+  if (s < 3600) return `${Math.floor(s / 60)}m ${s % 60}s`;
+  if (s < 86400) return `${Math.floor(s / 3600)}h ${Math.floor(s / 60) % 60}m`;
+  return `${Math.floor(s / 86400)}d ${Math.floor(s / 3600) % 24}h`;
+}
+
+// Ages are by the server's clock, which the browser's may not agree with.
+let clockOffset = 0;
+export const setServerTime = time => clockOffset = Date.parse(time) - Date.now();
+export const since = time => span((Date.now() + clockOffset - Date.parse(time)) / 1000);
+export const clock = time => new Date(time).toLocaleTimeString('en-GB');
+export const ago = time => h('time', {datetime: time, title: new Date(time).toLocaleString()}, `${since(time)} ago`);
+
+const invisible = /([\p{Cc}\p{Cf}\p{Zl}\p{Zp}])/u;
+
+// text shows what a client chose, with escapes for characters that could hide or
+// rearrange what is around them.
+export function text(chosen) {
+  const escape = c => ({'\n': '\\n', '\r': '\\r', '\t': '\\t'})[c] ?? `\\u{${c.codePointAt(0).toString(16)}}`;
+  return h('bdi.chosen', chosen.split(invisible).map((part, i) => i % 2 ? h('span.escape', escape(part)) : part));
+}
+
+// json colours a message without parsing it, so it is shown as it was published.
+export function json(source) {
+  const parts = source.replace(/[\t\r\n]+ */g, ' ').split(/("(?:[^"\\]|\\.)*"(?:\s*:)?)/);
+  return h('code.json', parts.map((part, i) => i % 2 ? h(part.endsWith(':') ? 'span.field' : 'span.string', text(part)) : text(part)));
+}
