@@ -67,7 +67,8 @@ func Connect(ctx context.Context, urls string, opts ...Option) (*Client, error) 
 		calls:  map[uint64]*call{}, subs: map[*Subscription]struct{}{},
 	}
 	if o.outboxFile != "" {
-		if c.outbox, err = outbox.Open(o.outboxFile, o.name, randomID(), o.outboxBytes); err != nil {
+		owner := outbox.Owner{Name: o.name, Channel: o.channel}
+		if c.outbox, err = outbox.Open(o.outboxFile, owner, randomID(), o.outboxBytes); err != nil {
 			return nil, err
 		}
 	}

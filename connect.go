@@ -2,48 +2,76 @@ package callsign
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"fmt"
 	"maps"
-	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/wire"
 	"github.com/callsign-mq/callsign/internal/wsconn"
 )
 
 const (
-	dialTimeout = 5 * time.Second
-	// logonTimeout is long because a restarted server has every client's password
-	// to check at once.
-	logonTimeout = 30 * time.Second
-	firstRetry   = 10 * time.Millisecond
-	longestRetry = 2 * time.Second
+	// headStart is how long a URL that does not answer holds up the next.
+	headStart = 250 * time.Millisecond
+
+	// Pauses between attempts grow from firstRetry to quickRetry, so that a client is
+	// back soon after a restart or a fail-over. In a longOutage they grow to slowRetry.
+	firstRetry = 10 * time.Millisecond
+	quickRetry = 200 * time.Millisecond
+	slowRetry  = 2 * time.Second
+	longOutage = 20 * time.Second
+	// steadyAfter is how long a connection must last for the pauses to start afresh.
+	steadyAfter = time.Second
 )
+
+// newPauses returns jittered pauses, so that the clients of one server come back apart.
+func newPauses() backoff.ExponentialBackOff {
+	return backoff.ExponentialBackOff{
+		InitialInterval: firstRetry, MaxInterval: quickRetry, Multiplier: 1.5, RandomizationFactor: 0.5,
+	}
+}
 
 // run serves one connection after another, until the client stops.
 func (c *Client) run(l *link) {
 	defer c.finish()
+	pauses := newPauses()
 	for {
+		began := time.Now()
 		err := l.serve()
-		if c.stopping.Err() == nil && retryable(err) && !l.goodbye {
-			c.notify(err)
-			c.urlIndex++
-			if l, err = c.connect(c.stopping, true); err == nil {
-				c.notify(nil)
-				continue
-			}
-		} else if l.goodbye {
+		if l.goodbye {
 			err = errClientClosed
 		}
-		c.stop(err)
-		return
+		if c.stopping.Err() != nil || !retryable(err) {
+			c.stop(err)
+			return
+		}
+		c.notify(err)
+		if time.Since(began) >= steadyAfter {
+			pauses.Reset()
+		}
+		if c.urlIndex++; !pause(c.stopping, pauses.NextBackOff(), nil) {
+			return
+		}
+		if l, err = c.connect(c.stopping, true); err != nil {
+			c.stop(err)
+			return
+		}
+		c.notify(nil)
 	}
+}
+
+// pause waits for d or for sooner, and reports whether ctx is still alive.
+func pause(ctx context.Context, d time.Duration, sooner <-chan struct{}) bool {
+	select {
+	case <-time.After(d):
+	case <-sooner:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }
 
 func (c *Client) notify(lost error) {
@@ -61,121 +89,55 @@ func (c *Client) notify(lost error) {
 	}()
 }
 
-// connect tries each URL in turn, and with persist goes round until ctx ends. The
-// pauses are jittered, so that the clients of a restarted server come back apart.
+// connect races the URLs, and takes the first that welcomes the client. Each starts
+// once the one before has failed or has had its head start, so a silent node costs
+// little and a slow logon is not thrown away. With persist each is tried until ctx ends.
 func (c *Client) connect(ctx context.Context, persist bool) (*link, error) {
-	pauses := backoff.ExponentialBackOff{
-		InitialInterval: firstRetry, MaxInterval: longestRetry, Multiplier: 1.5, RandomizationFactor: 0.5,
+	racing, end := context.WithCancel(ctx)
+	defer end()
+	attempts := make([]attempt, len(c.options.urls))
+	var racers sync.WaitGroup
+	for i := range attempts {
+		a := &attempts[i]
+		a.index, a.failed = (c.urlIndex+i)%len(attempts), make(chan struct{})
+		if i > 0 && !pause(racing, headStart, attempts[i-1].failed) {
+			break
+		}
+		racers.Go(func() {
+			if c.try(racing, a, persist); a.decisive() {
+				end()
+			}
+		})
 	}
-	var failures []error
-	for pause := c.welcomed; ; pause = true {
-		if pause {
-			select {
-			case <-time.After(pauses.NextBackOff()):
-			case <-ctx.Done():
-				return nil, errors.Join(append(failures, ctx.Err())...)
-			}
-		}
-		failures = failures[:0]
-		for range c.options.urls {
-			url := c.options.urls[c.urlIndex%len(c.options.urls)]
-			l, err := c.connectTo(ctx, url)
-			if err == nil {
-				return l, nil
-			}
-			if ctx.Err() != nil {
-				return nil, fmt.Errorf("connect to %s: %w", url, ctx.Err())
-			}
-			if err = fmt.Errorf("connect to %s: %w", url, err); !retryable(err) {
-				return nil, err
-			}
-			failures = append(failures, err)
-			c.urlIndex++
-		}
-		if !persist {
-			return nil, errors.Join(failures...)
-		}
-	}
-}
+	racers.Wait()
 
-func (c *Client) connectTo(ctx context.Context, url string) (*link, error) {
-	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	conn, err := wsconn.Dial(dialing, url, wsconn.DialOptions{Protocol: wire.Subprotocol, TLS: c.options.tls})
-	if err != nil {
-		return nil, c.dialError(err)
+	var failures []error
+	var won *attempt
+	for i := range attempts {
+		switch a := &attempts[i]; {
+		case a.conn != nil && won == nil:
+			won = a
+		case a.conn != nil:
+			a.conn.Abort()
+		case a.decisive():
+			failures = slices.Insert(failures, 0, a.err)
+		case a.err != nil:
+			failures = append(failures, a.err)
+		}
 	}
-	defer context.AfterFunc(ctx, conn.Abort)()
-	welcome, err := c.logon(conn)
-	if err == nil {
-		err = c.resolveDoubt(welcome)
+	if won == nil {
+		if len(failures) > 0 && !retryable(failures[0]) {
+			return nil, failures[0]
+		}
+		return nil, errors.Join(append(failures, ctx.Err())...)
 	}
-	if err != nil {
-		conn.Abort()
+	if err := c.resolveDoubt(won.welcome); err != nil {
+		won.conn.Abort()
 		return nil, err
 	}
-	return c.attach(conn, welcome), nil
+	c.urlIndex = won.index
+	return c.attach(won.conn, won.welcome), nil
 }
-
-// dialError sorts out the failures that trying again cannot cure. Once the client
-// has worked, most are put down to a proxy or a server that is being replaced.
-func (c *Client) dialError(err error) error {
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok && !c.welcomed {
-		return err
-	}
-	code := fault.Unavailable
-	if refused, ok := errors.AsType[*wsconn.RefusedError](err); ok {
-		switch {
-		case refused.Status == http.StatusUnauthorized:
-			code = fault.Unauthenticated
-		case refused.Status == http.StatusForbidden:
-			code = fault.Forbidden
-		case refused.Status == http.StatusNotFound && !c.welcomed:
-			code = fault.NoChannel
-		}
-	}
-	return fmt.Errorf("%w: %w", code, err)
-}
-
-func (c *Client) logon(conn *wsconn.Conn) (*wire.Welcome, error) {
-	if conn.Protocol() != wire.Subprotocol {
-		return nil, fault.New(fault.Protocol, "the server does not speak %s", wire.Subprotocol)
-	}
-	logon := wire.Append(nil, &wire.Logon{
-		Version: wire.Version, User: c.options.user, Password: c.options.password,
-		Name: c.name, Token: c.token, Resume: c.welcomed, Outbox: c.outbox.ID(),
-	})
-	if len(logon) > wire.MaxLogonBytes {
-		return nil, fault.New(fault.Limit, "the user and password must fit in %d bytes", wire.MaxLogonBytes)
-	}
-	conn.SetReadLimit(wire.MaxFrameBytes)
-	conn.SetReadDeadline(time.Now().Add(logonTimeout))
-	defer conn.SetReadDeadline(time.Time{})
-	if err := conn.Send(wsconn.Binary, logon); err != nil {
-		return nil, disconnected(err)
-	}
-	for {
-		_, data, err := conn.Read()
-		if err != nil {
-			return nil, disconnected(err)
-		}
-		if t := wire.TypeOf(data); !t.Known() || t == wire.TypeHeartbeat {
-			continue
-		}
-		frame, err := wire.Decode(data)
-		switch f := frame.(type) {
-		case nil:
-			return nil, err
-		case *wire.Welcome:
-			return f, nil
-		case *wire.Closed:
-			return nil, f.Err
-		}
-		return nil, fault.New(fault.Protocol, "the server answered the logon with %s", frame.Type())
-	}
-}
-
-func disconnected(err error) error { return fmt.Errorf("%w: %w", fault.Disconnected, err) }
 
 // resolveDoubt deals with waiting messages whose numbers another process has
 // reached. Only the first logon can offer a choice: later, calls wait on those

@@ -65,7 +65,7 @@ var (
 	// ErrFileLocked says that another client is using an outbox or bookmark file.
 	ErrFileLocked = mapfile.ErrLocked
 	// ErrForeignFile says that an outbox or bookmark file belongs to another name,
-	// or is some other kind of file. It is left untouched.
+	// holds messages for another channel, or is some other kind of file. It is left untouched.
 	ErrForeignFile = mapfile.ErrForeign
 )
 

@@ -16,6 +16,9 @@ import (
 // socket takes that much without blocking, which the caller's context could not end.
 const maxDirectBytes = 16 << 10
 
+// missedBeats is when a client that has other URLs gives a silent server up.
+const missedBeats = 3
+
 // A link is one connection of a Client. Its reader only ever queues, so a slow
 // program cannot make it miss a heartbeat or an outcome. Writing falls to whoever
 // holds the writing flag: a lone caller, or else the link's writer goroutine.
@@ -88,20 +91,20 @@ func (l *link) watch() error {
 		return nil
 	}
 	beat := wire.Append(nil, &wire.Heartbeat{})
-	ticker := time.NewTicker(l.heartbeat)
-	defer ticker.Stop()
-	for {
+	timeout := l.timeout
+	if len(l.client.options.urls) > 1 {
+		timeout = min(timeout, max(missedBeats*l.heartbeat, time.Second))
+	}
+	for left := timeout; left > 0; left = timeout - l.conn.Silence() {
 		select {
 		case <-l.ended:
 			return nil
-		case <-ticker.C:
-		}
-		if l.conn.Silence() >= l.timeout {
-			l.conn.Abort()
-			return fault.New(fault.Timeout, "nothing was heard from the server for %v", l.timeout)
+		case <-time.After(min(left, l.heartbeat)):
 		}
 		l.conn.Beat(wsconn.Binary, beat)
 	}
+	l.conn.Abort()
+	return fault.New(fault.Timeout, "nothing was heard from the server for %v", timeout)
 }
 
 func (l *link) writeLoop() {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"path"
 	"strings"
 
 	"github.com/callsign-mq/callsign/internal/fault"
@@ -19,6 +20,7 @@ type Option func(*options)
 
 type options struct {
 	urls           []string
+	channel        string // as the last URL names it
 	name           string
 	user, password string
 	tls            *tls.Config
@@ -104,7 +106,7 @@ func (o *options) parseURLs(list string) error {
 			o.password, _ = u.User.Password()
 			u.User = nil
 		}
-		o.urls = append(o.urls, u.String())
+		o.urls, o.channel = append(o.urls, u.String()), path.Base(u.Path)
 	}
 	if len(o.urls) == 0 {
 		return fault.New(fault.BadRequest, "no URL was given")

@@ -12,8 +12,8 @@ import (
 	"github.com/callsign-mq/callsign/internal/wire"
 )
 
-// maxSeq leaves room above every number, so that none can wrap round.
-const maxSeq = 1<<63 - 1
+// maxSeq is the highest number that the server takes.
+const maxSeq = 1 << 62
 
 // A waiter is a publishing call that waits for its own outcome.
 type waiter struct {
@@ -213,6 +213,8 @@ func (c *Client) admit(ctx context.Context, given uint64, body []byte, pipelined
 			return 0, c.takeRefusal()
 		case c.err != nil:
 			return 0, c.stopReason()
+		case seq > maxSeq:
+			return 0, checkSeq(seq)
 		case c.outbox.Admits(seq, len(body)):
 			return seq, nil
 		}

@@ -44,22 +44,31 @@ func Open(path, name string) (*File, error) {
 	return nil, fmt.Errorf("bookmark file %q: %w", path, err)
 }
 
+// decode takes the newest sound slot of a file's content, which may be empty.
+func (f *File) decode(content []byte, name string) error {
+	if len(content) == 0 {
+		return nil
+	}
+	_, slots, err := mapfile.Decode(content, magic, name)
+	if err != nil {
+		return err
+	}
+	for ; len(slots) >= slotBytes; slots = slots[slotBytes:] {
+		word := func(i int) uint64 { return binary.LittleEndian.Uint64(slots[8*i:]) }
+		if word(3) == xxh3.Hash(slots[:sumAt]) && word(0) > f.turn {
+			f.turn = word(0)
+			f.bookmark = message.Bookmark{Epoch: message.Epoch(word(1)), Position: message.Position(word(2))}
+		}
+	}
+	if f.turn == 0 {
+		return fault.New(fault.Damaged, "it holds no sound bookmark; move the file away to start afresh")
+	}
+	return nil
+}
+
 func (f *File) load(content []byte, name string) error {
-	if len(content) > 0 {
-		_, slots, err := mapfile.Decode(content, magic, name)
-		if err != nil {
-			return err
-		}
-		for ; len(slots) >= slotBytes; slots = slots[slotBytes:] {
-			word := func(i int) uint64 { return binary.LittleEndian.Uint64(slots[8*i:]) }
-			if word(3) == xxh3.Hash(slots[:sumAt]) && word(0) > f.turn {
-				f.turn = word(0)
-				f.bookmark = message.Bookmark{Epoch: message.Epoch(word(1)), Position: message.Position(word(2))}
-			}
-		}
-		if f.turn == 0 {
-			return fault.New(fault.Damaged, "it holds no sound bookmark; move the file away to start afresh")
-		}
+	if err := f.decode(content, name); err != nil {
+		return err
 	}
 	content = mapfile.Header{Magic: magic, Name: name}.Encode(2 * slotBytes)
 	start := len(content) - 2*slotBytes

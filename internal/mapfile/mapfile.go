@@ -39,6 +39,9 @@ func Lock(path string) (*File, []byte, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, nil, err
 	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
 	f := &File{path: path, lock: flock.New(path + ".lock")}
 	if locked, err := f.lock.TryLock(); err != nil {
 		return nil, nil, err

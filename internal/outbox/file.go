@@ -17,29 +17,33 @@ const magic = "callsign outbox 1\n"
 
 type file struct {
 	*mapfile.File
-	path, name string
-	ring       ring
+	path  string
+	owner Owner
+	ring  ring
 }
+
+// An Owner is who may use a file: one name, and while messages wait, on one channel.
+type Owner struct{ Name, Channel string }
 
 // Open returns an Outbox that keeps its messages in the file at path as well,
 // with all that an earlier run left there. A new file takes id.
 //
 // If records are damaged, as the loss of power can leave them, Open keeps the
 // sound ones before them and fails with fault.Damaged. The next Open succeeds.
-func Open(path, name string, id uint64, maxBytes int) (*Outbox, error) {
+func Open(path string, owner Owner, id uint64, maxBytes int) (*Outbox, error) {
 	locked, content, err := mapfile.Lock(path)
 	if err != nil {
 		return nil, fmt.Errorf("outbox file %q: %w", path, err)
 	}
 	o := New(id, maxBytes)
-	whole, err := o.load(content, name)
+	whole, err := o.load(content, owner)
 	if err == nil && !whole {
 		err = os.WriteFile(path+".damaged", content, 0o600)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("outbox file %q: %w", path, err), locked.Close())
 	}
-	o.file = &file{File: locked, path: path, name: name}
+	o.file = &file{File: locked, path: path, owner: owner}
 	if err := o.save(); err != nil {
 		return nil, err
 	}
@@ -52,16 +56,17 @@ func Open(path, name string, id uint64, maxBytes int) (*Outbox, error) {
 }
 
 // load fills the outbox from a file's content, and reports whether all was sound.
-func (o *Outbox) load(content []byte, name string) (whole bool, err error) {
+func (o *Outbox) load(content []byte, owner Owner) (whole bool, err error) {
 	if len(content) == 0 {
 		return true, nil
 	}
-	extra, body, err := mapfile.Decode(content, magic, name)
+	extra, body, err := mapfile.Decode(content, magic, owner.Name)
 	if err != nil {
 		return false, err
 	}
 	c := codec.Decoder(extra)
-	if o.codeExtra(c); c.Err() != nil {
+	var channel string
+	if o.codeExtra(c, &channel); c.Err() != nil {
 		return false, fault.New(fault.Damaged, "its header cannot be read; move the file away to start afresh")
 	}
 	if len(body) <= marksBytes {
@@ -69,13 +74,17 @@ func (o *Outbox) load(content []byte, name string) (whole bool, err error) {
 	}
 	r := openRing(body)
 	messages, whole := r.messages()
+	if channel != owner.Channel && (len(messages) > 0 || o.refusal != nil) {
+		return false, fmt.Errorf("%w: it holds messages for the channel %q, not %q", mapfile.ErrForeign, channel, owner.Channel)
+	}
 	for _, m := range messages {
 		o.push(m.Seq, m.Body, false)
 	}
 	return whole, nil
 }
 
-func (o *Outbox) codeExtra(c *codec.Coder) {
+func (o *Outbox) codeExtra(c *codec.Coder, channel *string) {
+	codec.String(c, channel)
 	codec.Uint(c, &o.id)
 	refused := o.refusal != nil
 	if codec.Bool(c, &refused); !refused {
@@ -94,10 +103,10 @@ func (o *Outbox) codeExtra(c *codec.Coder) {
 }
 
 // encode returns a whole file with a ring of ringBytes.
-func (o *Outbox) encode(name string, ringBytes int) []byte {
+func (o *Outbox) encode(owner Owner, ringBytes int) []byte {
 	c := codec.Encoder(nil)
-	o.codeExtra(c)
-	content := mapfile.Header{Magic: magic, Name: name, Extra: c.Buffer()}.Encode(ringBytes)
+	o.codeExtra(c, &owner.Channel)
+	content := mapfile.Header{Magic: magic, Name: owner.Name, Extra: c.Buffer()}.Encode(ringBytes)
 	r := openRing(content[len(content)-ringBytes:])
 	for m, repeat := range o.all() {
 		if !repeat {
@@ -114,7 +123,7 @@ func (o *Outbox) save() error {
 		return nil
 	}
 	ringBytes := marksBytes + max(o.maxBytes, o.bytes, recordBytes(limit.MessageBytes))
-	mapped, err := f.Replace(o.encode(f.name, ringBytes))
+	mapped, err := f.Replace(o.encode(f.owner, ringBytes))
 	if err != nil {
 		return errors.Join(fmt.Errorf("outbox file %q: %w", f.path, err), o.Close())
 	}

@@ -1,0 +1,111 @@
+package callsign_test
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/callsign-mq/callsign"
+)
+
+func TestEachAskerGetsItsOwnReply(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, "")
+	for channel, call := range map[string][]callsign.SubscribeOption{"channel": {callsign.Durable("d")}, "live": nil} {
+		asker := connect(t, r.URL(channel))
+		ctx := patient(t)
+		_, err := asker.Request(ctx, numbered(1))
+		wantError(t, err, callsign.ErrNoResponder)
+
+		sub := subscribe(t, connect(t, r.URL(channel)), call...)
+		var askers sync.WaitGroup
+		for n := 1; n <= 50; n++ {
+			askers.Go(func() {
+				if reply, err := asker.Request(ctx, numbered(n)); err != nil || numberOf(t, reply) != -n {
+					t.Errorf("request %d got %s, %v", n, reply, err)
+				}
+			})
+		}
+		for _, m := range take(t, sub, 50) {
+			must(t, m.Reply(ctx, numbered(-numberOf(t, m.Body))))
+			must(t, m.Reply(ctx, numbered(0))) // only the first counts
+			m.Ack()
+		}
+		askers.Wait()
+
+		publish(t, asker, 1, 1)
+		wantError(t, take(t, sub, 1)[0].Reply(ctx, numbered(1)), callsign.ErrBadRequest)
+	}
+}
+
+func TestARequestIsStoredOnceAndAnsweredAcrossAReconnect(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, "")
+	p := startProxy(t, r)
+	watch, changes := watchConnection()
+	asker := connect(t, p.url, watch)
+	sub := subscribe(t, connect(t, r.url), callsign.Durable("d"))
+	ctx := patient(t)
+	var reply []byte
+	asked := meanwhile(func() (err error) { reply, err = asker.Request(ctx, numbered(1)); return err })
+	request := take(t, sub, 1)[0]
+	p.cut()
+	_, _ = receive(t, changes), receive(t, changes)
+	must(t, asker.Map("m").Destroy(ctx))
+	must(t, request.Reply(ctx, numbered(2)))
+	must(t, receive(t, asked))
+	wantEqual(t, "reply", numberOf(t, reply), 2)
+	wantNumbers(t, stored(t, r.url), []int{1})
+}
+
+func TestARequestThatNobodyAnswersEndsWithItsContext(t *testing.T) {
+	t.Parallel()
+	c := connect(t, startRig(t, "").url)
+	sub := subscribe(t, c, callsign.Durable("d"))
+	ctx, cancel := context.WithCancel(patient(t))
+	asked := meanwhile(func() error { _, err := c.Request(ctx, numbered(1)); return err })
+	request := take(t, sub, 1)[0]
+	cancel()
+	wantError(t, receive(t, asked), callsign.ErrUnknownOutcome, context.Canceled)
+	must(t, request.Reply(patient(t), numbered(2)))
+}
+
+func TestAMapKeepsItsValuesThroughARestart(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, "")
+	m, ctx := connect(t, r.url).Map("limits"), patient(t)
+	must(t, m.Set(ctx, "a", numbered(1)))
+	must(t, m.Set(ctx, "b", numbered(2)))
+	must(t, m.Set(ctx, "a", numbered(3)))
+	must(t, m.Remove(ctx, "b"))
+	wantError(t, m.Set(ctx, "a", []byte("3")), callsign.ErrBadMessage)
+	wantError(t, m.Set(ctx, strings.Repeat("k", 2<<20), numbered(1)), callsign.ErrLimit)
+	r.restart()
+
+	value, err := m.Get(ctx, "a")
+	must(t, err)
+	wantEqual(t, "value", numberOf(t, value), 3)
+	_, err = m.Get(ctx, "b")
+	wantError(t, err, callsign.ErrNotFound)
+	must(t, m.Destroy(ctx))
+	_, err = m.Get(ctx, "a")
+	wantError(t, err, callsign.ErrNotFound)
+	wantError(t, connect(t, r.URL("live")).Map("m").Destroy(ctx), callsign.ErrNotPersistent)
+}
+
+func TestAChangeWhoseAnswerWasLostDoesNotUndoALaterOne(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, "")
+	p := startProxy(t, r)
+	slow, other, ctx := connect(t, p.url).Map("m"), connect(t, r.url).Map("m"), patient(t)
+	p.loseDown.Store(true)
+	set := meanwhile(func() error { return slow.Set(ctx, "k", numbered(1)) })
+	p.awaitLoss()
+	must(t, other.Set(ctx, "k", numbered(2)))
+	p.cut()
+	must(t, receive(t, set))
+	value, err := slow.Get(ctx, "k")
+	must(t, err)
+	wantEqual(t, "value", numberOf(t, value), 2)
+}

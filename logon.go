@@ -1,0 +1,143 @@
+package callsign
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/wire"
+	"github.com/callsign-mq/callsign/internal/wsconn"
+)
+
+const (
+	dialTimeout = 5 * time.Second
+	// The wait for a welcome doubles each time that it was too short, because a
+	// restarted server may have every client's password to check at once.
+	firstLogonTimeout   = 4 * time.Second
+	longestLogonTimeout = 32 * time.Second
+)
+
+// An attempt is one URL's part in a race. It ends with a connection, with the last
+// error, or with neither if the race was over first.
+type attempt struct {
+	index   int
+	failed  chan struct{} // closed at the first error
+	conn    *wsconn.Conn
+	welcome *wire.Welcome
+	err     error
+}
+
+// decisive reports whether no other URL need be tried.
+func (a *attempt) decisive() bool { return a.conn != nil || a.err != nil && !retryable(a.err) }
+
+// try logs on at one URL: once, or with persist until it is decisive or ctx ends.
+func (c *Client) try(ctx context.Context, a *attempt, persist bool) {
+	url, pauses, began := c.options.urls[a.index], newPauses(), time.Now()
+	timeout := longestLogonTimeout
+	if persist {
+		timeout = firstLogonTimeout
+	}
+	for {
+		var err error
+		if a.conn, a.welcome, err = c.connectTo(ctx, url, timeout); err == nil || ctx.Err() != nil {
+			return
+		}
+		if a.err == nil {
+			close(a.failed)
+		}
+		a.err = fmt.Errorf("connect to %s: %w", url, err)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			timeout = min(2*timeout, longestLogonTimeout)
+		}
+		if time.Since(began) >= longOutage {
+			pauses.MaxInterval = slowRetry
+		}
+		if !persist || a.decisive() || !pause(ctx, pauses.NextBackOff(), nil) {
+			return
+		}
+	}
+}
+
+func (c *Client) connectTo(ctx context.Context, url string, logonTimeout time.Duration) (*wsconn.Conn, *wire.Welcome, error) {
+	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	conn, err := wsconn.Dial(dialing, url, wsconn.DialOptions{Protocol: wire.Subprotocol, TLS: c.options.tls})
+	if err != nil {
+		return nil, nil, c.dialError(err)
+	}
+	keep := context.AfterFunc(ctx, conn.Abort)
+	welcome, err := c.logon(conn, logonTimeout)
+	if !keep() {
+		err = ctx.Err()
+	}
+	if err != nil {
+		conn.Abort()
+		return nil, nil, err
+	}
+	return conn, welcome, nil
+}
+
+// dialError sorts out the failures that trying again cannot cure. Once the client
+// has worked, most are put down to a proxy or a server that is being replaced.
+func (c *Client) dialError(err error) error {
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok && !c.welcomed {
+		return err
+	}
+	code := fault.Unavailable
+	if refused, ok := errors.AsType[*wsconn.RefusedError](err); ok {
+		switch {
+		case refused.Status == http.StatusUnauthorized:
+			code = fault.Unauthenticated
+		case refused.Status == http.StatusForbidden:
+			code = fault.Forbidden
+		case refused.Status == http.StatusNotFound && !c.welcomed:
+			code = fault.NoChannel
+		}
+	}
+	return fmt.Errorf("%w: %w", code, err)
+}
+
+func (c *Client) logon(conn *wsconn.Conn, timeout time.Duration) (*wire.Welcome, error) {
+	if conn.Protocol() != wire.Subprotocol {
+		return nil, fault.New(fault.Protocol, "the server does not speak %s", wire.Subprotocol)
+	}
+	logon := wire.Append(nil, &wire.Logon{
+		Version: wire.Version, User: c.options.user, Password: c.options.password,
+		Name: c.name, Token: c.token, Resume: c.welcomed, Outbox: c.outbox.ID(),
+	})
+	if len(logon) > wire.MaxLogonBytes {
+		return nil, fault.New(fault.Limit, "the user and password must fit in %d bytes", wire.MaxLogonBytes)
+	}
+	conn.SetReadLimit(wire.MaxFrameBytes)
+	conn.SetReadDeadline(time.Now().Add(timeout))
+	defer conn.SetReadDeadline(time.Time{})
+	if err := conn.Send(wsconn.Binary, logon); err != nil {
+		return nil, disconnected(err)
+	}
+	for {
+		_, data, err := conn.Read()
+		if err != nil {
+			return nil, disconnected(err)
+		}
+		if t := wire.TypeOf(data); !t.Known() || t == wire.TypeHeartbeat {
+			continue
+		}
+		frame, err := wire.Decode(data)
+		switch f := frame.(type) {
+		case nil:
+			return nil, err
+		case *wire.Welcome:
+			return f, nil
+		case *wire.Closed:
+			return nil, f.Err
+		}
+		return nil, fault.New(fault.Protocol, "the server answered the logon with %s", frame.Type())
+	}
+}
+
+func disconnected(err error) error { return fmt.Errorf("%w: %w", fault.Disconnected, err) }
