@@ -213,7 +213,9 @@ func (c *Conn) sayGoodbye(status Status, reason string) {
 	c.readMu.Lock()
 	defer c.readMu.Unlock()
 	_ = c.socket.SetReadDeadline(time.Time{})
-	_, _ = io.Copy(io.Discard, c.socket)
+	if _, err := c.socket.Read(make([]byte, 1)); err == nil { // a silent peer is not worth a buffer
+		_, _ = io.Copy(io.Discard, c.socket)
+	}
 }
 
 // cut shortens s to at most n bytes, between characters.

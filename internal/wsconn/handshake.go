@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -78,10 +79,14 @@ func Dial(ctx context.Context, url string, opts DialOptions) (*Conn, error) {
 		dialer.Protocols = []string{opts.Protocol}
 	}
 	stream, buffered, agreed, err := dialer.Dial(ctx, url)
-	if refused != nil {
+	switch {
+	case refused != nil:
 		return nil, refused
-	}
-	if err != nil {
+	case errors.Is(err, ws.ErrHandshakeBadProtocol): // which is how net/http answers plain text on a TLS port
+		return nil, fmt.Errorf("%w; if the server has TLS, use wss://", err)
+	case errors.As(err, new(tls.RecordHeaderError)):
+		return nil, fmt.Errorf("%w; if the server has no TLS, use ws://", err)
+	case err != nil:
 		return nil, err
 	}
 	if buffered != nil {
