@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/auth"
@@ -128,6 +129,9 @@ func Parse(path string, data []byte) (*Config, error) {
 
 func readPath(n Node) string {
 	path := n.Text()
+	if strings.HasPrefix(path, "~") || strings.HasPrefix(path, "$") {
+		n.Fail("~ and variables are not expanded; write the whole path")
+	}
 	if filepath.IsAbs(path) {
 		return path
 	}

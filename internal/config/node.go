@@ -81,7 +81,7 @@ func (n Node) Read(fields Fields) map[string]Node {
 		read, known := fields[key]
 		if !known {
 			parent := Node{n.doc, n.value, child.line, n.path}
-			parent.Fail("unknown key %q; the keys here are %s", beforeColon(key), strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
+			parent.Fail("unknown key %q; the keys here are %s", firstWord(key), strings.Join(slices.Sorted(maps.Keys(fields)), ", "))
 			continue
 		}
 		present[key] = child
@@ -90,11 +90,11 @@ func (n Node) Read(fields Fields) map[string]Node {
 	return present
 }
 
-// beforeColon keeps a secret out of a message when a missing space has made it
-// part of its key, as in {secret:abc}.
-func beforeColon(key string) string {
-	if before, _, found := strings.Cut(key, ":"); found {
-		return before + ":..."
+// firstWord keeps a secret out of a message when a missing colon or space has made
+// it part of its key, as in {secret abc}.
+func firstWord(key string) string {
+	if end := strings.IndexAny(key, ":= "); end >= 0 {
+		return key[:end+1] + "..."
 	}
 	return key
 }
@@ -186,6 +186,10 @@ var daysPattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)d(.*)$`)
 // Duration reads a time such as 500ms, 1h30m or 7d. Only zero needs no unit.
 func (n Node) Duration() time.Duration {
 	text := strings.ToLower(strings.ReplaceAll(n.Text(), " ", ""))
+	if strings.HasSuffix(n.value.text, "M") {
+		n.Fail("%q could be minutes or months; write m for minutes, or a number of days such as 30d", n.value.text)
+		return 0
+	}
 	if m := daysPattern.FindStringSubmatch(text); m != nil {
 		days, _ := strconv.ParseFloat(m[1], 64) // too many become +Inf, refused below
 		text = strconv.FormatFloat(days*24, 'f', -1, 64) + "h" + m[2]

@@ -87,7 +87,11 @@ func ParseYAML(file string, data []byte) (*Document, error) {
 	parsed, err := parser.ParseBytes(data, 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
 		// The library's own text quotes the lines around, which may hold secrets.
-		return nil, Problem{File: file, Line: lineOf(syntax.GetToken()), Message: syntax.GetMessage()}
+		message := syntax.GetMessage()
+		if strings.Contains(message, "\t") {
+			message = "YAML does not allow a tab here; indent with spaces"
+		}
+		return nil, Problem{File: file, Line: lineOf(syntax.GetToken()), Message: message}
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
