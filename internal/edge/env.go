@@ -5,6 +5,7 @@ package edge
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"os"
@@ -116,7 +117,7 @@ func (e *Env) LogRefusal(protocol channel.Protocol, cause *fault.Error) {
 		level = slog.LevelDebug // probes, and clients that changed their minds
 	}
 	e.Logger.Log(context.Background(), level, "connection ended before logon",
-		"channel", e.Channel, "protocol", string(protocol), "address", e.Address, "cause", cause.Error())
+		"channel", fmt.Sprintf("%.200s", e.Channel), "protocol", string(protocol), "address", e.Address, "cause", cause.Error())
 }
 
 // Cause turns an error from reading or writing a connection into the reason for

@@ -1,0 +1,53 @@
+package edge
+
+import (
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+)
+
+// A talker is heard all the time until a moment, and never after.
+type talker struct{ until time.Time }
+
+func (p talker) Silence() time.Duration { return max(time.Since(p.until), 0) }
+
+// watch returns the seconds at which a Watchdog beat and expired.
+func watch(t *testing.T, talks, stopAfter time.Duration) (beats, expiries []int) {
+	synctest.Test(t, func(t *testing.T) {
+		var mu sync.Mutex
+		start := time.Now()
+		note := func(list *[]int) {
+			mu.Lock()
+			defer mu.Unlock()
+			*list = append(*list, int(time.Since(start).Seconds()))
+		}
+		w := Watch(talker{start.Add(talks)}, Heartbeat{Interval: 5 * time.Second, Timeout: 12 * time.Second},
+			func() { note(&beats) },
+			func(cause *fault.Error) {
+				if note(&expiries); cause.Code != fault.Timeout {
+					t.Errorf("expired with %v", cause)
+				}
+			})
+		time.Sleep(stopAfter)
+		w.Stop()
+		time.Sleep(time.Hour)
+	})
+	return beats, expiries
+}
+
+func TestAWatchdogBeatsUntilThePeerHasBeenSilentForTheTimeout(t *testing.T) {
+	beats, expiries := watch(t, 11*time.Second, time.Hour)
+	if !slices.Equal(beats, []int{5, 10, 15, 20}) || !slices.Equal(expiries, []int{23}) {
+		t.Errorf("beats at %v and expiries at %v", beats, expiries)
+	}
+}
+
+func TestAStoppedWatchdogDoesNothing(t *testing.T) {
+	if beats, expiries := watch(t, 0, 7*time.Second); !slices.Equal(beats, []int{5}) || expiries != nil {
+		t.Errorf("beats at %v and expiries at %v", beats, expiries)
+	}
+}

@@ -1,0 +1,29 @@
+package wire
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+)
+
+func TestTheReferenceHasEveryFrameAndErrorCode(t *testing.T) {
+	page, err := os.ReadFile("../../docs/protocol.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	frames, codes, _ := strings.Cut(string(page), "## Error codes")
+	for number := range blanks {
+		if row := fmt.Sprintf("| %d | %s |", number, number); !strings.Contains(frames, row) {
+			t.Errorf("no row %s", row)
+		}
+	}
+	for code := range fault.Code(256) {
+		defined := code.Error() != fmt.Sprint("error ", uint16(code))
+		if listed := strings.Contains(codes, fmt.Sprintf("| %d |", code)); listed != defined {
+			t.Errorf("code %d: defined %v, listed %v", code, defined, listed)
+		}
+	}
+}
