@@ -22,6 +22,9 @@ func lines(first, last int) string {
 	return b.String()
 }
 
+// padded returns a message of exactly size bytes.
+func padded(size int) string { return `{"a":"` + strings.Repeat("x", size-len(`{"a":""}`)) + `"}` }
+
 // sameLines reports the first line in which two long texts differ.
 func sameLines(t *testing.T, got, want string) {
 	t.Helper()
@@ -39,6 +42,16 @@ func sameLines(t *testing.T, got, want string) {
 func fed(c testproc.Command, input string) testproc.Command {
 	c.Stdin = strings.NewReader(input)
 	return c
+}
+
+func as(user, password string, c testproc.Command) testproc.Command {
+	c.Args, c.Env = append(c.Args, "--user", user), []string{"CALLSIGN_PASSWORD=" + password}
+	return c
+}
+
+func hashOf(t *testing.T, password string) string {
+	t.Helper()
+	return strings.TrimSpace(fed(testproc.Command{Args: []string{"passwd", "--cost", "4"}}, password+"\n").Output(t))
 }
 
 // A summary is what pub --json prints.

@@ -34,12 +34,8 @@ func TestAPublisherThatWaitsForInputExitsWhenItsNameIsTaken(t *testing.T) {
 }
 
 func TestAnotherUserIsRefusedTheNameAndDisturbsNobody(t *testing.T) {
-	hash := strings.TrimSpace(fed(testproc.Command{Args: []string{"passwd"}}, "a secret\n").Output(t))
+	hash := hashOf(t, "a secret")
 	s := testproc.StartServer(t, fmt.Sprintf("users:\n  mia: {password_hash: %q}\n  andy: {password_hash: %[1]q}\nchannels:\n  channel: {}\n", hash))
-	as := func(user, password string, c testproc.Command) testproc.Command {
-		c.Args, c.Env = append(c.Args, "--user", user), []string{"CALLSIGN_PASSWORD=" + password}
-		return c
-	}
 	intruder := as("andy", "a secret", desk(s, "--count", "0"))
 
 	as("mia", "a secret", desk(s, "--count", "0")).Output(t)

@@ -30,6 +30,27 @@ func TestSIGTERMStopsTheServerCleanlyAndClientsComeBack(t *testing.T) {
 	wantBacklog(t, s, lines(21, 30))
 }
 
+func TestSIGHUPReloadsTheConfigurationUnlessItIsBad(t *testing.T) {
+	s := testproc.StartServer(t, "channels: {channel: {}}\n")
+	desk(s, "--count", "0").Output(t)
+	subscriber := desk(s, "--count", "1").Start(t)
+	toOrders := s.Client("pub", "--url", s.URL("orders"), `{}`)
+
+	s.Configure("channels:\n  channel: {}\n  orders: {}\nlisten: nowhere\n")
+	s.Signal(syscall.SIGHUP)
+	s.AwaitStderr("line 4")
+	wantFailure(t, toOrders.Run(t), "no such channel")
+
+	s.Configure("channels:\n  channel: {}\n  orders: {}\n")
+	s.Signal(syscall.SIGHUP)
+	s.AwaitStderr("configuration reloaded")
+	toOrders.Output(t)
+	s.Client("pub", `{"n":1}`).Output(t)
+	if result := subscriber.Wait(); result != (testproc.Result{Stdout: lines(1, 1)}) {
+		t.Errorf("the subscriber was disturbed: %+v", result)
+	}
+}
+
 func TestASupersededProcessThatMissedTheNoticeCannotComeBack(t *testing.T) {
 	s := startWithDesk(t)
 	old := desk(s).Start(t)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -16,6 +17,7 @@ import (
 
 const (
 	defaultURL       = "ws://" + config.DefaultListen + "/channel"
+	urlVariable      = "CALLSIGN_URL"
 	passwordVariable = "CALLSIGN_PASSWORD"
 	connectPause     = 100 * time.Millisecond
 )
@@ -34,7 +36,8 @@ type clientFlags struct {
 // addServerFlags adds --url, --user and --ca.
 func (f *clientFlags) addServerFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.url, "url", defaultURL, "the channel's `URL`; several, separated by commas, to fail over")
+	flags.StringVar(&f.url, "url", defaultURL, "the channel's `URL`; several, separated by commas, to fail over; or set "+urlVariable)
+	f.url = cmp.Or(os.Getenv(urlVariable), f.url)
 	flags.StringVar(&f.user, "user", "", "the `user` to authenticate as, with the password in "+passwordVariable)
 	flags.StringVar(&f.ca, "ca", "", "a PEM `file` of certificates to verify the server against, in place of the system's")
 }

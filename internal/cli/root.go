@@ -13,25 +13,12 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/callsign-mq/callsign/internal/version"
 )
-
-// version is set by release builds, with -ldflags -X.
-var version string
-
-// Version returns the release's version, or else what the Go toolchain recorded.
-func Version() string {
-	if version != "" {
-		return version
-	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
-}
 
 // commands make the subcommands afresh for each run, so runs share no flags.
 var commands []func() *cobra.Command
@@ -50,6 +37,14 @@ type usageError struct{ error }
 
 // usagef returns an error that is followed by a pointer to the command's help.
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// noArguments is the Args of a command that takes only flags.
+func noArguments(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return usagef("this command takes flags and no arguments, so %q is out of place", args[0])
+	}
+	return nil
+}
 
 // Main runs the process's command line and returns its exit status. The first
 // interrupt or SIGTERM asks the command to stop; a second one kills it.
@@ -88,7 +83,7 @@ func newRoot() *cobra.Command {
   callsign sub --name desk --durable fills --count 0
   callsign pub '{"_dest":"fills","qty":100}'
   callsign sub --name desk --durable fills --count 1`,
-		Version:       Version(),
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -29,7 +30,7 @@ channel "live" without persistence. With no users, it listens on loopback only.`
   callsign serve --config callsign.yaml
   callsign serve --config callsign.yaml --check
   callsign serve --data /var/lib/callsign --listen 127.0.0.1:9000`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if checkOnly {
 				return checkServeOptions(cmd, options)
@@ -67,8 +68,11 @@ func runServer(cmd *cobra.Command, options server.Options) error {
 	if err != nil {
 		return err
 	}
-	for {
+	var memory trimmer
+	for trim := time.Tick(trimInterval); ; {
 		select {
+		case <-trim:
+			memory.tick()
 		case <-hangUp:
 			_ = srv.Reload() // logs why it failed, and the server carries on
 		case <-cmd.Context().Done():

@@ -42,7 +42,7 @@ The command runs until --count or --idle is reached, or until it is interrupted.
   callsign sub --durable jobs --type shared
   callsign sub --durable prices --type last-value --key sym
   callsign sub --from 10m --bookmarks`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !cmd.Flags().Changed("count") {
 				f.count = math.MaxInt64

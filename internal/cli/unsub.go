@@ -22,7 +22,7 @@ func newUnsubCommand() *cobra.Command {
 and --type that sub was given. A static durable is emptied but stays.`,
 		Example: `  callsign unsub --name desk --durable fills
   callsign unsub --durable jobs --type shared`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if durable == "" {
 				return usagef("--durable must name the durable to delete")

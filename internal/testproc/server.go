@@ -1,6 +1,7 @@
 package testproc
 
 import (
+	"crypto/tls"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -10,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/callsign-mq/callsign/internal/testcert"
 )
 
 // A Server is "callsign serve" on a loopback address and a data folder that it
@@ -20,7 +23,8 @@ type Server struct {
 	Data       string
 	ConfigFile string // empty until Configure
 
-	t testing.TB
+	ca string // the certificate's file, if the server has TLS
+	t  testing.TB
 }
 
 // StartServer starts a server with a YAML configuration, or with none if config
@@ -28,6 +32,16 @@ type Server struct {
 func StartServer(t testing.TB, config string) *Server {
 	t.Helper()
 	s := NewServer(t, config)
+	s.Start()
+	return s
+}
+
+// StartTLSServer is StartServer with a fresh certificate, which Client trusts.
+func StartTLSServer(t testing.TB, config string) *Server {
+	t.Helper()
+	pair := testcert.New(t)
+	s := NewServer(t, pair.YAML()+config)
+	s.ca = pair.Cert
 	s.Start()
 	return s
 }
@@ -84,11 +98,14 @@ func (s *Server) Stop() {
 	s.Output()
 }
 
-var probe = http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+var probe = http.Client{
+	Timeout:   5 * time.Second,
+	Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}},
+}
 
-// Ready reports whether /readyz answers 200 over plain HTTP.
+// Ready reports whether /readyz answers 200.
 func (s *Server) Ready() bool {
-	response, err := probe.Get("http://" + s.Addr + "/readyz")
+	response, err := probe.Get(s.url("http", "readyz"))
 	if err != nil {
 		return false
 	}
@@ -97,11 +114,22 @@ func (s *Server) Ready() bool {
 }
 
 // URL returns the address of one of the server's channels.
-func (s *Server) URL(channel string) string { return "ws://" + s.Addr + "/" + channel }
+func (s *Server) URL(channel string) string { return s.url("ws", channel) }
+
+func (s *Server) url(scheme, path string) string {
+	if s.ca != "" {
+		scheme += "s"
+	}
+	return scheme + "://" + s.Addr + "/" + path
+}
 
 // Client returns a client command, such as "pub", for the default channel.
 func (s *Server) Client(command string, args ...string) Command {
-	return Command{Args: append([]string{command, "--url", s.URL("channel")}, args...)}
+	first := []string{command, "--url", s.URL("channel")}
+	if s.ca != "" {
+		first = append(first, "--ca", s.ca)
+	}
+	return Command{Args: append(first, args...)}
 }
 
 // FreeAddr returns a loopback address on which nothing listens. Its port lies
