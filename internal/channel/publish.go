@@ -140,25 +140,27 @@ func (c *Channel) admit(s *Session, p Publish, n int) (int, *fault.Error) {
 	if c.settings.Persistence != EMS && c.capped.Len() == 0 && int64(len(p.messages)) <= c.space.room {
 		return n, nil
 	}
-	trial := admission{c: c, room: c.space.room}
+	trial, room := admission{c: c}, c.space.room
 	for i, e := range p.messages.All() {
-		if i == n {
-			break
-		}
-		// A later message is judged again once those before it are really stored.
-		if err := trial.add(e.Body); err != nil && i == 0 {
-			return 1, err
-		} else if err != nil {
+		room -= int64(len(e.Body))
+		switch err := trial.add(e.Body); {
+		case err == nil && room >= 0 && i+1 == n:
+			return n, nil
+		case err == nil && room >= 0:
+		case i > 0: // it is judged again once those before it are really stored
 			return i, nil
+		case err != nil:
+			return 1, err
+		default:
+			return 1, c.noRoom()
 		}
 	}
 	return n, nil
 }
 
-// An admission tries messages against the bounds without storing them.
+// An admission tries messages against the durables' bounds without storing them.
 type admission struct {
 	c       *Channel
-	room    int64
 	backlog map[*durable]int
 }
 
@@ -167,9 +169,6 @@ func (a *admission) add(body []byte) (err *fault.Error) {
 		if dest, _ := match.Text(body, destField); strings.HasPrefix(dest, queuePrefix) {
 			return queueRefusal(dest)
 		}
-	}
-	if a.room -= int64(len(body)); a.room < 0 {
-		return a.c.noRoom()
 	}
 	a.c.capped.Match(body, func(d *durable) {
 		if d.typ == LastValue && !d.isNewKey(body) {
