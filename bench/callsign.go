@@ -65,8 +65,8 @@ func startCallsignWith(t *trial, config string) *callsignSystem {
 		s.nodes[i] = node{port: freePort(), config: dir + ".yaml"}
 		text := fmt.Sprintf("listen: %s\ndata: %q\n%s", loopback(s.nodes[i].port), dir, config)
 		if len(s.nodes) > 1 {
-			text += fmt.Sprintf("cluster: {node: n%d, listen: %q, peers: [%s], secret: %s}\n",
-				i, peers[i], strings.Join(peers, ", "), secret)
+			text += fmt.Sprintf("cluster: {node: n%d, listen: %q, peers: [\"%s\"], secret: %s}\n",
+				i, peers[i], strings.Join(peers, `", "`), secret)
 		}
 		check(os.WriteFile(s.nodes[i].config, []byte(text), 0o600))
 		s.at = i

@@ -18,13 +18,13 @@ import (
 // writes the protocol itself, so that the server is measured and not an SDK.
 type eftlSystem struct{ *callsignSystem }
 
-// The operations in use.
+// How the server's frames begin.
 const (
-	opHeartbeat  = 0
-	opWelcome    = 2
-	opSubscribed = 4
-	opEvent      = 7
-	opAck        = 9
+	opHeartbeat  = `{"op":0`
+	opWelcome    = `{"op":2,`
+	opSubscribed = `{"op":4,`
+	opEvent      = `{"op":7,`
+	opAck        = `{"op":9,`
 )
 
 type eftlConn struct {
@@ -42,20 +42,20 @@ func (s eftlSystem) logOn(name string) *eftlConn {
 	return c
 }
 
-func (c *eftlConn) call(answer int, format string, args ...any) {
+func (c *eftlConn) call(answer, format string, args ...any) {
 	check(c.Send(wsconn.Text, fmt.Appendf(nil, format, args...)))
 	c.read(answer)
 }
 
 // read returns the next frame, which must be a success of the given operation.
-func (c *eftlConn) read(op int) []byte {
+func (c *eftlConn) read(op string) []byte {
 	for {
 		_, frame, err := c.Read()
 		check(err)
-		switch got := frame[min(len(`{"op":`), len(frame)-1)] - '0'; {
-		case got == opHeartbeat:
+		switch {
+		case bytes.HasPrefix(frame, []byte(opHeartbeat)):
 			check(c.Send(wsconn.Text, frame))
-		case int(got) != op || op == opAck && bytes.Contains(frame, []byte(`"err"`)):
+		case !bytes.HasPrefix(frame, []byte(op)) || op == opAck && bytes.Contains(frame, []byte(`"err"`)):
 			fail("unexpected eFTL frame %.200s", frame)
 		default:
 			return frame

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/redis/rueidis"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/callsign-mq/callsign/internal/load"
 )
@@ -89,24 +88,26 @@ func (p *redisPublisher) One(_ context.Context, body []byte) error {
 // Pipeline keeps two batches in flight on one connection. Redis syncs once for
 // each read of the socket, so wrapping a batch in MULTI saves most of the syncs.
 func (p *redisPublisher) Pipeline(_ context.Context, src *load.Source) error {
-	var batches errgroup.Group
-	batches.SetLimit(2)
+	acked, sent := newConfirms(), 0 // batches
 	for n := src.Take(p.batch); n > 0; n = src.Take(p.batch) {
 		cmds := append(make(rueidis.Commands, 0, n+2), p.c.B().Multi().Build())
 		for range n {
 			cmds = append(cmds, p.xadd(src.Next()))
 		}
 		cmds = append(cmds, p.c.B().Exec().Build())
-		batches.Go(func() error {
+		acked.wait(sent - 1)
+		go func() {
 			for _, reply := range p.c.DoMulti(ctx, cmds...) {
-				if err := reply.Error(); err != nil {
-					return err
-				}
+				check(reply.Error())
 			}
-			return nil
-		})
+			acked.add(1)
+		}()
+		if sent++; n < p.batch { // messages are trickling in, so let them gather
+			acked.wait(sent - 1)
+		}
 	}
-	return batches.Wait()
+	acked.wait(sent)
+	return nil
 }
 
 // A redisGroup is a consumer group.

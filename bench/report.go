@@ -218,7 +218,7 @@ func (rep report) noisy() (n int) {
 }
 
 func (rep report) print(w io.Writer) {
-	for _, t := range []table{rep.comparison(), rep.latencies()} {
+	for _, t := range []table{rep.comparison(), rep.latencies(), rep.features()} {
 		if len(t) > 1 {
 			fmt.Fprintln(w)
 			t.print(w)

@@ -72,7 +72,7 @@ var systems = map[string]struct {
 var systemOrder = []string{"callsign", "redis", "nats", "rabbitmq"}
 
 func allWorks() []work {
-	return slices.Concat(inSuite("peers", peerWorks()), inSuite("latency", latencyWorks()))
+	return slices.Concat(inSuite("peers", peerWorks()), inSuite("latency", latencyWorks()), inSuite("features", featureWorks()))
 }
 
 func inSuite(suite string, works []work) []work {

@@ -28,16 +28,21 @@ func NewTally(j Job, fail func(error)) *Tally {
 	return t
 }
 
+// Number returns a message's place in its source, from zero.
+func Number[T string | []byte](body T) (seq int) {
+	for i := seqStart; i < len(seqField); i++ {
+		seq = seq*10 + int(body[i]-'0')
+	}
+	return seq
+}
+
 // Record counts a delivery.
 func Record[T string | []byte](t *Tally, body T) {
 	if len(body) != t.size {
 		t.fail(fmt.Errorf("a message of %d bytes arrived in place of %d", len(body), t.size))
 		return
 	}
-	seq := 0
-	for i := seqStart; i < len(seqField); i++ {
-		seq = seq*10 + int(body[i]-'0')
-	}
+	seq := Number(body)
 	word, bit := seq/64, uint64(1)<<(seq%64)
 	if word >= len(t.seen) || t.seen[word]&bit != 0 {
 		t.fail(fmt.Errorf("message %d is unknown or was delivered twice", seq))
@@ -55,6 +60,9 @@ func (t *Tally) Count() int { return int(t.count.Load()) }
 
 // Fail ends the work, for a consumer that cannot go on.
 func (t *Tally) Fail(err error) { t.fail(err) }
+
+// Check verifies that the first n messages have arrived, and no other.
+func (t *Tally) Check(n int) error { return checkComplete([]*Tally{t}, n) }
 
 // checkComplete verifies that each of the first n messages is in exactly one of
 // the tallies, and that no other is.
