@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"math"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -20,12 +21,26 @@ type disk struct {
 	logger  *slog.Logger
 	total   int64 // zero if the file system does not say
 	reserve int64
+	// tight says that the room which channels were given may no longer be there.
+	tight atomic.Bool
 
-	mu       sync.Mutex
-	ballasts bool
+	mu      sync.Mutex
+	ballast ballastState
 }
 
-const ballastName = "reserve"
+type ballastState uint8
+
+const (
+	// An earlier run may have left the file, with or without its blocks.
+	ballastUnknown ballastState = iota
+	ballastHeld
+	ballastGone
+)
+
+const (
+	ballastName     = "reserve"
+	maxBallastBytes = 16 << 20
+)
 
 func newDisk(fs vfs.FS, dir string, logger *slog.Logger) *disk {
 	d := &disk{fs: fs, dir: dir, logger: logger}
@@ -33,8 +48,6 @@ func newDisk(fs vfs.FS, dir string, logger *slog.Logger) *disk {
 		d.total = int64(usage.TotalBytes)
 		d.reserve = min(max(d.total/10, 4<<20), 256<<20)
 	}
-	_, err := fs.Stat(fs.PathJoin(dir, ballastName))
-	d.ballasts = err == nil
 	return d
 }
 
@@ -69,14 +82,18 @@ func (d *disk) tend() {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	path, size := d.fs.PathJoin(d.dir, ballastName), min(d.reserve, 16<<20)
-	switch free := d.free(); {
-	case d.ballasts && free < -d.reserve*3/4:
+	path, size, free := d.fs.PathJoin(d.dir, ballastName), min(d.reserve, maxBallastBytes), d.free()
+	// This comes first, so that no publisher gets the ballast's room.
+	d.tight.Store(free < maxGrant)
+	switch {
+	case d.ballast != ballastGone && free < -d.reserve*3/4:
 		d.logger.Warn("the disk is full; using the reserve so that subscribers can drain their backlogs")
-		d.ballasts = d.fs.Remove(path) != nil
-	case !d.ballasts && free > size:
-		d.ballasts = true
-		file, err := d.fs.Create(path, vfs.WriteCategoryUnspecified)
+		if d.fs.RemoveAll(path) == nil {
+			d.ballast = ballastGone
+		}
+	case d.ballast != ballastHeld && free > size:
+		d.ballast = ballastHeld
+		file, err := d.fs.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
 		if err == nil {
 			err = errors.Join(file.Preallocate(0, size), file.Close())
 		}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -23,19 +24,21 @@ const (
 	unsavedBytes = 16 << 20
 )
 
-// upkeep is the state of checkpoints and retention. tidying guards it.
+// upkeep is the state of checkpoints and retention. tidying guards all but pressure.
 type upkeep struct {
-	last      time.Time
-	cost      time.Duration
-	horizon   message.Position // of the last compaction
-	rolled    time.Time
-	fruitless time.Time // when giving up all history last made too little room
+	pressure
+
+	last    time.Time
+	cost    time.Duration
+	horizon message.Position // of the last compaction, or zero if that failed
+	rolled  time.Time
 }
 
 func (e *engine) tidyIfDue() {
 	e.channel.broker.disk.tend()
+	e.keepWithinBounds()
 	if e.tidyDue() {
-		_ = e.tidy(0) // it has stopped the engine or been logged
+		_ = e.tidy() // it has stopped the engine or been logged
 	}
 }
 
@@ -57,7 +60,12 @@ func (e *engine) tidyDue() bool {
 		return true
 	case age < checkpointEvery:
 		return false
-	case changed:
+	}
+	if f.logged.Load() < e.segmentBytes()/8 {
+		// Spare files pay only while segments fill quickly. The next Open removes any that stay.
+		_ = f.log.DropSpares()
+	}
+	if changed {
 		return true
 	}
 	f.last = time.Now()
@@ -90,37 +98,82 @@ func (e *engine) roll() {
 	}
 }
 
+func (e *engine) segmentBytes() int64 { return e.channel.broker.disk.segmentBytes(e.channel.Config()) }
+
 // tidy checkpoints the state and then removes from the log what is outside
-// retention and not owed. It goes on into retained history, oldest first, until
-// it has freed the given number of bytes or there is none left.
-func (e *engine) tidy(free int64) error {
+// retention and not owed.
+func (e *engine) tidy() error {
 	f := e.files
 	f.tidying.Lock()
 	defer f.tidying.Unlock()
 	if err := e.err(); err != nil {
 		return err
 	}
-	retain, goal := e.channel.Config().RetainBytes, f.log.Bytes()-free
-	f.horizon = e.horizon(retain)
-	reach := f.horizon
-	if free > 0 {
-		e.roll()
-		reach = f.log.Horizon(time.Now().UnixMicro(), 0)
-	}
-	kept, err := e.checkpoint(reach)
+	f.horizon = e.horizon(e.channel.Config().RetainBytes)
+	kept, err := e.checkpoint(f.horizon)
 	if err != nil {
 		return err
 	}
-	keep := func(r message.Range) message.Ranges { return kept.Within(r) }
-	err = f.log.Compact(f.horizon, f.state.Index(), keep)
-	for step := free; free > 0 && err == nil; step *= 2 {
-		if err = f.log.DropSpares(); err != nil || f.log.Bytes() <= goal || retain == 0 {
-			break
+	return e.compact(f.horizon, kept)
+}
+
+// giveUp is tidy for a full disk or channel. It goes on into retained history,
+// oldest first, until it has freed this many bytes or there is none left.
+func (e *engine) giveUp(bytes int64) {
+	f := e.files
+	f.tidying.Lock()
+	defer f.tidying.Unlock()
+	if e.err() != nil {
+		return
+	}
+	goal := f.log.Bytes() - bytes
+	kept := e.shrink(goal)
+	if kept == nil || f.log.Bytes() <= goal {
+		return
+	}
+	// Ending the active segment each time would leave a backlog in crumbs.
+	active := message.Range{From: f.log.Horizon(0, 0), To: f.log.Head()}
+	if owed := kept.Within(active).Len(); 2*owed < active.Len() {
+		e.roll()
+		e.shrink(goal)
+	}
+}
+
+// shrink compacts ended segments until the log is down to goal. It returns the
+// positions that are needed, or nil after an error.
+func (e *engine) shrink(goal int64) *posset.Set {
+	f := e.files
+	kept, err := e.checkpoint(posset.End)
+	if err != nil {
+		return nil
+	}
+	retain := e.channel.Config().RetainBytes
+	for step := max(1, f.log.Bytes()-goal); ; step *= 2 {
+		if errors.Join(e.compact(f.log.Horizon(0, retain), kept), f.log.DropSpares()) != nil {
+			return nil
+		}
+		if f.log.Bytes() <= goal || retain == 0 {
+			return kept
 		}
 		retain = max(0, min(retain, f.log.Bytes())-step)
-		err = f.log.Compact(min(reach, f.log.Horizon(0, retain)), f.state.Index(), keep)
 	}
+}
+
+// compact frees the space of the messages below a position that are not kept.
+func (e *engine) compact(below message.Position, kept *posset.Set) error {
+	f, disk := e.files, e.channel.broker.disk
+	// A copy that used up the disk would fail the commits beside it. So when other
+	// programs have taken the reserve, segments with much to copy wait their turn.
+	budget, size := float64(disk.free()+disk.reserve)/2, float64(e.segmentBytes())
+	err := f.log.Compact(below, f.state.Index(), func(r message.Range) message.Ranges {
+		owed := kept.Within(r)
+		if size*float64(owed.Len())/float64(r.Len()) > budget {
+			return message.Ranges{r}
+		}
+		return owed
+	})
 	if err != nil {
+		f.horizon = 0
 		e.channel.logger.Error("cannot compact the log", "error", err)
 	}
 	return err
@@ -131,11 +184,11 @@ func (e *engine) tidy(free int64) error {
 func (e *engine) checkpoint(below message.Position) (*posset.Set, error) {
 	f := e.files
 	var cp *channel.Checkpoint
-	var kept *posset.Set
+	var backlogs channel.Backlogs
 	var capturing time.Duration
 	if err := e.change(nil, func() {
 		began := time.Now()
-		if kept = e.core.Kept(below); e.core.Index() != f.state.Index() {
+		if backlogs = e.core.Backlogs(below); e.core.Index() != f.state.Index() {
 			cp = e.core.Checkpoint()
 		}
 		f.logged.Store(0)
@@ -144,6 +197,7 @@ func (e *engine) checkpoint(below message.Position) (*posset.Set, error) {
 		return nil, err
 	}
 	began := time.Now()
+	kept := backlogs.Union()
 	if cp != nil {
 		if err := f.state.Save(cp.Index, func(w *state.Writer) { cp.Write(w) }); err != nil {
 			e.fail(fmt.Errorf("save a checkpoint: %w", err))

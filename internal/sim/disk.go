@@ -43,6 +43,8 @@ const (
 	// IOError fails the operation. After a failed sync, as on Linux, the pages
 	// can still be read but are never written.
 	IOError Fault = "I/O error"
+	// Skip reports a sync as done that is not.
+	Skip Fault = "skip"
 	// Kill ends the process and leaves the page cache.
 	Kill Fault = "kill"
 	// PowerLoss keeps, of all that was not synced, a random choice of sectors
@@ -60,12 +62,8 @@ var errDead = errors.New("the process has died")
 // A Disk is Pebble's crashable file system with a size, torn sectors and failed
 // syncs. One process at a time uses it, through a Mount.
 type Disk struct {
-	// Strike, if not nil, chooses each operation's fault. It must not use the Disk.
-	Strike func(op Op, path string) Fault
-	// IgnoreSyncs makes the disk lie: it reports files as synced that are not.
-	IgnoreSyncs bool
-
 	mu           sync.Mutex
+	strike       func(Op, string) Fault
 	rand         *rand.Rand
 	mem          *vfs.MemFS
 	files        map[string]*inode
@@ -89,11 +87,11 @@ func NewDisk(seed uint64, size int64) *Disk {
 	return &Disk{rand: rand.New(rand.NewPCG(seed, 0)), mem: vfs.NewCrashableMem(), files: map[string]*inode{}, total: size}
 }
 
-// Used returns the size of all files.
-func (d *Disk) Used() int64 {
+// SetFaults has strike choose each operation's fault. It must not use the Disk.
+func (d *Disk) SetFaults(strike func(op Op, path string) Fault) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.used()
+	d.strike = strike
 }
 
 func (d *Disk) used() (n int64) {
@@ -167,11 +165,14 @@ func (m *Mount) do(op Op, path string, whole func() error, partly func(Fault)) e
 		return errDead
 	}
 	fault := None
-	if d.Strike != nil {
-		fault = d.Strike(op, path)
+	if d.strike != nil {
+		fault = d.strike(op, path)
 	}
-	if fault == None {
+	switch fault {
+	case None:
 		return whole()
+	case Skip:
+		return nil
 	}
 	if partly != nil {
 		partly(fault)

@@ -205,9 +205,6 @@ func (f *file) Sync() error {
 		return f.mount.do(SyncDir, f.path, f.File.Sync, nil)
 	}
 	return f.mount.do(Sync, f.path, func() error {
-		if f.mount.disk.IgnoreSyncs {
-			return nil
-		}
 		clear(f.inode.dirty)
 		return f.File.Sync()
 	}, func(fault Fault) {

@@ -61,7 +61,7 @@ type trap struct {
 func newWorld(seed uint64) *world {
 	w := &world{seed: seed, history: history.New(), disk: NewDisk(seed, diskBytes), began: time.Now(),
 		restart: make(chan struct{}, 1), done: make(chan struct{}), struck: map[string]int{}}
-	w.disk.Strike = w.spring
+	w.disk.SetFaults(w.spring)
 	return w
 }
 
