@@ -1,5 +1,11 @@
 package server
 
-import "net/http"
+import (
+	"net/http"
 
-func (s *Server) restRoutes(*http.ServeMux) {}
+	"github.com/callsign-mq/callsign/internal/rest"
+)
+
+// restRoutes takes every path that no other route has, since any first step may
+// be a channel's name.
+func (s *Server) restRoutes(mux *http.ServeMux) { mux.Handle("/", rest.Handler(s.env)) }

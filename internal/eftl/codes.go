@@ -5,19 +5,19 @@ import (
 	"github.com/callsign-mq/callsign/internal/wsconn"
 )
 
-// An errorCode is eFTL's "err".
-type errorCode uint64
+// An ErrorCode is eFTL's "err".
+type ErrorCode uint64
 
 const (
-	publishFailed      errorCode = 11
-	publishForbidden   errorCode = 12
-	subscribeForbidden errorCode = 13
-	mapForbidden       errorCode = 14
-	subscribeFailed    errorCode = 21 // the SDK tries again when it reconnects
-	subscribeInvalid   errorCode = 22 // the SDK forgets the subscription
-	mapFailed          errorCode = 30
-	requestForbidden   errorCode = 40
-	requestFailed      errorCode = 41
+	publishFailed      ErrorCode = 11
+	publishForbidden   ErrorCode = 12
+	subscribeForbidden ErrorCode = 13
+	mapForbidden       ErrorCode = 14
+	subscribeFailed    ErrorCode = 21 // the SDK tries again when it reconnects
+	subscribeInvalid   ErrorCode = 22 // the SDK forgets the subscription
+	mapFailed          ErrorCode = 30
+	requestForbidden   ErrorCode = 40
+	requestFailed      ErrorCode = 41
 )
 
 // An answer is the frame that ends one kind of call. With any other, the SDK
@@ -25,7 +25,7 @@ const (
 type answer struct {
 	head              string // up to the call's number
 	result            string // the field for its message, if it has one
-	failed, forbidden errorCode
+	failed, forbidden ErrorCode
 }
 
 var (
@@ -34,14 +34,21 @@ var (
 	mapAnswer     = answer{`{"op":26,"seq":`, `,"value":`, mapFailed, mapForbidden}
 )
 
-func (a *answer) code(err *fault.Error) errorCode {
+func (a *answer) code(err *fault.Error) ErrorCode {
 	if err.Code == fault.Forbidden {
 		return a.forbidden
 	}
 	return a.failed
 }
 
-func subscribeCode(err *fault.Error) errorCode {
+// PublishCode returns the code of a publish that has failed.
+func PublishCode(err *fault.Error) ErrorCode { return publishAnswer.code(err) }
+
+// MapCode returns the code of a map call that has failed.
+func MapCode(err *fault.Error) ErrorCode { return mapAnswer.code(err) }
+
+// SubscribeCode returns the code of a subscription that is refused or over.
+func SubscribeCode(err *fault.Error) ErrorCode {
 	switch err.Code {
 	case fault.Forbidden:
 		return subscribeForbidden

@@ -46,7 +46,7 @@ func appendText(b []byte, field, text string) []byte {
 	return json.AppendEscape(append(b, field...), text, 0)
 }
 
-func appendFailure(b []byte, code errorCode, err *fault.Error) []byte {
+func appendFailure(b []byte, code ErrorCode, err *fault.Error) []byte {
 	return appendText(appendNumber(b, `,"err":`, uint64(code)), `,"reason":`, err.Error())
 }
 
@@ -70,7 +70,7 @@ func (e encoder) subscribed(id string) { e.end(appendText(e.begin(`{"op":4`, 0),
 func (e encoder) started(id string) { e.end(appendText(e.begin(`{"op":31`, 0), `,"to":`, id)) }
 
 func (e encoder) unsubscribed(id string, err *fault.Error) {
-	e.end(appendFailure(appendText(e.begin(`{"op":6`, 0), `,"id":`, id), subscribeCode(err), err))
+	e.end(appendFailure(appendText(e.begin(`{"op":6`, 0), `,"id":`, id), SubscribeCode(err), err))
 }
 
 // answer ends the call numbered seq. A call with no number expects nothing.

@@ -1,0 +1,116 @@
+package rest
+
+import (
+	"bytes"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+const (
+	maxBatchBytes    = 16 << 20
+	maxBatchMessages = 100_000
+)
+
+// A batch reads the messages of a request's body: JSON objects one after
+// another, as in JSON Lines, or an array of them.
+type batch struct {
+	rest     []byte
+	messages message.Block
+	count    int
+}
+
+// parseBatch refuses the whole body if any part of it is bad, and names the line.
+func parseBatch(body []byte) (message.Block, int, *fault.Error) {
+	b := batch{rest: body, messages: make(message.Block, 0, len(body)+len(body)/32+8)}
+	read := b.readSequence
+	if b.skip('[') {
+		read = b.readArray
+	}
+	if err := read(); err != nil {
+		line := 1 + bytes.Count(body[:len(body)-len(b.rest)], []byte{'\n'})
+		return nil, 0, fault.New(err.Code, "message %d, on line %d: %s; nothing was stored", b.count+1, line, err.Reason)
+	}
+	return b.messages, b.count, nil
+}
+
+// more moves past white space, and reports whether anything follows.
+func (b *batch) more() bool {
+	for len(b.rest) > 0 && (b.rest[0] == '\n' || b.rest[0] == ' ' || b.rest[0] == '\r' || b.rest[0] == '\t') {
+		b.rest = b.rest[1:]
+	}
+	return len(b.rest) > 0
+}
+
+// skip moves past mark, if it comes next.
+func (b *batch) skip(mark byte) bool {
+	found := b.more() && b.rest[0] == mark
+	if found {
+		b.rest = b.rest[1:]
+	}
+	return found
+}
+
+func (b *batch) readSequence() *fault.Error {
+	for {
+		if err := b.readMessage(); err != nil || !b.more() {
+			return err
+		}
+	}
+}
+
+func (b *batch) readArray() *fault.Error {
+	for !b.skip(']') {
+		if b.count > 0 && !b.skip(',') {
+			return fault.New(fault.BadMessage, "expected a comma or the end of the array, found %.24q", b.rest)
+		}
+		if err := b.readMessage(); err != nil {
+			return err
+		}
+	}
+	if b.more() {
+		return fault.New(fault.BadMessage, "expected nothing after the array, found %.24q", b.rest)
+	}
+	return nil
+}
+
+func (b *batch) readMessage() *fault.Error {
+	if b.more(); b.count == maxBatchMessages {
+		return fault.New(fault.Limit, "a request may have %d messages", maxBatchMessages)
+	}
+	body := b.rest[:objectLen(b.rest)]
+	if err := message.Validate(body); err != nil {
+		return err
+	}
+	b.messages, b.rest, b.count = b.messages.Append(body), b.rest[len(body):], b.count+1
+	return nil
+}
+
+// objectLen returns the length of the JSON object that text starts with. If it
+// is not one, the length covers enough for Validate to say why.
+func objectLen(text []byte) int {
+	const excerpt = 64
+	if len(text) == 0 || text[0] != '{' {
+		return min(len(text), excerpt)
+	}
+	depth := 0
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case '{':
+			depth++
+		case '}':
+			if depth--; depth == 0 {
+				return i + 1
+			}
+		case '"':
+			for i++; i < len(text) && text[i] != '"'; i++ {
+				if text[i] == '\\' {
+					i++
+				} else if text[i] == '\n' {
+					return i + 1
+				}
+			}
+		}
+	}
+	return len(text)
+}

@@ -1,0 +1,51 @@
+package rest_test
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var (
+	consoleBlock = regexp.MustCompile("(?s)```console\r?\n(.*?)```")
+	// What differs from run to run: receipts, and the epoch in a bookmark.
+	varying = regexp.MustCompile(`"receipt":"([^"]+)"|id: ([0-9a-f]{16})`)
+)
+
+func TestExamplesInTheManualPrintWhatTheySay(t *testing.T) {
+	for _, program := range []string{"sh", "curl"} {
+		if _, err := exec.LookPath(program); err != nil {
+			t.Skipf("the examples need %s", program)
+		}
+	}
+	r := start(t, "")
+	page, err := os.ReadFile("../../docs/http.md")
+	r.must(err)
+	actual := []string{"localhost:8585", r.server.Addr(), "\r", "", "curl ", "curl --noproxy '*' "}
+	examples := 0
+	for _, block := range consoleBlock.FindAllStringSubmatch(string(page), -1) {
+		for _, example := range strings.Split("\n"+block[1], "\n$ ")[1:] {
+			command, want, _ := strings.Cut(example, "\n")
+			var got []byte
+			// The stream's example ends by the clock, which a loaded machine can miss.
+			for range 5 {
+				got, _ = exec.Command("sh", "-c", strings.NewReplacer(actual...).Replace(command)).Output()
+				if !strings.Contains(command, "--max-time") || strings.Contains(string(got), "data:") {
+					break
+				}
+			}
+			if shown, met := varying.FindStringSubmatch(want), varying.FindStringSubmatch(string(got)); shown != nil && met != nil {
+				actual = append(actual, shown[1]+shown[2], met[1]+met[2])
+			}
+			if want = strings.TrimSpace(strings.NewReplacer(actual...).Replace(want)); strings.TrimSpace(string(got)) != want {
+				t.Fatalf("%s\nprints\n%s\nand the manual says\n%s", command, got, want)
+			}
+			examples++
+		}
+	}
+	if examples == 0 {
+		t.Fatal("the manual has no examples")
+	}
+}

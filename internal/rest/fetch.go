@@ -1,0 +1,167 @@
+package rest
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+// A haul is the messages that one request takes from a durable.
+type haul struct {
+	output
+	session   *session
+	typ       channel.Type
+	positions message.Ranges // written, and not acknowledged
+	count     int
+}
+
+// fetched is what follows the messages in a reply.
+type fetched struct {
+	Receipt string `json:"receipt,omitempty"`
+	outcome
+}
+
+// fetch returns messages with a receipt, after acknowledging an earlier one.
+func (x *exchange) fetch() *fault.Error {
+	from := source{x.name, x.call.Durable, x.call.Type}
+	var earlier *receipt
+	if x.receipt != "" {
+		var err *fault.Error
+		if earlier, err = parseReceipt(x.receipt); err != nil {
+			return err
+		}
+		if earlier.source != from {
+			return fault.New(fault.BadRequest, "the receipt is from a fetch with the name %q, durable %q and type %q", earlier.name, earlier.durable, earlier.typ)
+		}
+	}
+	h, err := x.gather(x.name, earlier)
+	if err != nil {
+		return err
+	}
+	var text string
+	if len(h.positions) > 0 {
+		text = (&receipt{from, h.session.welcome.Epoch, h.positions}).String()
+	}
+	// The client must not be able to acknowledge before the lease is there.
+	leased := h.typ == channel.Shared && text != ""
+	tail := fetched{text, outcome{x.problem(h.session.ended)}}
+	if leased {
+		x.leases.hold(text, h.session)
+	}
+	if !h.finish(tail) || !leased {
+		h.session.close()
+	}
+	return nil
+}
+
+// consume is eFTL's call. Its clients know no acknowledgement, so messages are
+// settled once they are written. The response ends only after that, or the
+// client's next call could get them again.
+func (x *exchange) consume() *fault.Error {
+	h, err := x.gather(x.eftlName(), nil)
+	if err != nil {
+		return err
+	}
+	defer h.session.close()
+	if h.finish(fetched{outcome: outcome{x.problem(h.session.ended)}}) && h.count > 0 && x.r.Context().Err() == nil {
+		h.session.call(ack(h.positions), channel.Sync{}) // if it fails, they come again
+	}
+	return nil
+}
+
+// gather subscribes and writes the first part of the reply. After an error it
+// has written nothing, and there is no session to close.
+func (x *exchange) gather(name string, earlier *receipt) (*haul, *fault.Error) {
+	s, err := x.logOnForDurable(name)
+	if err != nil {
+		return nil, err
+	}
+	h := &haul{output: output{w: x.w, buf: []byte(`{"messages":[`)}, session: s}
+	if h.typ, err = x.attach(s, earlier); err == nil {
+		ctx, cancel := context.WithTimeout(x.r.Context(), x.timeout)
+		defer cancel()
+		if h.collect(ctx.Done()); h.count == 0 {
+			err = s.ended
+		}
+	}
+	if err != nil {
+		s.close()
+		return nil, err
+	}
+	return h, nil
+}
+
+func (x *exchange) attach(s *session, earlier *receipt) (channel.Type, *fault.Error) {
+	var then []channel.Command
+	if earlier != nil {
+		if err := earlier.checkEpoch(s.welcome); err != nil {
+			return "", err
+		}
+		then = append(then, ack(earlier.positions), channel.Sync{})
+	}
+	answer, err := s.subscribe(x.call, x.max, append(then, channel.Resume{Sub: theSub})...)
+	switch {
+	case err != nil:
+	case earlier != nil:
+		x.leases.release(x.receipt)
+	case answer.Type == channel.Shared:
+		err = x.leases.checkRoom()
+	}
+	return answer.Type, err
+}
+
+// collect waits until there are messages or giveUp is closed, and then writes all
+// that the channel has handed out. Of last values, that is the whole snapshot.
+func (h *haul) collect(giveUp <-chan struct{}) {
+	s := h.session
+	if h.typ == channel.LastValue {
+		h.copyUntil(channel.SnapshotEnd{Sub: theSub})
+	}
+	for h.count == 0 {
+		it, ok := s.next(giveUp)
+		if !ok {
+			break
+		}
+		h.add(it)
+	}
+	s.do(channel.Pause{Sub: theSub})
+	h.copyUntil(channel.Paused{Sub: theSub})
+}
+
+func (h *haul) copyUntil(last channel.Event) {
+	for h.err == nil {
+		it, ok := h.session.next(nil)
+		if !ok || it.event == last {
+			return
+		}
+		h.add(it)
+	}
+}
+
+func (h *haul) add(it item) {
+	if it.event != nil {
+		return
+	}
+	for _, m := range it.Messages.All() {
+		if h.count++; h.count > 1 {
+			h.buf = append(h.buf, ',')
+		}
+		h.buf = append(h.buf, m.Body...)
+		h.spill()
+	}
+	if h.typ == channel.LastValue { // which consumes nothing, and opens the window
+		h.session.do(ack(message.Ranges{it.Range()}))
+	} else {
+		h.positions = h.positions.Add(it.Range())
+	}
+}
+
+// finish completes the reply, and reports whether it has left.
+func (h *haul) finish(tail fetched) bool {
+	text, _ := json.Marshal(tail) // strings and numbers always encode
+	h.buf = append(append(append(h.buf, "],"...), text[1:]...), '\n')
+	return h.flush()
+}

@@ -1,0 +1,42 @@
+package rest
+
+import (
+	"net/http"
+	"time"
+)
+
+const (
+	writeBytes = 64 << 10
+	// writeTimeout is how long a client may leave one write unread.
+	writeTimeout = time.Minute
+)
+
+// An output is a response that is written as its messages arrive.
+type output struct {
+	w   http.ResponseWriter
+	buf []byte
+	err error // of the first write that failed
+}
+
+// spill writes what is gathered, if that is enough for a write.
+func (o *output) spill() {
+	if len(o.buf) >= writeBytes {
+		o.write()
+	}
+}
+
+func (o *output) write() {
+	if o.err == nil {
+		_ = http.NewResponseController(o.w).SetWriteDeadline(time.Now().Add(writeTimeout)) // not every writer has one
+		_, o.err = o.w.Write(o.buf)
+	}
+	o.buf = o.buf[:0]
+}
+
+// flush reports whether all so far has been handed to the network.
+func (o *output) flush() bool {
+	if o.write(); o.err == nil {
+		o.err = http.NewResponseController(o.w).Flush()
+	}
+	return o.err == nil
+}

@@ -1,0 +1,89 @@
+package rest
+
+import (
+	"cmp"
+
+	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+// pieceBytes is about how much of a batch the channel is handed at a time, so
+// that one piece is synced while the next is checked, and others get a turn.
+const pieceBytes = 256 << 10
+
+type published struct {
+	Stored     int         `json:"stored"`
+	Duplicates int         `json:"duplicates"`
+	Refused    []int       `json:"refused,omitempty"` // indexes in the batch
+	LastSeq    channel.Seq `json:"last_seq,omitempty"`
+	outcome
+}
+
+func (x *exchange) publish() *fault.Error {
+	if x.seq != 0 && x.name == "" {
+		return fault.New(fault.BadRequest, "a sequence number belongs to a name; give one")
+	}
+	body, err := x.readBody(maxBatchBytes)
+	if err != nil {
+		return err
+	}
+	messages, count, err := parseBatch(body)
+	if err != nil {
+		return err
+	}
+	s, err := x.logOn(x.name)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	x.submit(s, messages)
+	result, err := x.tally(s, count)
+	result.Error = x.problem(err)
+	x.reply(err, result)
+	return nil
+}
+
+func (x *exchange) submit(s *session, messages message.Block) {
+	for seq := x.seq; len(messages) > 0; {
+		rest, n := messages, 0
+		for ; len(rest) > 0 && len(messages)-len(rest) < pieceBytes; n++ {
+			_, rest, _ = rest.Next()
+		}
+		if piece := messages[:len(messages)-len(rest)]; x.seq == 0 {
+			s.core.Do(channel.PublishOp(0, piece))
+		} else {
+			s.core.Do(channel.PublishSeq(seq, piece))
+		}
+		messages, seq = rest, seq+channel.Seq(n)
+	}
+	s.core.Commit()
+}
+
+// tally adds up the outcomes, which come in order. Its error is the first
+// refusal's, unless the session has ended and left some outcomes unknown.
+func (x *exchange) tally(s *session, count int) (result published, refusal *fault.Error) {
+	result.LastSeq = s.welcome.LastSeq
+	for done := 0; done < count; {
+		p, err := await[channel.Published](s)
+		switch {
+		case err != nil:
+			return result, err
+		case p.Err != nil:
+			if refusal = cmp.Or(refusal, p.Err); x.seq != 0 {
+				p.Count = count - done // no later number is stored
+			}
+			for i := range p.Count {
+				result.Refused = append(result.Refused, done+i)
+			}
+		case p.Duplicate:
+			result.Duplicates += p.Count
+		default:
+			result.Stored += p.Count
+		}
+		if done += p.Count; p.Err == nil && x.seq != 0 {
+			result.LastSeq = max(result.LastSeq, x.seq+channel.Seq(done-1))
+		}
+	}
+	return result, refusal
+}
