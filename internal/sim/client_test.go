@@ -26,6 +26,9 @@ type client struct {
 	logon channel.Logon
 	pace  int // the most beats between two actions
 	conn  *Conn
+	// Once the connection is being cut, commands are held up on their way.
+	cut  bool
+	late []channel.Command
 }
 
 func (w *world) newClient(r *rand.Rand, name string, protocol channel.Protocol, pace int) *client {
@@ -76,8 +79,11 @@ func (c *client) start(p program) {
 // converse runs one connection, and reports whether to make another.
 func (c *client) converse(p program) (again bool) {
 	for welcomed, wait := false, beat; c.sleep(wait); wait = time.Duration(c.rand.IntN(c.pace)) * beat {
-		arrived, cut := c.conn.Receive(), c.sometimes(25)
-		if cut {
+		var arrived []Received
+		if !c.sometimes(5) { // or else it acts on what it knew before
+			arrived = c.conn.Receive()
+		}
+		if c.cut, c.late = c.sometimes(25), nil; c.cut {
 			arrived = arrived[:c.rand.IntN(len(arrived)+1)]
 		}
 		for _, r := range arrived {
@@ -95,7 +101,7 @@ func (c *client) converse(p program) (again bool) {
 		if welcomed {
 			p.act()
 		}
-		if cut {
+		if c.cut {
 			c.count("cut connection", c.logon.Name)
 			c.abandon()
 			return true
@@ -104,11 +110,22 @@ func (c *client) converse(p program) (again bool) {
 	return false
 }
 
-// abandon leaves a connection that the server may take for alive for a while.
+func (c *client) send(commands ...channel.Command) {
+	if c.cut {
+		c.late = append(c.late, commands...)
+	} else {
+		c.conn.Send(commands...)
+	}
+}
+
+// abandon leaves a connection. Some of its last commands still arrive, and the
+// server notices its end, perhaps long after the client is back.
 func (c *client) abandon() {
-	conn, delay := c.conn, time.Duration(c.rand.IntN(pick(c.rand, 1, 50)))*beat
+	conn, late := c.conn, c.late[:c.rand.IntN(len(c.late)+1)]
+	delay := time.Duration(c.rand.IntN(pick(c.rand, 1, 50)))*beat
 	c.actors.Go(func() {
 		time.Sleep(delay)
+		conn.Send(late...)
 		conn.Hangup()
 	})
 }

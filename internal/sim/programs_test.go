@@ -55,15 +55,15 @@ func (p *publisher) receive(r Received) {
 		case p.rand.IntN(2) == 0: // otherwise it is left to the duplicate check
 			p.answered(0, uint64(e.LastSeq)+1, p.history.Stored)
 		}
-		p.send(p.outbox)
+		p.publish(p.outbox)
 	case channel.Published:
 		if e.Err == nil {
 			p.answered(e.First, e.First+uint64(e.Count), p.history.Stored)
 			return
 		}
 		if p.answered(e.First, e.First+uint64(e.Count), p.history.Refused); p.bySeq() {
-			p.conn.Send(channel.Confirm{})
-			p.send(p.outbox)
+			p.send(channel.Confirm{})
+			p.publish(p.outbox)
 		}
 	}
 }
@@ -99,11 +99,11 @@ func (p *publisher) act() {
 		}
 		p.outbox, p.next = append(p.outbox, outgoing{m, p.next}), p.next+1
 	}
-	p.send(p.outbox[waiting:])
+	p.publish(p.outbox[waiting:])
 }
 
-// send makes one command of each run of consecutive numbers.
-func (p *publisher) send(messages []outgoing) {
+// publish makes one command of each run of consecutive numbers.
+func (p *publisher) publish(messages []outgoing) {
 	var commands []channel.Command
 	for len(messages) > 0 {
 		var block message.Block
@@ -117,7 +117,7 @@ func (p *publisher) send(messages []outgoing) {
 			commands = append(commands, channel.PublishOp(channel.Op(first), block))
 		}
 	}
-	p.conn.Send(commands...)
+	p.send(commands...)
 }
 
 // A subscriber acknowledges out of order, and now and then has that confirmed.
@@ -149,7 +149,7 @@ func (s *subscriber) subscribe() {
 		s.reader = s.feed.Reader()
 	}
 	s.sub, s.held, s.acked, s.syncing = s.sub+1, nil, nil, map[channel.Op][]history.ID{}
-	s.conn.Send(channel.Subscribe{Sub: s.sub, Call: s.call, Window: pick(s.rand, 20, 1000)})
+	s.send(channel.Subscribe{Sub: s.sub, Call: s.call, Window: pick(s.rand, 20, 1000)})
 }
 
 func (s *subscriber) receive(r Received) {
@@ -204,7 +204,7 @@ func (s *subscriber) act() {
 		s.syncing[s.lastOp], s.acked = s.acked, nil
 		commands = append(commands, channel.Sync{Op: s.lastOp})
 	}
-	s.conn.Send(commands...)
+	s.send(commands...)
 }
 
 // A mapper counts in a map entry, and reads it back on each connection.
@@ -219,7 +219,7 @@ func (m *mapper) dialing() { m.setting = map[channel.Op]int{} }
 
 func (m *mapper) call(verb channel.MapVerb, value []byte) {
 	m.lastOp++
-	m.conn.Send(channel.MapCall{Op: m.lastOp, Verb: verb, Map: "counters", Key: "n", Value: value})
+	m.send(channel.MapCall{Op: m.lastOp, Verb: verb, Map: "counters", Key: "n", Value: value})
 }
 
 func (m *mapper) receive(r Received) {
