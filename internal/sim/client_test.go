@@ -122,7 +122,7 @@ func (c *client) send(commands ...channel.Command) {
 // server notices its end, perhaps long after the client is back.
 func (c *client) abandon() {
 	conn, late := c.conn, c.late[:c.rand.IntN(len(c.late)+1)]
-	delay := time.Duration(c.rand.IntN(pick(c.rand, 1, 50)))*beat
+	delay := time.Duration(c.rand.IntN(pick(c.rand, 1, 50))) * beat
 	c.actors.Go(func() {
 		time.Sleep(delay)
 		conn.Send(late...)
