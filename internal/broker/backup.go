@@ -16,7 +16,7 @@ func (b *Broker) Snapshots() (datadir.Snapshots, error) {
 		return nil, errors.New("the server is stopping")
 	}
 	return b.dir.SnapshotAll(func(name string) (*datadir.Snapshot, error) {
-		if ch := b.Channel(name); ch != nil && ch.Config().persistent() {
+		if ch := b.Channel(name); ch != nil && ch.Config().Persistent() {
 			return ch.snapshot()
 		}
 		return b.dir.SnapshotClosed(name)

@@ -43,7 +43,8 @@ type ChannelConfig struct {
 	MaxBytes int64
 }
 
-func (c ChannelConfig) persistent() bool { return c.Rules.Persistence != channel.None }
+// Persistent reports whether the channel has a log.
+func (c ChannelConfig) Persistent() bool { return c.Rules.Persistence != channel.None }
 
 // A Broker is the channels of one data folder.
 type Broker struct {
@@ -117,7 +118,7 @@ func (b *Broker) Reconfigure(configs map[string]ChannelConfig) error {
 	var err error
 	for _, name := range slices.Sorted(maps.Keys(configs)) {
 		ch := b.Channel(name)
-		if ch != nil && ch.Config().persistent() == configs[name].persistent() {
+		if ch != nil && ch.Config().Persistent() == configs[name].Persistent() {
 			kept = append(kept, ch)
 		} else if ch, err = openChannel(b, name, configs[name]); err == nil {
 			opened = append(opened, ch)

@@ -306,7 +306,7 @@ func (e *engine) close(cause *fault.Error) error {
 	if e.failure.Load() == errNotOwner {
 		err = nil // the next owner has all that was acknowledged
 	} else if err == nil && e.files != nil {
-		err = e.tidy(0)
+		err = e.tidy()
 	}
 	e.halt(cause)
 	e.lingering.Wait()

@@ -34,7 +34,7 @@ func newEpoch() message.Epoch { return message.Epoch(rand.Uint64() | 1) }
 func (e *engine) load() error {
 	ch := e.channel
 	env := channel.Env{Logger: ch.logger, Disconnected: ch.disconnected}
-	if !ch.Config().persistent() {
+	if !ch.Config().Persistent() {
 		e.memory = newMemoryLog()
 		e.log, env.History = e.memory, e.memory
 		e.core = channel.New(env)

@@ -60,7 +60,7 @@ func (ch *Channel) Replace(from io.Reader, setAside bool) error {
 
 // WriteCopy writes the channel's files for another node's Replace.
 func (ch *Channel) WriteCopy(w io.Writer) error {
-	if !ch.Config().persistent() {
+	if !ch.Config().Persistent() {
 		return errors.New("the channel has no files")
 	}
 	snapshot, err := ch.snapshot()

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -16,7 +17,10 @@ import (
 	"github.com/callsign-mq/callsign/internal/chaos"
 )
 
-var faultCount = flag.Int("faults", 0, "how many faults TestManyFaults puts one cluster through")
+var (
+	faultCount = flag.Int("faults", 0, "how many faults TestManyFaults puts one cluster through")
+	onlyFault  = flag.String("fault", "", "the one kind of fault for TestManyFaults")
+)
 
 // A fault strikes one node of a healthy cluster under load, and ends once that node
 // has been allowed back.
@@ -72,7 +76,10 @@ func (c *nodes) carryOn(w *chaos.Workload, without *node) {
 // flipBit flips a random bit in a random file under a folder.
 func flipBit(t *testing.T, dir string) {
 	sizes := files(dir)
-	maps.DeleteFunc(sizes, func(_ string, size int64) bool { return size == 0 })
+	onlyBatches := rand.N(2) == 0 // most files hold none
+	maps.DeleteFunc(sizes, func(path string, size int64) bool {
+		return size == 0 || onlyBatches && (filepath.Ext(path) != ".blk" || strings.Contains(path, "_meta_"))
+	})
 	path := slices.Sorted(maps.Keys(sizes))[rand.N(len(sizes))]
 	flipBitAt(t, path, rand.N(sizes[path]))
 }
@@ -115,6 +122,9 @@ func TestManyFaults(t *testing.T) {
 	c := startNodes(t, 3, "channels: {channel: {retain: {size: 1MiB}}, other: {}}\n")
 	w := c.load()
 	names := slices.Sorted(maps.Keys(faults))
+	if *onlyFault != "" {
+		names = []string{*onlyFault}
+	}
 	for i := range *faultCount {
 		time.Sleep(rand.N(time.Second))
 		name, victim, role := names[i%len(names)], c.owner(c.all[0], nil), "owner"

@@ -147,14 +147,13 @@ func (n *Node) serve(bus *bus, patience time.Duration) error {
 	}
 	n.tunnels.Store(tunnels)
 	defer tunnels.close()
-	stopBeating, err := n.startBeating(bus.conn)
-	if err != nil {
-		return err
-	}
-	defer stopBeating()
-
 	var replicas sync.WaitGroup
 	ctx, cancel := context.WithCancel(n.running)
+	n.tendReplicas(ctx, bus, &replicas) // so that even the first beat tells of every copy
+	stopBeating, err := n.startBeating(bus.conn)
+	if err == nil {
+		defer stopBeating()
+	}
 	watch := watch{node: n}
 	for ; err == nil && ctx.Err() == nil; pause(ctx, beatEvery) {
 		n.tendReplicas(ctx, bus, &replicas)
@@ -182,7 +181,7 @@ func (n *Node) tendReplicas(ctx context.Context, bus *bus, running *sync.WaitGro
 		if r == nil || r.channel != ch {
 			ctx, stop := context.WithCancel(ctx)
 			r = &replica{
-				node: n, channel: ch, stream: bus.stream(ch.Name()), stop: stop,
+				node: n, channel: ch, stream: bus.stream(ch.Name(), ch.Config().Persistent()), stop: stop,
 				logger: n.config.Logger.With("channel", ch.Name()), successor: make(chan string),
 			}
 			running.Go(func() { r.run(ctx) })

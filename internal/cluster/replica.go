@@ -35,6 +35,7 @@ type replica struct {
 	// no harm, so zero is always safe, and the cursor is never stored.
 	cursor     uint64
 	stuck      spell // behind another copy, with nothing in the stream to help
+	elected    spell // this node leads the stream
 	ownerless  spell // the stream has a leader, but the channel no owner
 	failing    spell
 	complaints rate.Sometimes
@@ -108,20 +109,24 @@ func (r *replica) step(ctx context.Context) error {
 	if tip.Index > 0 && best.Tip.Index > 0 && tip != best.Tip && tip.Term.Alone() && best.Tip.Term.Alone() {
 		return fmt.Errorf("this node and node %q both bring data from outside the cluster; keep one of the data folders and empty the other", source)
 	}
-	if tip.Compare(best.Tip) < 0 {
+	if tip.Compare(best.Tip) < 0 && r.channel.Config().Persistent() {
 		if level, err := r.catchUp(ctx, source, best.Tip, current); !level {
 			return err
 		}
 	}
 	r.stuck.lasted(false)
-	if r.stream.leader() {
+	// A node that has just come back may have voted before its first beat arrived,
+	// and its own log may have batches that damage has cost its stream.
+	leader := r.stream.leader()
+	if r.elected.lasted(leader) > 3*beatEvery || leader && roster.complete() {
+		defer r.elected.lasted(false)
 		return r.claim(ctx)
 	}
 	if owner != "" && current {
 		r.level.Store(roster.now())
 	}
 	// The leader may lack the channel, or be rebuilding it. Nodes wait unequally long.
-	if r.ownerless.lasted(owner == "" && current) > settleTime+rand.N(10*settleTime) {
+	if r.ownerless.lasted(owner == "" && current && !leader) > settleTime+rand.N(10*settleTime) {
 		r.ownerless.lasted(false)
 		return r.stream.elect(roster.self)
 	}
@@ -133,7 +138,7 @@ var errNotBegun = errors.New("a new channel starts once all nodes are up, have i
 // create makes the channel's stream, which takes every node.
 func (r *replica) create(ctx context.Context) error {
 	roster := r.node.roster
-	if 1+len(roster.reachable()) < roster.size || !r.stream.bus.server.JetStreamIsLeader() {
+	if !roster.complete() || !r.stream.bus.server.JetStreamIsLeader() {
 		return errNotBegun
 	}
 	return r.stream.create(ctx, r.channel.Name(), roster.size)

@@ -106,6 +106,9 @@ func (r *roster) reachable() []*beat {
 // leased reports whether this node is in touch with a majority.
 func (r *roster) leased() bool { return 1+len(r.reachable()) >= r.majority() }
 
+// complete reports whether this node is in touch with all others.
+func (r *roster) complete() bool { return 1+len(r.reachable()) >= r.size }
+
 // best returns the reachable node whose copy of a channel has come furthest, among
 // those that pass a test. The name is empty if there is none.
 func (r *roster) best(channelName string, test func(copyState) bool) (node string, state copyState) {

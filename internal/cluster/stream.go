@@ -30,11 +30,16 @@ type stream struct {
 	subject string
 }
 
-func (b *bus) stream(channelName string) stream {
+// A channel without persistence has a stream only to have a leader. It is not the
+// one that the channel has had, or will have, with persistence.
+func (b *bus) stream(channelName string, persistent bool) stream {
 	// A channel's name may have characters that mean something to NATS, and two
 	// names may differ only in case, which a file system may not tell apart.
 	digest := xxh3.HashString128(channelName).Bytes()
 	name := hex.EncodeToString(digest[:])
+	if !persistent {
+		name += "-none"
+	}
 	return stream{b, name, "callsign.log." + name}
 }
 

@@ -80,7 +80,7 @@ func (r *replica) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if last == 0 && r.channel.Config().Rules.Persistence != channel.None && !r.allAt(tip) {
+	if last == 0 && r.channel.Config().Persistent() && !r.allAt(tip) {
 		return errNotBegun // the stream will hold only what comes after this
 	}
 
@@ -101,8 +101,7 @@ func (r *replica) claim(ctx context.Context) error {
 }
 
 func (r *replica) allAt(tip broker.Tip) bool {
-	peers := r.node.roster.reachable()
-	return 1+len(peers) >= r.node.roster.size && !slices.ContainsFunc(peers, func(b *beat) bool {
+	return r.node.roster.complete() && !slices.ContainsFunc(r.node.roster.known(), func(b *beat) bool {
 		c := b.Copies[r.channel.Name()]
 		return !c.Sound || c.Tip != tip
 	})
