@@ -28,9 +28,12 @@ const (
 	restoringName = "restoring"
 )
 
-// formatNote marks a folder as ours. Its version rises whenever any file in the
-// folder changes in a way that an older release would misread.
-var formatNote = disk.Note{Magic: "Callsign data folder\n", Version: 1}
+// FormatVersion rises whenever any file in a data folder, or in a backup, changes
+// in a way that an older release would misread.
+const FormatVersion = 1
+
+// formatNote marks a folder as ours.
+var formatNote = disk.Note{Magic: "Callsign data folder\n", Version: FormatVersion}
 
 func noFields(*codec.Coder) {}
 
