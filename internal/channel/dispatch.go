@@ -39,11 +39,7 @@ func (c *Channel) serveDurable(d *durable) {
 	}
 	// What subscribers hold is theirs already, so the bound is on what waits.
 	if d.dropsOldest() {
-		excess := d.owed.Len() - d.policy.MaxMessages
-		for _, m := range d.members {
-			excess -= m.holding
-		}
-		c.drop(d, excess, posset.End)
+		c.drop(d, d.owed.Len()-d.holding-d.policy.MaxMessages, posset.End)
 		c.tellGap(d)
 	}
 }
@@ -112,6 +108,7 @@ func (c *Channel) give(m *member, positions message.Ranges, deliveries int) {
 		m.heard = c.now
 	}
 	m.held, m.holding, s.held = m.held.Union(positions), m.holding+n, s.held+n
+	m.feed.holding += n
 	c.counters.Delivered += uint64(n)
 	e := Deliver{Sub: m.sub, Positions: positions, Deliveries: deliveries}
 	if positions[0].From < m.history {

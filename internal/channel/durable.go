@@ -2,6 +2,7 @@ package channel
 
 import (
 	"cmp"
+	"container/list"
 	"fmt"
 	"maps"
 	"slices"
@@ -71,7 +72,9 @@ type durable struct {
 	sent  message.Position
 	tries map[message.Position]int
 	dead  posset.Set
-	turn  int // the member that is served next
+	// line has the members that may have room, in the order of their turns, so that
+	// a message costs the same however many members there are.
+	line *list.List
 
 	values *lastValues
 	policy Policy // from the settings; not recorded

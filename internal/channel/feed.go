@@ -30,6 +30,7 @@ type feed struct {
 	cursor  message.Position
 	retry   message.Ranges
 	members []*member
+	holding int // by all members
 }
 
 // A tally counts messages and their bytes.

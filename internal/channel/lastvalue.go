@@ -83,7 +83,7 @@ func (v *lastValues) prune(owed *posset.Set) {
 // watch gives a member a feed of the current values that keys selects, followed
 // by every update to them. Positions rise, so no value can step backwards.
 func (c *Channel) watch(d *durable, m *member, keys *match.Matcher) {
-	f := &feed{matcher: keys}
+	f := &feed{matcher: keys, members: []*member{m}}
 	if exact, ok := keys.Keys(d.keyField); ok {
 		for _, key := range exact {
 			if p := d.values.newest[key]; d.owed.Contains(p) {
@@ -93,18 +93,10 @@ func (c *Channel) watch(d *durable, m *member, keys *match.Matcher) {
 	} else {
 		f.owed, m.filter = d.owed.Clone(), keys
 	}
-	m.feed, m.history, m.snapshot, m.place = f, c.head, true, len(d.values.members)
-	d.values.members = append(d.values.members, m)
+	m.feed, m.history, m.snapshot = f, c.head, true
+	d.values.members = with(d.values.members, m)
 	d.values.watchers.Add(keys, f)
 	c.private[f] = true
-}
-
-func (v *lastValues) unwatch(m *member) {
-	last := len(v.members) - 1
-	v.members[last].place = m.place
-	v.members[m.place], v.members[last] = v.members[last], nil
-	v.members = v.members[:last]
-	v.watchers.Remove(m.feed.matcher, m.feed)
 }
 
 // skipReplaced spares a subscriber that has fallen behind the log's floor the

@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"container/list"
 	"slices"
 	"time"
 
@@ -17,12 +18,13 @@ type member struct {
 	feed    *feed
 	durable *durable // nil for a replay or a live subscription
 
-	window  int
-	held    message.Ranges
-	holding int // held.Len()
-	paused  bool
-	starved bool // it is in one of the session's lists
-	place   int  // in a last-value durable's members
+	window   int
+	held     message.Ranges
+	holding  int // held.Len()
+	paused   bool
+	starved  bool // it is in one of the session's lists
+	detached bool
+	place    int // among its durable's subscribers
 
 	// Positions below history were put in the feed unseen, when it was made, and
 	// filter picks from them as they are read.
@@ -32,7 +34,8 @@ type member struct {
 	progress message.Position // the last Progress, or how far skipReplaced has got
 
 	// For a shared durable.
-	heard   time.Time // of its last acknowledgement, or of getting work while idle
+	heard   time.Time     // of its last acknowledgement, or of getting work while idle
+	turn    *list.Element // in the durable's line
 	probed  bool
 	suspect bool // it holds a message on its last try, and gets no other meanwhile
 }
@@ -60,15 +63,22 @@ func (c *Channel) letGo(m *member, positions message.Ranges) (released message.R
 		return nil
 	}
 	m.holding, s.held, m.suspect = m.holding-n, s.held-n, false
-	for i, list := range s.starved {
-		for _, other := range list {
+	m.feed.holding -= n
+	for i, starved := range s.starved {
+		for _, other := range starved {
 			other.starved = false
-			c.wake(other.feed)
+			c.rouse(other)
 		}
-		s.starved[i] = list[:0]
+		s.starved[i] = starved[:0]
 	}
-	c.wake(m.feed)
+	c.rouse(m)
 	return released
+}
+
+// rouse has the next Cut look at a member that may have gained room.
+func (c *Channel) rouse(m *member) {
+	m.joinLine()
+	c.wake(m.feed)
 }
 
 // giveBack returns messages from a member to its feed. With blame, the member
@@ -120,7 +130,7 @@ func (cmd Release) handle(c *Channel, s *Session) {
 func (c *Channel) adjust(s *Session, sub SubID, change func(*member)) {
 	if m := s.members[sub]; m != nil {
 		change(m)
-		c.wake(m.feed)
+		c.rouse(m)
 	}
 }
 
@@ -184,20 +194,39 @@ func (c *Channel) detach(m *member, blame bool) {
 	} else {
 		c.giveBack(m, slices.Clone(m.held), blame)
 	}
-	f.members = slices.DeleteFunc(f.members, func(other *member) bool { return other == m })
-	c.setEager(f)
-	c.wake(f)
+	m.detached = true
+	m.leaveLine()
 	switch {
 	case d == nil:
+		f.members = nil
 		c.stopCollecting(f)
 	case d.values != nil:
-		d.values.unwatch(m)
+		f.members, d.values.members = nil, without(d.values.members, m)
+		d.values.watchers.Remove(f.matcher, f)
+	default:
+		f.members = without(f.members, m)
 	}
+	c.setEager(f)
+	c.wake(f)
 	delete(c.private, f)
 	if d != nil && len(d.subscribers()) == 0 {
 		c.note(&attended{d.id, false, c.uptimeNow()})
 		c.setTimed(d)
 	}
+}
+
+// with adds m to a durable's subscribers.
+func with(members []*member, m *member) []*member {
+	m.place = len(members)
+	return append(members, m)
+}
+
+// without undoes with, in constant time.
+func without(members []*member, m *member) []*member {
+	last := len(members) - 1
+	members[last].place = m.place
+	members[m.place], members[last] = members[last], nil
+	return members[:last]
 }
 
 // evict ends a subscription that did not ask for it.

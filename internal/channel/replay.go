@@ -39,7 +39,7 @@ func (c *Channel) startOf(from From) (message.Position, *fault.Error) {
 // follow gives a member a feed of the history from start on, and then of what
 // is stored later. They meet at head, so there is no gap and no repeat.
 func (c *Channel) follow(m *member, matcher *match.Matcher, start message.Position) {
-	f := &feed{matcher: matcher}
+	f := &feed{matcher: matcher, members: []*member{m}}
 	if start < c.head {
 		f.owed.Add(message.Range{From: start, To: c.head})
 	}

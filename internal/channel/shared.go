@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"container/list"
 	"slices"
 
 	"github.com/callsign-mq/callsign/internal/message"
@@ -12,20 +13,45 @@ func (c *Channel) share(d *durable) {
 	if c.redeliver(d) {
 		c.deal(d)
 	}
-	for _, m := range d.members {
-		m.queueForRoom(m.holding > 0)
+}
+
+func (m *member) joinLine() {
+	if d := m.feed.durable; d != nil && d.typ == Shared && m.turn == nil && !m.detached {
+		if d.line == nil {
+			d.line = list.New()
+		}
+		m.turn = d.line.PushBack(m)
 	}
 }
 
-// nextMember returns the next member in turn that fits, or nil.
+func (m *member) leaveLine() {
+	if m.turn != nil {
+		m.durable.line.Remove(m.turn)
+		m.turn = nil
+	}
+}
+
+// nextMember returns the first member in line that has room and fits, or nil.
 func (d *durable) nextMember(fits func(*member) bool) *member {
-	for range d.members {
-		d.turn = (d.turn + 1) % len(d.members)
-		if m := d.members[d.turn]; m.room() > 0 && fits(m) {
+	for e := d.line.Front(); e != nil; {
+		m := e.Value.(*member)
+		if e = e.Next(); m.room() == 0 {
+			m.endTurn()
+		} else if fits(m) {
 			return m
 		}
 	}
 	return nil
+}
+
+// endTurn sends m to the back of the line, or out of it if it has no room.
+func (m *member) endTurn() {
+	if m.room() > 0 {
+		m.durable.line.MoveToBack(m.turn)
+		return
+	}
+	m.leaveLine()
+	m.queueForRoom(m.holding > 0)
 }
 
 func anyMember(*member) bool    { return true }
@@ -34,27 +60,19 @@ func idleMember(m *member) bool { return m.holding == 0 }
 // deal hands out messages that have never been delivered.
 func (c *Channel) deal(d *durable) {
 	before := d.cursor
-	for {
-		room, takers := 0, 0
-		for _, m := range d.members {
-			if r := m.room(); r > 0 {
-				room, takers = room+r, takers+1
-			}
+	left, takers := d.owed.Len()-d.holding, 0
+	for m := d.nextMember(anyMember); m != nil; m = d.nextMember(anyMember) {
+		if takers = min(takers, d.line.Len()); takers == 0 {
+			takers = d.line.Len()
 		}
-		ahead, _ := d.waiting(room, posset.End)
-		left := ahead.Len()
-		if left == 0 {
+		// Members may hold messages that are no longer owed, so left can be too low.
+		positions, _ := d.take(min(m.room(), max(1, (left+takers-1)/takers)), posset.End)
+		if len(positions) == 0 {
 			break
 		}
-		for ; takers > 0 && left > 0; takers-- {
-			m := d.nextMember(anyMember)
-			if m == nil {
-				break
-			}
-			positions, _ := d.take(min(m.room(), (left+takers-1)/takers), posset.End)
-			c.give(m, positions, 1)
-			left -= positions.Len()
-		}
+		left, takers = left-positions.Len(), takers-1
+		c.give(m, positions, 1)
+		m.endTurn()
 	}
 	if d.cursor > before {
 		c.emit(&handedOut{d.id, d.cursor})
@@ -86,6 +104,7 @@ func (c *Channel) redeliver(d *durable) bool {
 		c.move(d, moveRedelivered, positions)
 		c.give(m, positions, count+1)
 		m.suspect = lastTry
+		m.endTurn()
 	}
 	return true
 }

@@ -14,8 +14,16 @@ func TestMembersShareTheLoad(t *testing.T) {
 	r.publish(blanks(4)...)
 	r.publish("{}")
 	r.publish("{}")
-	b.expect("[1 2]", "[5]")
-	a.expect("[3 4]", "[6]")
+	a.expect("[1 2]", "[5]")
+	b.expect("[3 4]", "[6]")
+}
+
+func TestMemberGetsWorkOnceItsSessionHasRoom(t *testing.T) {
+	r := newRig(t, defaults())
+	c := r.connect(Logon{Name: "app", Window: 1}).subscribe(mine.matching(`{"a":1}`), 10).subscribe(work.matching(`{"a":2}`), 10)
+	r.publish(`{"a":1}`)
+	r.publish(`{"a":2}`, `{"a":2}`)
+	c.expect("[1]").do(Ack{1, at(1)}).expect("[2]").ack(2).expect("[3]")
 }
 
 func TestMessageGoesToAnotherWhenItsHolderLeaves(t *testing.T) {

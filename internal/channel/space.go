@@ -83,6 +83,9 @@ func (c *Channel) Backlogs(below message.Position) Backlogs {
 		c.catchUp(&d.feed)
 		for _, set := range [...]*posset.Set{&d.owed, &d.dead} {
 			if set.Min() < below {
+				if backlogs == nil { // growing it step by step would keep publishers waiting
+					backlogs = make(Backlogs, 0, len(c.byID))
+				}
 				backlogs = append(backlogs, set.Clone())
 			}
 		}

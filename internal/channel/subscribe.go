@@ -40,9 +40,9 @@ func (c *Channel) subscribe(s *Session, cmd Subscribe, answer *Subscribed) *faul
 	if s.members == nil {
 		s.members = map[SubID]*member{}
 	}
-	s.members[m.sub], m.feed.members = m, append(m.feed.members, m)
+	s.members[m.sub] = m
 	c.setEager(m.feed)
-	c.wake(m.feed)
+	c.rouse(m)
 	if m.durable != nil {
 		c.setTimed(m.durable)
 	}
@@ -66,7 +66,7 @@ func (c *Channel) attach(m *member, r Resolution) {
 	if m.durable = d; d.typ == LastValue {
 		c.watch(d, m, r.keys)
 	} else {
-		m.feed = &d.feed
+		m.feed, d.members = &d.feed, with(d.members, m)
 	}
 }
 
