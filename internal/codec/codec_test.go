@@ -71,3 +71,20 @@ func TestFailureLeavesLaterTargetsAlone(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func FuzzDecode(f *testing.F) {
+	f.Add([]byte(encoded))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var first, second sample
+		in := Decoder(data)
+		if first.code(in); in.Err() != nil {
+			return
+		}
+		out := Encoder(nil)
+		first.code(out)
+		again := Decoder(out.Buffer())
+		if second.code(again); again.Err() != nil || len(again.Buffer()) > 0 || !cmp.Equal(first, second) {
+			t.Fatalf("%+v reads back as %+v, %v", first, second, again.Err())
+		}
+	})
+}

@@ -2,6 +2,7 @@ package message
 
 import (
 	"bytes"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -62,4 +63,26 @@ func TestBlockCut(t *testing.T) {
 			t.Errorf("Cut(%d) gives %d and %d bytes", n, len(head), len(tail))
 		}
 	}
+}
+
+func FuzzBlock(f *testing.F) {
+	f.Add([]byte(Block(nil).Append([]byte(`{}`)).AppendRequest([]byte(`{"a":1}`), Address{1, 2})), uint8(1))
+	f.Fuzz(func(t *testing.T, data []byte, n uint8) {
+		entries := func(b Block) (all []Entry) {
+			for _, e := range b.All() {
+				all = append(all, e)
+			}
+			return all
+		}
+		whole := entries(data)
+		head, tail := Block(data).Cut(int(n))
+		var rebuilt Block
+		for _, e := range whole {
+			rebuilt = rebuilt.AppendRequest(e.Body, e.ReplyTo)
+		}
+		if len(entries(head)) != min(int(n), len(whole)) || !reflect.DeepEqual(append(entries(head), entries(tail)...), whole) ||
+			!reflect.DeepEqual(entries(rebuilt), whole) {
+			t.Fatalf("%v is cut into %v and %v, and rebuilt as %v", whole, entries(head), entries(tail), entries(rebuilt))
+		}
+	})
 }

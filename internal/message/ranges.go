@@ -78,9 +78,23 @@ func (rs Ranges) Add(r Range) Ranges {
 	return slices.Replace(rs, i, j, r)
 }
 
-// Union adds every position of other to rs.
+// Union adds every position of other to rs. Its cost follows other, and the part
+// of rs from where other starts.
 func (rs Ranges) Union(other Ranges) Ranges {
+	// Each Add in the middle moves the rest, so beyond a few, merge in one pass.
+	const few = 8
+	var later Ranges
+	if len(other) > few {
+		start := rs.search(other[0].From)
+		rs, later = rs[:start], slices.Clone(rs[start:])
+	}
 	for _, r := range other {
+		for ; len(later) > 0 && later[0].From <= r.From; later = later[1:] {
+			rs = rs.Add(later[0])
+		}
+		rs = rs.Add(r)
+	}
+	for _, r := range later {
 		rs = rs.Add(r)
 	}
 	return rs

@@ -28,6 +28,9 @@ func (m mask) ranges() (rs Ranges) {
 func TestRangesAgreeWithBits(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	draw := func() (m mask) {
+		if random.IntN(4) == 0 { // many short ranges
+			return mask(random.Uint64()) << (1 + random.IntN(32))
+		}
 		for range random.IntN(5) {
 			m |= (1<<random.IntN(10) - 1) << (1 + random.IntN(63))
 		}
@@ -77,4 +80,21 @@ func TestDecodingRangesChecksTheirOrder(t *testing.T) {
 			t.Errorf("%s: decoded as %v", name, rs)
 		}
 	}
+}
+
+func FuzzRanges(f *testing.F) {
+	f.Add(uint64(0x5555555555555555), uint64(0x3333333333333333), []byte("\x02\x01\x01\x01\x01"))
+	f.Fuzz(func(t *testing.T, x, y uint64, data []byte) {
+		a, b := mask(x)&^1, mask(y)&^1
+		left, removed := a.ranges().Remove(b.ranges())
+		if union := a.ranges().Union(b.ranges()); !slices.Equal(union, (a|b).ranges()) ||
+			!slices.Equal(left, (a&^b).ranges()) || !slices.Equal(removed, (a&b).ranges()) {
+			t.Fatalf("%v and %v: union %v, left %v, removed %v", a.ranges(), b.ranges(), union, left, removed)
+		}
+		var decoded Ranges
+		c := codec.Decoder(data)
+		if decoded.Code(c); c.Err() == nil && (decoded.Len() < len(decoded) || decoded.Contains(0) || !slices.Equal(Ranges(nil).Union(decoded), decoded)) {
+			t.Fatalf("decoded %v, which is not in order or cannot be counted", decoded)
+		}
+	})
 }
