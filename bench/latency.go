@@ -20,6 +20,8 @@ import (
 // each message until it reaches an attached durable.
 func latencyWorks() []work {
 	all := []entrant{ours, redisBatch, natsPush}
+	natsTrickle := natsPush
+	natsTrickle.mode = "fast" // syncs each message, which is quicker while the disk keeps up
 	paced := func(name, title string, rate, secs int, entrants []entrant, run func(*trial)) work {
 		w := work{name: name, entrants: entrants, run: run}
 		w.job = load.Job{Count: rate * secs, Rate: rate, Size: smallMessage}
@@ -29,7 +31,7 @@ func latencyWorks() []work {
 		return w
 	}
 	return []work{
-		paced("latency-1k", "1,000/s", 1000, 3, all, timed(load.Live)),
+		paced("latency-1k", "1,000/s", 1000, 3, []entrant{ours, redisBatch, natsTrickle}, timed(load.Live)),
 		paced("latency-10k", "10,000/s", 10_000, 2, all, timed(load.Live)),
 		paced("latency-100k", "100,000/s", 100_000, 2, all, timed(load.Live)),
 		paced("latency-replay", "10,000/s, while another client replays the log", 10_000, 2, all, besideReplay),

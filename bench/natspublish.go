@@ -56,10 +56,7 @@ func (p *natsPublisher) One(_ context.Context, body []byte) error {
 func (p *natsPublisher) Pipeline(_ context.Context, src *load.Source) error {
 	acked, inbox := newConfirms(), "_R."+p.name
 	sub := must(p.nc.Subscribe(inbox+".>", func(m *nats.Msg) {
-		if check(natsRefusal(m)); p.mode == "async" {
-			acked.add(1)
-			return
-		}
+		check(natsRefusal(m))
 		var ack struct{ Seq, Count int }
 		check(json.Unmarshal(m.Data, &ack))
 		if p.mode == "atomic" {
@@ -76,8 +73,6 @@ func (p *natsPublisher) Pipeline(_ context.Context, src *load.Source) error {
 		for i := range n {
 			m := p.message(src.Next())
 			switch {
-			case p.mode == "async":
-				m.Reply = inbox + ".a"
 			case p.mode == "fast" && src.Sent() == 1:
 				m.Reply = fast + "1.0.$FI"
 			case p.mode == "fast":
@@ -92,7 +87,7 @@ func (p *natsPublisher) Pipeline(_ context.Context, src *load.Source) error {
 			}
 			check(p.nc.PublishMsg(m))
 		}
-		if p.mode != "atomic" { // acknowledged in the server's own steps
+		if p.mode == "fast" { // acknowledged in the server's own steps
 			before = src.Sent() - p.batch
 		}
 		acked.wait(before)

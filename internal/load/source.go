@@ -17,12 +17,6 @@ const (
 	keyEnd   = len(seqField+keyField) - 1
 )
 
-// Bounds of a Job.
-const (
-	MinSize  = 32
-	MaxCount = 1_000_000_000
-)
-
 // Key returns the value of the field "key" in message i, of a Job with more Keys than i.
 func Key(i int) string {
 	key := []byte("k0000000")
