@@ -88,6 +88,23 @@ func TestEveryKeyReachesItsSetting(t *testing.T) {
 	}
 }
 
+func TestAColonWithoutASpaceIsPartOfAListsItem(t *testing.T) {
+	c := parse(t, `{cluster: {node: a, listen: 127.0.0.1:1, peers: [127.0.0.1:1, b:02 , "c:3"], secret: s},
+  channels: {c: {durables: {d: {match: {_dest: [TOPIC:a:b, 10:30], tight: {a:1}}}}}}}`)
+	if want := []string{"127.0.0.1:1", "b:02", "c:3"}; !slices.Equal(c.Cluster.Peers, want) {
+		t.Errorf("got %q", c.Cluster.Peers)
+	}
+	if got, want := c.Channels["c"].Rules.Durables["d"].Match.String(), `{"_dest":["10:30","TOPIC:a:b"],"tight":{"a":1}}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	for _, item := range []string{"a: 1", "{a:1}", "{a: 1}", `"a":1`} {
+		_, err := Parse("c.yaml", []byte("{allowed_hosts: ["+item+"]}"))
+		if err == nil || err.Error() != "c.yaml, line 1: allowed_hosts[0]: "+notSingle {
+			t.Errorf("%s: got %v", item, err)
+		}
+	}
+}
+
 func TestAnEmptyFileGivesTheDefaults(t *testing.T) {
 	for _, text := range []string{"", "\n", "# nothing yet\n", "---\n", "{}"} {
 		if c, err := Parse("c.yaml", []byte(text)); err != nil || !reflect.DeepEqual(c, Default()) {
@@ -190,6 +207,9 @@ func TestAMistakeIsReportedWithItsLineAndNoSecret(t *testing.T) {
 				break
 			}
 		}
+	}
+	if _, err := Parse("c.yaml", []byte("data:\u00a0a\nanonymous: true\n")); err == nil || !strings.Contains(err.Error(), "no-break space") {
+		t.Errorf("a no-break space: got %v", err)
 	}
 	if _, err := Parse("c.yaml", []byte("data: a\n# Zo\xeb\n")); err == nil || !strings.Contains(err.Error(), "line 2: this is not UTF-8") {
 		t.Errorf("Latin-1: got %v", err)

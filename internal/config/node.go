@@ -32,11 +32,16 @@ func (n Node) Line() int { return n.line }
 // IsNull reports whether no value was written.
 func (n Node) IsNull() bool { return n.value.kind == nullKind }
 
+const notSingle = "expected a single value"
+
 // Fail records a problem at this node.
 func (n Node) Fail(format string, args ...any) {
 	// The first problem with a value explains it; later ones follow from its zero.
-	if last := len(n.doc.problems) - 1; last >= 0 && n.doc.problems[last].Path == n.path && n.doc.problems[last].Line == n.line && n.value.kind != mapKind {
-		return
+	if count := len(n.doc.problems); count > 0 {
+		last := n.doc.problems[count-1]
+		if last.Path == n.path && last.Line == n.line && (n.value.kind != mapKind || last.Message == notSingle) {
+			return
+		}
 	}
 	n.doc.problems = append(n.doc.problems, n.problem(format, args...))
 }
@@ -129,7 +134,7 @@ func (n Node) Items() []Node {
 func (n Node) Text() string {
 	switch {
 	case n.value.kind == listKind || n.value.kind == mapKind:
-		n.Fail("expected a single value")
+		n.Fail(notSingle)
 	case n.value.text == "":
 		n.Fail("the value is missing")
 	}

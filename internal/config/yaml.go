@@ -78,7 +78,8 @@ func ParseYAML(file string, data []byte) (*Document, error) {
 	}
 	// The parser miscounts lines that end in CRLF.
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	for i, line := range bytes.Split(data, []byte("\n")) {
+	lines := bytes.Split(data, []byte("\n"))
+	for i, line := range lines {
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return nil, Problem{File: file, Line: i + 1, Message: "this is not UTF-8 text; save the file as UTF-8"}
 		}
@@ -88,10 +89,13 @@ func ParseYAML(file string, data []byte) (*Document, error) {
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
 		// The library's own text quotes the lines around, which may hold secrets.
 		message := syntax.GetMessage()
+		line := lineOf(syntax.GetToken())
 		if strings.Contains(message, "\t") {
 			message = "YAML does not allow a tab here; indent with spaces"
+		} else if line >= 1 && line <= len(lines) && bytes.ContainsRune(lines[line-1], '\u00a0') {
+			message += "; the line has a no-break space, which YAML does not take for a space"
 		}
-		return nil, Problem{File: file, Line: lineOf(syntax.GetToken()), Message: message}
+		return nil, Problem{File: file, Line: line, Message: message}
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
@@ -159,7 +163,7 @@ func (d *Document) resolve(node ast.Node) *value {
 	case *ast.SequenceNode:
 		v.kind = listKind
 		for _, item := range n.Values {
-			v.items = append(v.items, d.resolve(item))
+			v.items = append(v.items, d.resolveItem(item))
 		}
 	case *ast.MappingNode:
 		v.kind, v.entries = mapKind, d.resolveEntries(n.Values)
@@ -176,6 +180,22 @@ func (d *Document) resolve(node ast.Node) *value {
 	}
 	return v
 }
+
+// resolveItem mends a mistake of the parser, which inside braces takes an item
+// such as the one in [host:7001] for a key and a value.
+func (d *Document) resolveItem(node ast.Node) *value {
+	if m, ok := node.(*ast.MappingNode); ok && len(m.Values) == 1 {
+		colon := m.Values[0].Start
+		if before, after := colon.Prev, colon.Next; before == m.Values[0].Key.GetToken() && isPlain(before) && isPlain(after) &&
+			before.Prev.Type != token.MappingStartType && strings.HasPrefix(after.Origin, after.Value) {
+			return &value{kind: textKind, line: lineOf(before), text: before.Value + ":" + after.Value}
+		}
+	}
+	return d.resolve(node)
+}
+
+// isPlain reports whether t is a scalar without quotes.
+func isPlain(t *token.Token) bool { return t != nil && t.Indicator == token.NotIndicator }
 
 // resolveEntries returns a mapping's own entries, then those that it merges in
 // with << and does not override.
