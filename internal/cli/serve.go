@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/callsign-mq/callsign/internal/config"
+	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/server"
 )
 
@@ -65,7 +67,9 @@ func runServer(cmd *cobra.Command, options server.Options) error {
 	defer signal.Stop(hangUp)
 
 	srv, err := server.Start(options)
-	if err != nil {
+	if errors.Is(err, fault.Damaged) {
+		return fmt.Errorf("%w; run 'callsign verify', then restore a backup or run 'callsign salvage'", err)
+	} else if err != nil {
 		return err
 	}
 	var memory trimmer
