@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -90,7 +91,7 @@ func (w *world) run(storm func(*rand.Rand)) error {
 	}
 	close(w.done)
 	w.actors.Wait()
-	return errors.Join(append(w.failures, err, w.history.Broken())...)
+	return errors.Join(cmp.Or(w.history.Broken(), err), errors.Join(w.failures...))
 }
 
 func (w *world) settle() (err error) {
