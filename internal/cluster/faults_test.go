@@ -47,7 +47,7 @@ var faults = map[string]fault{
 		c.carryOn(w, victim)
 		victim.rejoin()
 	},
-	"pause": func(c *nodes, w *chaos.Workload, victim *node) {
+	"pause": func(c *nodes, _ *chaos.Workload, victim *node) {
 		// What it has in flight is held up on the way, and arrives after the takeover.
 		victim.isolate()
 		time.Sleep(50 * time.Millisecond)
