@@ -119,12 +119,12 @@ func (a *api) admit(c *call, groups channel.Groups) error {
 	}
 	name := c.PathValue("channel")
 	env := a.Env(c.Request, name)
-	var refusal *fault.Error
-	if c.who, refusal = env.Authenticate(env.Basic.User, env.Basic.Password); refusal != nil {
+	var denied *fault.Error
+	if c.who, denied = env.Authenticate(env.Basic.User, env.Basic.Password); denied != nil {
 		if env.Basic.User != "" {
-			a.Logger.Warn("request refused", "address", c.RemoteAddr, "cause", refusal.Error())
+			a.Logger.Warn("request refused", "address", c.RemoteAddr, "cause", denied.Error())
 		}
-		return refusal
+		return denied
 	}
 	if !groups.Admit(c.who) {
 		return fault.New(fault.Forbidden, "user %q needs one of the groups %q", c.who.User, groups)
@@ -150,7 +150,7 @@ func refuse(w http.ResponseWriter, err *fault.Error) {
 	if err.Code == fault.Unauthenticated {
 		w.Header().Set("WWW-Authenticate", `Basic realm="Callsign", charset="UTF-8"`)
 	}
-	writeJSON(w, edge.HTTPStatus(err.Code), failure{err.Code.Error(), uint16(err.Code), err.Reason})
+	writeJSON(w, edge.HTTPStatus(err.Code), failure{refusal(*err)})
 }
 
 func writeJSON[T any](w http.ResponseWriter, status int, reply T) {
@@ -195,9 +195,9 @@ func (a *api) audit(c *call, action string, about ...slog.Attr) {
 }
 
 func hold(still func(func(*channel.Channel)) error, work func(*channel.Channel) *fault.Error) error {
-	var refusal *fault.Error
-	if err := still(func(core *channel.Channel) { refusal = work(core) }); err != nil || refusal == nil {
+	var denied *fault.Error
+	if err := still(func(core *channel.Channel) { denied = work(core) }); err != nil || denied == nil {
 		return err
 	}
-	return refusal
+	return denied
 }

@@ -169,8 +169,8 @@ func readRefusal(response *http.Response) error {
 	defer response.Body.Close()
 	text, _ := io.ReadAll(io.LimitReader(response.Body, 16<<10)) // the status is enough to go on
 	var f failure
-	if json.Unmarshal(text, &f) != nil || f.Code == 0 {
+	if json.Unmarshal(text, &f) != nil || f.Error.Code == 0 {
 		return fmt.Errorf("the server answered with status %d: %.300q", response.StatusCode, bytes.TrimSpace(text))
 	}
-	return &fault.Error{Code: fault.Code(f.Code), Reason: f.Reason}
+	return (*fault.Error)(&f.Error)
 }

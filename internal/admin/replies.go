@@ -1,6 +1,10 @@
 package admin
 
-import "time"
+import (
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/fault"
+)
 
 // A Page is part of a list.
 type Page[T any] struct {
@@ -162,7 +166,10 @@ type Letters struct {
 
 // failure is the body of every reply that is not a success.
 type failure struct {
-	Error  string `json:"error"`
-	Code   uint16 `json:"code"`
-	Reason string `json:"reason"`
+	Error refusal `json:"error"`
+}
+
+type refusal struct {
+	Code   fault.Code `json:"code"`
+	Reason string     `json:"reason"`
 }

@@ -12,12 +12,13 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 )
 
 var screenshots = flag.String("screenshots", "", "a `folder` for pictures of every view, in both themes")
 
-const patience = 45 * time.Second
+const patience = 30 * time.Second
 
 // A browser is one tab of a real Chromium.
 type browser struct {
@@ -117,12 +118,18 @@ func (b browser) click(selector string, texts ...string) {
 func (b browser) visit(section string) {
 	b.Helper()
 	b.click("nav a", section)
-	b.see("nav a[aria-current]", section)
+	b.await(element("nav a", section) + ".hash === document.querySelector('main:has(h1)')?.key")
 }
 
 func (b browser) press(keys string) {
 	b.Helper()
 	b.do(chromedp.KeyEvent(keys))
+}
+
+// shortcut presses a key as a keyboard does. Unlike press, it types nothing if the
+// page takes the key for itself.
+func (b browser) shortcut(key string) {
+	must(chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: key, Text: key}))
 }
 
 // photograph saves the view in both themes, if pictures were asked for.

@@ -30,15 +30,13 @@ type site struct {
 	api    *admin.Client
 }
 
-func openSite(t *testing.T) site {
+func openSite(t *testing.T, channels string) site {
 	srv := server.StartTestWith(t, server.Options{Config: fmt.Sprintf(`
 users:
   ops: {password_hash: %[1]q, groups: [admin]}
   mia: {password_hash: %[1]q}
-channels:
-  orders:
-    templates: {default: {}, shared: {max_deliveries: 2}}
-`, must(auth.HashPassword(password, 4)).Text())})
+channels: %s
+`, must(auth.HashPassword(password, 4)).Text(), channels)})
 	api := &admin.Client{Servers: []*url.URL{{Scheme: "http", Host: srv.Addr()}}, Channel: "orders", User: "ops", Password: password}
 	return site{openBrowser(t, "http://"+srv.Addr()), srv, api}
 }
@@ -66,7 +64,7 @@ func (s site) backlog(durable string) int {
 }
 
 func TestConsoleInChromium(t *testing.T) {
-	s := openSite(t)
+	s := openSite(t, "{orders: {templates: {default: {}, shared: {max_deliveries: 2}}}}")
 	for _, step := range []struct {
 		name string
 		run  func(site)
@@ -94,7 +92,7 @@ func signIn(s site) {
 	s.photograph("sign-in")
 	s.await("document.forms[0].reset() || document.forms[0].user.focus() || true")
 	s.press("ops\t" + password + kb.Enter)
-	s.see("h1", "orders")
+	s.see("nav")
 }
 
 func findAndPurge(s site) {
@@ -169,12 +167,14 @@ func useKeyboard(s site) {
 		s.create(c, fmt.Sprintf("device-%02d", i), `{"never":true}`)
 	}
 	s.visit("Durables")
-	s.press("/DEVICE")
+	s.shortcut("/")
+	s.press("DEVICE")
 	s.see(".pager", "1–25 of 30")
 	s.press(strings.Repeat("\t", 1+25+2) + kb.Enter) // past the order, the rows and Previous
 	s.see(".pager", "26–30 of 30")
 	s.await("document.activeElement.textContent === 'Next'")
-	s.press("/-07")
+	s.shortcut("/")
+	s.press("-07")
 	s.await("document.querySelectorAll('tbody tr').length === 1")
 	s.press("\t\t" + kb.Enter)
 	s.await("document.activeElement.matches('h1') && document.activeElement.textContent === 'fleet.device-07'")
@@ -190,8 +190,10 @@ func requeue(s site) {
 		}
 	}
 	must(0, sub.Close(s.Context()))
-	s.visit("Durables")
-	s.click("main a", "jobs")
+	s.visit("Overview")
+	s.click(".notice a", "See where")
+	s.see("h1", "Durables")
+	s.click("tbody tr:first-child td", "shared")
 	s.see(".card", "Dead letters", "poison")
 	s.click("td button", "Requeue")
 	s.see("#toast", "Requeued 1 message")

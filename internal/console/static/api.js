@@ -22,8 +22,8 @@ export async function send(path, {method = 'GET', query = {}, body, signal = Abo
   });
   if (response.ok) return response;
   const text = await response.text();
-  const refusal = response.headers.get('Content-Type')?.includes('json') ? JSON.parse(text) : {reason: text.trim()};
-  throw Object.assign(new Error(refusal.reason ?? refusal.error?.reason), {status: response.status});
+  const reason = response.headers.get('Content-Type')?.includes('json') ? JSON.parse(text).error.reason : text.trim();
+  throw Object.assign(new Error(reason), {status: response.status});
 }
 
 // Sequence numbers go beyond what a JavaScript number holds exactly.

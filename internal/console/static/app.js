@@ -1,8 +1,9 @@
 // The frame around the views: signing in, the address, and refreshing.
 //
-// An address is #/CHANNEL/SECTION or #/CHANNEL/SECTION/ITEM. A view is a function
-// that takes a page and returns {load, draw}: load fetches, and draw turns what it
-// fetched into elements. Both run again every few seconds.
+// An address is #/CHANNEL/SECTION or #/CHANNEL/SECTION/ITEM, or for a sorted list
+// #/CHANNEL/SECTION//ORDER. A view is a function that takes a page and returns
+// {load, draw}: load fetches, and draw turns what it fetched into elements.
+// Both run again every few seconds.
 
 import {channelAPI, getStatus, session, signIn} from './api.js';
 import {h, render} from './dom.js';
@@ -43,12 +44,12 @@ function readAddress() {
 }
 
 function openPage() {
-  let [channel, section, item] = readAddress();
+  let [channel, section, item, order] = readAddress();
   channel ||= status.channels.toSorted((a, b) => b.connections - a.connections || b.stored - a.stored)[0]?.name ?? '';
   if (!sections.has(section)) section = 'overview';
   const leaving = new AbortController();
   const page = {
-    channel, item, address, refresh, redraw: draw, api: channelAPI(channel), left: leaving.signal,
+    channel, item, order, address, refresh, redraw: draw, api: channelAPI(channel), left: leaving.signal,
     link: (...steps) => address(channel, ...steps),
     get status() { return status; },
     get summary() { return status.channels.find(c => c.name === channel); },

@@ -35,6 +35,7 @@ export function chart(page, title, series) {
     const x = sample => (width * (sample.at - start) / (end - start)).toFixed(1);
     const y = value => (height * (1 - value / top)).toFixed(1);
     const current = picked && samples.find(sample => sample.at >= picked) || samples.at(-1);
+    const pointing = Boolean(picked && current);
 
     const pick = time => {
       picked = time;
@@ -58,10 +59,10 @@ export function chart(page, title, series) {
       const d = 'M' + run.map(sample => `${x(sample)} ${y(sample[field])}`).join('L');
       return [h('path.area', {'data-series': field, d: `${d}V${height}H${x(run[0])}z`}), h('path.line', {'data-series': field, d})];
     })),
-    Boolean(picked && current) && h('line.cursor', {x1: x(current), x2: x(current), y2: height}));
+    pointing && h('line.cursor', {x1: x(current), x2: x(current), y2: height}));
 
-    const legend = h('div.legend', Boolean(picked && current) && h('time', clock(current.at)),
-      series.map(([label, field]) => h('span', {'data-series': field}, label, h('b', rate(current?.[field] ?? 0)))));
+    const legend = h('div.legend', pointing && h('time', clock(current.at)),
+      series.map(([label, field]) => h('span', {'data-series': field}, label, h('b', pointing && rate(current[field])))));
     return card(title, legend, h('div.chart',
       h('div.values', Array.from({length: gridLines + 1}, (_, i) => h('span', compact(top * (1 - i / gridLines))))),
       plot,

@@ -6,13 +6,13 @@ import {number} from './format.js';
 const icons = {
   overview: 'M3 12h4l3-8 4 16 3-8h4',
   clients: 'M4 5h16v11H4zM9 20h6M12 16v4',
-  durables: 'M12 3l9 5-9 5-9-5zM3 12.500l9 5 9-5M3 17l9 5 9-5',
+  durables: 'M12 3l9 5-9 5-9-5zM3 12.5l9 5 9-5M3 17l9 5 9-5',
   takeovers: 'M4 8h15M15 4l4 4-4 4M20 16H5M9 12l-4 4 4 4',
   disconnects: 'M10 4H5v16h5M15 8l4 4-4 4M19 12H9',
   messages: 'M21 3L10 14M21 3l-7 18-4-7-7-4z',
   cluster: 'M9 3h6v6H9zM3 15h6v6H3zM15 15h6v6h-6zM12 9v3M6 15v-3h12v3',
-  warning: 'M12 4l9 16H3zM12 10v4M12 17v.100',
-  theme: 'M20 14a8 8 0 1 1-10-10 6.500 6.500 0 0 0 10 10z',
+  warning: 'M12 4l9 16H3zM12 10v4M12 17v.1',
+  theme: 'M20 14a8 8 0 1 1-10-10 6.5 6.5 0 0 0 10 10z',
   arrow: 'M5 12h14M14 7l5 5-5 5',
 };
 
@@ -37,13 +37,18 @@ export const card = (title, tools, ...content) => h('section.card', {key: title}
 export const tiles = (...figures) => h('dl.tiles', figures.map(([label, value, note]) =>
   h('div', h('dt', label), h('dd.figure', value), h('dd.note', note))));
 
+// A click anywhere in a row follows its link, unless it was to select text.
+function followRow(event) {
+  if (!event.target.closest('a, button') && getSelection().isCollapsed) event.currentTarget.querySelector('a.name')?.click();
+}
+
 // table takes columns as [title, cell(row), class], and key(row) to keep each
 // row's elements while rows move.
 export function table(rows, key, whenEmpty, ...columns) {
   if (!rows.length) return empty(whenEmpty);
   return h('div.scroller', h('table',
     h('thead', h('tr', columns.map(([title, , kind]) => h('th', {scope: 'col', class: kind}, title)))),
-    h('tbody', rows.map(row => h('tr', {key: key(row)}, columns.map(([, cell, kind]) => h('td', {class: kind}, cell(row))))))));
+    h('tbody', rows.map(row => h('tr', {key: key(row), onclick: followRow}, columns.map(([, cell, kind]) => h('td', {class: kind}, cell(row))))))));
 }
 
 // A List is a view's place in one of the server's paged lists.

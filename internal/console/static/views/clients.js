@@ -18,7 +18,7 @@ export function clients(page) {
       table(result.items, n => n.name, list.query.search || list.query.connected ? 'No name matches.' : 'No client has logged on.',
         ['Name', n => h('a.name', {href: page.link('clients', n.name)}, text(n.name))],
         ['State', n => h('span.state', {'data-tone': n.connections.length > 0 && 'good'},
-          n.connections.length ? `for ${since(n.connections[0].since)}` : 'offline'), 'tight'],
+          n.connections.length ? ['online ', h('span.faint', since(n.connections[0].since))] : 'offline'), 'tight'],
         ['User', n => n.user ? text(n.user) : none()],
         ['Address', n => [h('span', n.connections[0]?.address ?? none()), n.connections.length > 1 && badge(`+${n.connections.length - 1}`)], 'address'],
         ['Protocol', n => n.connections[0]?.protocol ?? none()],

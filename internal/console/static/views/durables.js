@@ -23,7 +23,7 @@ export function durableColumns(page, rows) {
 }
 
 export function durables(page) {
-  const list = new List(page, '/durables', {sort: 'bytes'});
+  const list = new List(page, '/durables', {sort: page.order ?? 'bytes'});
   return {
     load: () => list.load(),
     draw: result => [
@@ -31,7 +31,7 @@ export function durables(page) {
       card('', [
         list.search('Search names and matchers'),
         h('select', {'aria-label': 'Order', onchange: event => list.set({sort: event.target.value})},
-          Object.entries(orders).map(([value, label]) => h('option', {value}, label))),
+          Object.entries(orders).map(([value, label]) => h('option', {value, selected: value === list.query.sort}, label))),
       ],
       table(result.items, d => d.id, list.query.search ? 'No durable matches.' : 'This channel has no durables.',
         ...Object.values(durableColumns(page, result.items))),

@@ -45,7 +45,7 @@ function warnings(page) {
       c.fights > 0 && notice('bad', `Processes are fighting over ${count(c.fights, 'name')}${where}. `,
         h('a', {href: page.address(c.name, 'takeovers')}, 'See who')),
       c.dead > 0 && notice('warn', `${count(c.dead, 'dead letter')} parked${where}. `,
-        h('a', {href: page.address(c.name, 'durables')}, 'See where')),
+        h('a', {href: page.address(c.name, 'durables', '', 'dead')}, 'See where')),
     ];
   });
 }
