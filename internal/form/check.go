@@ -43,14 +43,21 @@ type Resolution struct {
 	Verdict
 }
 
+func (r Report) verdicts() []Verdict {
+	verdicts := []Verdict{r.Logon}
+	if r.Publish != nil {
+		verdicts = append(verdicts, *r.Publish)
+	}
+	for _, s := range r.Subscriptions {
+		verdicts = append(verdicts, s.Verdict)
+	}
+	return verdicts
+}
+
 // Refused returns how many calls would be refused.
 func (r Report) Refused() (n int) {
-	verdicts := []*Verdict{&r.Logon, r.Publish}
-	for _, s := range r.Subscriptions {
-		verdicts = append(verdicts, &s.Verdict)
-	}
-	for _, v := range verdicts {
-		if v != nil && v.Refusal != "" {
+	for _, v := range r.verdicts() {
+		if v.Refusal != "" {
 			n++
 		}
 	}
