@@ -100,7 +100,7 @@ func printSalvaged(w io.Writer, channel string, result datadir.Salvaged) {
 		fmt.Fprintln(w)
 	}
 	if result.EndLost {
-		fmt.Fprintln(w, "  lost: the end of the log; anything that was stored there after the last checkpoint is gone too")
+		fmt.Fprintln(w, "  perhaps lost: the end of the log; whatever was stored after both its last sound batch and the last checkpoint")
 	} else if result.Losses == nil {
 		fmt.Fprintln(w, "  no message is lost")
 	}

@@ -90,6 +90,10 @@ func TestDamageIsNeverTakenForATornTail(t *testing.T) {
 	t.Run("a batch is wiped", func(t *testing.T) {
 		wiped := killed[file][:starts[1]] + strings.Repeat("\x00", starts[2]-starts[1]) + killed[file][starts[2]:]
 		wantRefused(t, killed.With(file, wiped), file, starts[1])
+		result, err := Salvage(killed.With(file, wiped).InMemory(t), dir, "/new", 0, 1)
+		if want := (message.Range{From: 3, To: 5}); err != nil || len(result.Losses) != 1 || result.Losses[0].Range != want || !result.RecordsLost {
+			t.Errorf("Salvage: %+v, %v; want only %v lost", result, err, want)
+		}
 	})
 }
 

@@ -24,7 +24,7 @@ type Loss struct {
 // Salvaged is the outcome of Salvage.
 type Salvaged struct {
 	Losses []Loss
-	// EndLost says that the log's end is gone, so more may be lost than is known.
+	// EndLost says that the log's end is gone or cannot be told, so more may be lost than is known.
 	EndLost bool
 	// RecordsLost says that some batches after the checkpoint have lost their records.
 	RecordsLost bool

@@ -104,7 +104,7 @@ func (d folder) guess(id uint64, list *[]summary) error {
 type walk struct {
 	summary    // of the sound frames; its offsets hold only if there is no damage
 	damage     []*DamageError
-	endsInHole bool // frames are missing after the last sound one
+	endsInHole bool // frames may be missing after the last sound one
 	soundBytes int64
 	tornBytes  int64
 }
@@ -134,7 +134,7 @@ func (d folder) walk(s summary, listed bool, visit func(f *frame, afterHole bool
 	sc := newScanner(s.identity, file, size)
 	defer sc.close()
 	h, ok := sc.header()
-	if !ok || h.mark != s.mark {
+	if ok = ok && h.mark == s.mark; !ok {
 		h, w.damage = header{}, append(w.damage, d.damage(s.id, 0, badHeader))
 	}
 
@@ -151,15 +151,17 @@ func (d folder) walk(s summary, listed bool, visit func(f *frame, afterHole bool
 	var x index
 	for w.end != end {
 		f := sc.frameAt(w.end)
-		if f == nil && end < 0 && w.end >= h.synced && bytes.HasPrefix(sc.peek(w.end, frameHeadBytes), endMark[:]) {
-			break
-		}
 		afterHole := f == nil
 		if afterHole {
-			if err := w.note(d.blame(&sc, w.end, badFrame)); err != nil {
+			hole := w.end
+			marked := end < 0 && hole >= h.synced && bytes.HasPrefix(sc.peek(hole, frameHeadBytes), endMark[:])
+			if f, w.end = sc.find(hole + 1); f == nil && marked {
+				w.endsInHole = !ok // only the header tells an end from batches that were wiped
+				break
+			}
+			if err := w.note(d.blame(&sc, hole, badFrame)); err != nil {
 				return w, err
 			}
-			f, w.end = sc.find(w.end + 1)
 		}
 		if f == nil || f.is(holdsIndex) {
 			w.endsInHole = afterHole
