@@ -176,10 +176,13 @@ func TestUnknownChannelAndLongNameAreRefusedWithAReason(t *testing.T) {
 func TestCommandBeforeTheLoginNeedsImplicitLogon(t *testing.T) {
 	r := start(t, "channels: {channel: {}, open: {implicit_logon: true}}")
 	const publish = `{"op":8,"seq":1,"body":{}}`
-	s := r.dial(options{})
-	r.must(s.Send(publish))
-	_, err := s.Receive()
-	r.wantCode(err, 1008)
+	// C's publish can overtake its login by accident, so it is told to try again.
+	for d, code := range map[eftltest.Dialect]int{eftltest.Go: 1008, eftltest.C: 1012} {
+		s := r.dial(options{Dialect: d})
+		r.must(s.Send(publish))
+		_, err := s.Receive()
+		r.wantCode(err, code)
+	}
 
 	r.channel = "open"
 	got := r.exchange(r.dial(options{}), 2, publish)

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gobwas/ws"
+
 	"github.com/callsign-mq/callsign/internal/eftltest"
 	"github.com/callsign-mq/callsign/internal/limit"
 )
@@ -135,6 +137,15 @@ func TestLargestMessageTravelsInFragments(t *testing.T) {
 	if got := c.expect(1)[0].Body; string(got) != body || len(body) != limit.MessageBytes {
 		t.Fatalf("got %d bytes of %d", len(got), len(body))
 	}
+}
+
+func TestHeartbeatInsideAFragmentedMessageLetsCReconnect(t *testing.T) {
+	r := start(t, "")
+	c := r.connect(options{Dialect: eftltest.C})
+	_, err := c.Socket.Write(ws.MustCompileFrame(ws.MaskFrame(ws.NewFrame(ws.OpText, false, []byte(`{"op":8,`)))))
+	r.must(err)
+	r.must(c.Socket.Send(`{"op":0}`))
+	r.wantCode(c.closed(), 1012)
 }
 
 func TestFrameFarPastTheLimitClosesForGood(t *testing.T) {

@@ -80,7 +80,7 @@ func (s *session) logOn() (*frame, *fault.Error) {
 	var first *frame
 	if f.op != opLogin {
 		if !s.env.Broker.ImplicitLogon(s.env.Channel) {
-			return nil, fault.New(fault.Protocol, "op %d came before the login", f.op)
+			return nil, s.notLoggedOn(f.op)
 		}
 		first = &frame{}
 		*first, f = f, frame{}
@@ -105,6 +105,17 @@ func (s *session) logOn() (*frame, *fault.Error) {
 
 	s.core, err = s.env.Logon(credentials, s.logon, &sink{session: s, out: encoder{s.conn.NewWriter(), s.dialect}})
 	return first, err
+}
+
+// notLoggedOn refuses a command that came before the login. While the C SDK, which
+// alone offers no subprotocol, reconnects, a publish on another thread can
+// overtake its login. It must not give up for that.
+func (s *session) notLoggedOn(early op) *fault.Error {
+	code := fault.Protocol
+	if s.conn.Protocol() == "" {
+		code = fault.Disconnected
+	}
+	return fault.New(code, "op %d came before the login", early)
 }
 
 // readFrame returns a frame that is valid until the next call.
