@@ -2,7 +2,7 @@
 
 // Command bench measures Callsign beside other messaging systems on this machine.
 // Each trial starts one server on loopback in a temporary folder (TMPDIR picks the
-// disk), does one work, verifies the counts and cleans up. See README.md.
+// disk), does one work, verifies the counts and cleans up. See docs/performance.md.
 package main
 
 import (
@@ -60,11 +60,14 @@ func run(args []string, stdout, stderr io.Writer) error {
 	flags.StringVar(&o.Callsign, "callsign", "", "measure this callsign `program` (default: the one compiled in)")
 	flags.StringVar(&o.Profiles, "profiles", "", "write CPU profiles of the Callsign server and the load to this `folder`")
 	flags.StringVar(&o.JSON, "json", "", "write every measurement to this `file`")
+	flags.StringVar(&o.Page, "page", "", "measure nothing, but fill this Markdown `file` and its chart from the JSON files that follow")
 	flags.BoolVar(&o.List, "list", false, "list the works and exit")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
 	switch {
+	case o.Page != "":
+		return writePage(o.Page, flags.Args())
 	case flags.NArg() > 0:
 		return fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case o.Scale <= 0 || o.Rounds < 0:

@@ -135,6 +135,8 @@ func (r row) ratio() string {
 	return text
 }
 
+const missed = "MISSED"
+
 func (r row) verdict() string {
 	if r.target == 0 {
 		return ""
@@ -149,7 +151,7 @@ func (r row) verdict() string {
 	case r.met():
 		return text + ": met"
 	}
-	return text + ": MISSED"
+	return text + ": " + missed
 }
 
 // A table is a heading and its rows.
@@ -208,27 +210,38 @@ func (rep report) latencies() table {
 // noisyCores is the use of the CPU by others above which a trial should be repeated.
 const noisyCores = 0.3
 
-func (rep report) noisy() (n int) {
+// remarks say what was left out or disturbed.
+func (rep report) remarks() []string {
+	noisy := 0
 	for _, r := range rep.Results {
 		if r.OtherCores > noisyCores {
-			n++
+			noisy++
 		}
 	}
-	return n
+	if noisy == 0 {
+		return rep.Notes
+	}
+	return append(slices.Clip(rep.Notes), fmt.Sprintf("Other processes used more than %v cores during %d of %d trials", noisyCores, noisy, len(rep.Results)))
+}
+
+// A section is the table of one suite.
+type section struct {
+	suite string
+	table
+}
+
+func (rep report) sections() []section {
+	all := []section{{"peers", rep.comparison()}, {"latency", rep.latencies()}, {"features", rep.features()}}
+	return slices.DeleteFunc(all, func(s section) bool { return len(s.table) == 1 })
 }
 
 func (rep report) print(w io.Writer) {
-	for _, t := range []table{rep.comparison(), rep.latencies(), rep.features()} {
-		if len(t) > 1 {
-			fmt.Fprintln(w)
-			t.print(w)
-		}
+	for _, s := range rep.sections() {
+		fmt.Fprintln(w)
+		s.print(w)
 	}
-	for _, note := range rep.Notes {
-		fmt.Fprintln(w, note)
-	}
-	if n := rep.noisy(); n > 0 {
-		fmt.Fprintf(w, "Other processes used more than %v cores during %d of %d trials.\n", noisyCores, n, len(rep.Results))
+	for _, remark := range rep.remarks() {
+		fmt.Fprintln(w, remark)
 	}
 }
 

@@ -134,6 +134,7 @@ func manyChannels(t *trial) {
 		s = startCallsignWith(t, config)
 		inParallel(n, func(i int) {
 			one := load.Callsign{URL: strings.TrimSuffix(s.URL, "channel") + fmt.Sprint("c", i)}
+			one.Options = []callsign.Option{callsign.WaitForServer()}
 			clients[i] = must(one.Publisher(ctx, "p"))
 		})
 	})

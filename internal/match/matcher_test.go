@@ -3,6 +3,7 @@ package match
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -206,8 +207,20 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("Match is %v, but not after reading back or in an index", want)
 		}
 		KeyOf(body, "a")
+		if !beyondReference.MatchString(text+string(body)) && m != nil {
+			want := true
+			for name, test := range readDoc(text).fields {
+				want = want && test.accepts(readDoc(string(body)).fields[name])
+			}
+			if m.Match(body) != want {
+				t.Fatalf("Match is %v, unlike the reference", !want)
+			}
+		}
 	})
 }
+
+// The reference knows no doubles in quotes, and would spell out a long exponent.
+var beyondReference = regexp.MustCompile(`NaN|Inf|[eE][-+]?\d{4}`)
 
 func BenchmarkMatch(b *testing.B) {
 	body := order(`"acct":7,"px":{"_d_":12.5},"note":"caf\u00e9"`)
