@@ -56,6 +56,7 @@ type engine struct {
 	inFlight atomic.Int64 // bytes between Cut and disk
 
 	kicks   chan struct{}
+	crowd   crowd
 	failure atomic.Pointer[fault.Error] // set under mu; the core is off limits from then on
 	stopped chan struct{}
 	workers sync.WaitGroup
@@ -104,6 +105,7 @@ func openEngine(ch *Channel) (*engine, error) {
 			select {
 			case <-e.kicks:
 				e.committing.Lock()
+				e.crowd.gather()
 				e.commit(nil)
 				e.committing.Unlock()
 			case <-e.stopped:
