@@ -22,13 +22,13 @@ func TestEachAskerGetsItsOwnReply(t *testing.T) {
 		var askers sync.WaitGroup
 		for n := 1; n <= 50; n++ {
 			askers.Go(func() {
-				if reply, err := asker.Request(ctx, numbered(n)); err != nil || numberOf(t, reply) != -n {
+				if reply, err := asker.Request(ctx, numbered(n)); err != nil || numberOf(reply) != -n {
 					t.Errorf("request %d got %s, %v", n, reply, err)
 				}
 			})
 		}
 		for _, m := range take(t, sub, 50) {
-			must(t, m.Reply(ctx, numbered(-numberOf(t, m.Body))))
+			must(t, m.Reply(ctx, numbered(-numberOf(m.Body))))
 			must(t, m.Reply(ctx, numbered(0))) // only the first counts
 			m.Ack()
 		}
@@ -55,7 +55,7 @@ func TestARequestIsStoredOnceAndAnsweredAcrossAReconnect(t *testing.T) {
 	must(t, asker.Map("m").Destroy(ctx))
 	must(t, request.Reply(ctx, numbered(2)))
 	must(t, receive(t, asked))
-	wantEqual(t, "reply", numberOf(t, reply), 2)
+	wantEqual(t, "reply", numberOf(reply), 2)
 	wantNumbers(t, stored(t, r.url), []int{1})
 }
 
@@ -85,7 +85,7 @@ func TestAMapKeepsItsValuesThroughARestart(t *testing.T) {
 
 	value, err := m.Get(ctx, "a")
 	must(t, err)
-	wantEqual(t, "value", numberOf(t, value), 3)
+	wantEqual(t, "value", numberOf(value), 3)
 	_, err = m.Get(ctx, "b")
 	wantError(t, err, callsign.ErrNotFound)
 	must(t, m.Destroy(ctx))
@@ -107,5 +107,5 @@ func TestAChangeWhoseAnswerWasLostDoesNotUndoALaterOne(t *testing.T) {
 	must(t, receive(t, set))
 	value, err := slow.Get(ctx, "k")
 	must(t, err)
-	wantEqual(t, "value", numberOf(t, value), 2)
+	wantEqual(t, "value", numberOf(value), 2)
 }

@@ -2,12 +2,13 @@ package callsign_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/callsign-mq/callsign"
 	"github.com/callsign-mq/callsign/internal/testproc"
@@ -97,13 +98,7 @@ func subscribe(t testing.TB, c *callsign.Client, opts ...callsign.SubscribeOptio
 
 func numbered(n int) []byte { return fmt.Appendf(nil, `{"n":%d}`, n) }
 
-func numberOf(t testing.TB, body []byte) int {
-	var fields struct{ N int }
-	if err := json.Unmarshal(body, &fields); err != nil {
-		t.Errorf("read %q: %v", body, err)
-	}
-	return fields.N
-}
+func numberOf(body []byte) int { return int(gjson.GetBytes(body, "n").Int()) }
 
 // span returns the numbers from first to last.
 func span(first, last int) (numbers []int) {
@@ -153,7 +148,7 @@ func expect(t testing.TB, s *callsign.Subscription, want ...int) {
 	for _, m := range messages {
 		m.Ack()
 	}
-	wantNumbers(t, numbersOf(t, messages), want)
+	wantNumbers(t, numbersOf(messages), want)
 }
 
 // nextError returns the error that the loop yields in place of a message.
@@ -168,9 +163,9 @@ func nextError(t testing.TB, s *callsign.Subscription) error {
 	return nil
 }
 
-func numbersOf(t testing.TB, messages []callsign.Message) (numbers []int) {
+func numbersOf(messages []callsign.Message) (numbers []int) {
 	for _, m := range messages {
-		numbers = append(numbers, numberOf(t, m.Body))
+		numbers = append(numbers, numberOf(m.Body))
 	}
 	return numbers
 }
@@ -201,7 +196,7 @@ func stored(t testing.TB, url string) (numbers []int) {
 		if string(m.Body) == end {
 			break
 		}
-		if n := numberOf(t, m.Body); n != 0 {
+		if n := numberOf(m.Body); n != 0 {
 			numbers = append(numbers, n)
 		}
 	}

@@ -66,7 +66,7 @@ func TestTrafficIsExactWhileConnectionsKeepBreaking(t *testing.T) {
 	var got []int
 	for m, err := range sub.Messages(ctx) {
 		must(t, err)
-		if got = append(got, numberOf(t, m.Body)); len(got) == publishers*each {
+		if got = append(got, numberOf(m.Body)); len(got) == publishers*each {
 			break
 		} else if len(got)%1100 == 0 {
 			p.cut()

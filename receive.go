@@ -16,7 +16,10 @@ func (l *link) readLoop() error {
 			return disconnected(err)
 		}
 		if wire.TypeOf(data) == wire.TypeMessages {
-			data = bytes.Clone(data) // the program may keep its messages for ever
+			// The program may keep its messages for ever. Unlike Clone, this clears no spare capacity.
+			own := make([]byte, len(data))
+			copy(own, data)
+			data = own
 		}
 		l.client.mu.Lock()
 		err = l.receive(data)

@@ -31,7 +31,7 @@ func work(t testing.TB, members []*callsign.Subscription, count int, each time.D
 				}
 				time.Sleep(each)
 				mu.Lock()
-				shares[i] = append(shares[i], numberOf(t, m.Body))
+				shares[i] = append(shares[i], numberOf(m.Body))
 				if count--; count == 0 {
 					finish()
 				}
@@ -74,7 +74,7 @@ func TestAMemberThatLeavesGivesBackWhatItHolds(t *testing.T) {
 	wantError(t, first.Unsubscribe(patient(t)), callsign.ErrInUse)
 
 	again := take(t, second, 2)
-	wantNumbers(t, numbersOf(t, again), []int{2, 3})
+	wantNumbers(t, numbersOf(again), []int{2, 3})
 	// The first member's program saw message 2, but message 3 was only prefetched.
 	wantNumbers(t, []int{again[0].Deliveries(), again[1].Deliveries()}, []int{2, 1})
 }
@@ -87,7 +87,7 @@ func TestAJobThatKeepsFailingIsParkedAlone(t *testing.T) {
 	var done, tries []int
 	for m, err := range member.Messages(patient(t)) {
 		must(t, err)
-		if n := numberOf(t, m.Body); n == 7 {
+		if n := numberOf(m.Body); n == 7 {
 			tries = append(tries, m.Deliveries())
 			must(t, m.Release())
 		} else {

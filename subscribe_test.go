@@ -89,7 +89,7 @@ func TestLostAcknowledgementsAreSentAgain(t *testing.T) {
 		p.awaitLoss()
 		p.cut()
 		publish(t, c, 21, 22)
-		wantNumbers(t, numbersOf(t, take(t, sub, 2)), []int{21, 22})
+		wantNumbers(t, numbersOf(take(t, sub, 2)), []int{21, 22})
 		must(t, sub.Close(patient(t)))
 		expect(t, subscribe(t, c, call...), 21, 22)
 	}
@@ -104,7 +104,7 @@ func TestTheWindowBoundsWhatIsUnacknowledged(t *testing.T) {
 	wantSilence(t, sub)
 	held[4].Ack()
 	held[4].Ack()
-	wantNumbers(t, numbersOf(t, take(t, sub, 1)), []int{11})
+	wantNumbers(t, numbersOf(take(t, sub, 1)), []int{11})
 	wantSilence(t, sub)
 	sub.AckAll()
 	testproc.Eventually(t, "a full window", func() bool { return sub.Buffered() == 10 })
@@ -228,7 +228,7 @@ func TestALastValueSubscriberGetsTheSnapshotAndThenUpdates(t *testing.T) {
 	snapshot := func(s *callsign.Subscription) (numbers []int) {
 		for m, err := range s.Snapshot(patient(t)) {
 			must(t, err)
-			numbers = append(numbers, numberOf(t, m.Body))
+			numbers = append(numbers, numberOf(m.Body))
 		}
 		return numbers
 	}

@@ -9,6 +9,11 @@ import (
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
+const (
+	maxFoldedRanges = 256  // beyond which a Deliver takes in no other
+	maxReadRanges   = 4096 // that the log is asked for at once
+)
+
 // A stream is what waits to be written for one subscription. The session's mu
 // guards it, but only the writer takes from the queue.
 type stream struct {
@@ -63,13 +68,37 @@ func (s *Session) dropStream(sub channel.SubID) {
 
 func (s *Session) enqueue(event channel.StreamEvent) {
 	st := s.stream(event.Stream())
-	if _, ok := event.(channel.Progress); ok && len(st.queue) > 1 {
-		if _, ok := st.queue[len(st.queue)-1].(channel.Progress); ok {
-			st.queue = st.queue[:len(st.queue)-1]
+	st.push(event)
+	s.offer(st)
+}
+
+// push folds an event into the back of the queue where it can, so that a reader that
+// has fallen behind lone messages costs little and catches up in bulk. The front is
+// left alone, as the writer may have it.
+func (st *stream) push(event channel.StreamEvent) {
+	next, delivers := event.(channel.Deliver)
+	_, progresses := event.(channel.Progress)
+	if back := len(st.queue) - 1; back > 0 && (delivers || progresses) {
+		if _, outdated := st.queue[back].(channel.Progress); outdated {
+			st.queue = st.queue[:back]
+		}
+	}
+	if back := len(st.queue) - 1; back > 0 && delivers {
+		if last, ok := st.queue[back].(channel.Deliver); ok && continues(last, next) {
+			last.Positions = last.Positions.Union(next.Positions)
+			st.queue[back] = last
+			return
 		}
 	}
 	st.queue = append(st.queue, event)
-	s.offer(st)
+}
+
+// continues reports whether next can be sent as a part of last.
+func continues(last, next channel.Deliver) bool {
+	n := len(last.Positions)
+	return n < maxFoldedRanges && last.Positions[n-1].To <= next.Positions[0].From &&
+		last.Deliveries == next.Deliveries && last.Filter == next.Filter &&
+		(next.Number == 0 || next.Number == last.Number+uint64(last.Positions.Len()))
 }
 
 // allowance returns how many bytes of messages st may be sent now.
@@ -137,7 +166,7 @@ type transfer struct {
 func (t *transfer) run() {
 	s, spent, gapEnd := t.session, false, message.Position(math.MaxUint64)
 	// The log walks the ranges while advance shortens them, so it gets a copy.
-	want := append(message.Ranges(nil), t.Positions[:min(len(t.Positions), 4096)]...)
+	want := append(message.Ranges(nil), t.Positions[:min(len(t.Positions), maxReadRanges)]...)
 	end := want[len(want)-1].To
 	err := s.engine.log.Read(want, func(chunk message.Chunk) bool {
 		if chunk.First != t.Positions[0].From {
