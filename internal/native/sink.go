@@ -118,8 +118,9 @@ func (s *sink) appendChunk(chunk wire.Chunk) {
 	if s.open == nil || len(s.open)+size > s.openEnd {
 		s.endMessages()
 		room := max(size, packBytes)
-		frame := s.out.Begin(wsconn.Binary, room)
-		s.open, s.openEnd = append(frame, byte(wire.TypeMessages)), len(frame)+room
+		s.open = s.out.Begin(wsconn.Binary, room)
+		s.openEnd = len(s.open) + room
+		s.open = append(s.open, byte(wire.TypeMessages))
 	}
 	s.open = wire.AppendChunk(s.open, chunk)
 }

@@ -153,7 +153,7 @@ func TestAnotherImplementationUnderstandsUs(t *testing.T) {
 		}
 	}
 	must(t, wsutil.WriteClientMessage(client, ws.OpPing, []byte("there?")))
-	if f, err := ws.ReadFrame(client); err != nil || f.Header.OpCode != ws.OpPong || string(f.Payload) != "there?" {
+	if f, err := wsutil.ReadServerMessage(client, nil); err != nil || f[0].OpCode != ws.OpPong || string(f[0].Payload) != "there?" {
 		t.Errorf("a ping got %+v, %v", f, err)
 	}
 }

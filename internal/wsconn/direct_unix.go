@@ -18,6 +18,7 @@ type directReader struct {
 	size    int
 	buf     []byte
 	err     error
+	poller  poller
 }
 
 func newDirectReader(conn net.Conn) *directReader {
@@ -30,18 +31,27 @@ func newDirectReader(conn net.Conn) *directReader {
 		return nil
 	}
 	d := &directReader{raw: raw}
-	d.attempt = d.tryRead
+	d.attempt = func(fd uintptr) bool {
+		for !d.tryRead(fd) {
+			if !d.poller.again() {
+				return false
+			}
+		}
+		return true
+	}
 	return d
 }
 
 // read waits for input and returns it in a pooled buffer of at least size bytes.
 func (d *directReader) read(size int) ([]byte, error) {
 	d.size = size
+	d.poller.begin()
 	if err := d.raw.Read(d.attempt); err != nil {
 		return nil, err
 	}
 	buf, err := d.buf, d.err
 	d.buf, d.err = nil, nil
+	d.poller.end(len(buf))
 	return buf, err
 }
 
