@@ -23,48 +23,6 @@ func (d dialect) appendBody(dst, body []byte) []byte {
 	return d.appendMessage(dst, gjson.Parse(view(body)))
 }
 
-// isPlain recognises, at a fraction of the cost of translating, the commonest
-// message that needs nothing: a few strings without escapes, and short integers.
-func (d dialect) isPlain(text string) bool {
-	const safeDigits = 18
-	if strings.IndexByte(text, '\\') >= 0 {
-		return false
-	}
-	var names [fewNames]string
-	for n := 0; ; n++ {
-		open := strings.IndexByte(text, '"')
-		if open < 0 {
-			return true
-		}
-		name, rest := cutString(text[open:])
-		if n == len(names) || d.reserves(name) || slices.Contains(names[:n], name) {
-			return false
-		}
-		names[n] = name
-		for rest[0] == ':' || rest[0] == ' ' {
-			rest = rest[1:]
-		}
-		if rest[0] == '"' {
-			_, text = cutString(rest)
-			continue
-		}
-		end := 0
-		for rest[end] == '-' || '0' <= rest[end] && rest[end] <= '9' {
-			end++
-		}
-		if end > safeDigits || rest[end] != ',' && rest[end] != '}' {
-			return false
-		}
-		text = rest[end:]
-	}
-}
-
-// cutString splits off the JSON string, without escapes, that text starts with.
-func cutString(text string) (content, rest string) {
-	end := 1 + strings.IndexByte(text[1:], '"')
-	return text[1:end], text[end+1:]
-}
-
 // fewNames is how many field names are quicker to search than to hash.
 const fewNames = 16
 

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
@@ -22,6 +24,7 @@ var translations = []struct {
 	{golang, `{"s":"é", "n": -12}`, ""},
 	{golang, `{"l":9223372036854775807,"d":{"_d_":1.5},"t":{"_m_":1000},"o":{"_o_":"aGk="},"m":{"a":["x"]},"e":[]}`, ""},
 	{golang, `{"s":"\"\\u0000\ud83d\ude00\u0000"}`, ""},
+	{golang, "{ \"a\" : [ {\"_d_\": -0.5} ,\n{\"_d_\": 2.0} ] , \"s\": \"\\u00e9\\\\\" }", ""},
 	{golang, `{"t":true,"f":false,"z":null}`, `{"t":1,"f":0}`},
 	{golang, `{"d":1.5,"e":1e3,"huge":-1e999}`, `{"d":{"_d_":1.5},"e":{"_d_":1e3},"huge":{"_d_":"-Infinity"}}`},
 	{golang, `{"d":0.1` + strings.Repeat("0", 80) + `1}`, `{"d":{"_d_":0.1}}`},
@@ -76,6 +79,11 @@ func FuzzTranslate(f *testing.F) {
 			in.UseNumber()
 			if kind, _, err := readEFTL(in); err != nil || kind != "message" || !json.Valid(got) {
 				t.Fatalf("for %s, %s became %s: %s, %v", d, body, got, kind, err)
+			}
+			var quick, slow bytes.Buffer
+			err := errors.Join(json.Compact(&quick, got), json.Compact(&slow, d.appendMessage(nil, gjson.ParseBytes(body))))
+			if err != nil || quick.String() != slow.String() {
+				t.Fatalf("for %s, %s passed as plain, but translates to %s", d, body, &slow)
 			}
 		}
 	})

@@ -25,6 +25,12 @@ const (
 	kindArray
 )
 
+// fitsArray reports whether eFTL has arrays of this kind.
+func (k kind) fitsArray() bool { return k != kindNull && k != kindOpaque && k != kindArray }
+
+// maxDoubleBytes is the longest literal that is passed on as it was written.
+const maxDoubleBytes = 32
+
 // The spellings that every SDK reads.
 const (
 	notANumber    = "NaN"
@@ -130,7 +136,7 @@ func itemKind(array gjson.Result) (common kind, uniform bool) {
 	uniform = true
 	array.ForEach(func(_, item gjson.Result) bool {
 		switch k := classify(item).kind; {
-		case k == kindNull || k == kindOpaque || k == kindArray:
+		case !k.fitsArray():
 			uniform = false
 		case common == kindNull || k == common:
 			common = k
@@ -154,7 +160,6 @@ func (v value) appendLong(dst []byte) []byte {
 // appendDouble writes a number that is short enough for the C SDK, in range for
 // the Go SDK, and not an integer to the Python SDK.
 func (v value) appendDouble(dst []byte, bareNaN bool) []byte {
-	const maxLiteral = 32
 	if math.IsNaN(v.Num) || math.IsInf(v.Num, 0) {
 		word := notANumber
 		if v.Num > 0 {
@@ -168,7 +173,7 @@ func (v value) appendDouble(dst []byte, bareNaN bool) []byte {
 		return append(append(append(dst, '"'), word...), '"')
 	}
 	start := len(dst)
-	if len(v.Raw) <= maxLiteral {
+	if len(v.Raw) <= maxDoubleBytes {
 		dst = append(dst, v.Raw...)
 	} else {
 		dst = strconv.AppendFloat(dst, v.Num, 'g', -1, 64)
