@@ -78,7 +78,7 @@ func TestMistakesAreExplained(t *testing.T) {
 		"GET @/durables?sort=colour":                      "400 sort must be",
 		"GET @/durables/fills":                            "400 durables?name=",
 		"GET @/durables/7":                                "404 no durable with the id 7",
-		`POST @/names/delete {"nmae":"a"}`:                "400 nmae",
+		`POST @/names/delete {"client":"a"}`:              "400 client",
 		`POST @/names/delete {}`:                          `404 no name \"\"`,
 		`POST @/durables/1/dead/discard {"positions":[]}`: "400 either",
 		"GET @/durables/1/purge":                          "405 Method Not Allowed",

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"mime"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/broker"
@@ -127,7 +128,7 @@ func (a *api) admit(c *call, groups channel.Groups) error {
 		return denied
 	}
 	if !groups.Admit(c.who) {
-		return fault.New(fault.Forbidden, "user %q needs one of the groups %q", c.who.User, groups)
+		return fault.New(fault.Forbidden, "user %q needs the group %s", c.who.User, strings.Join(groups, " or "))
 	}
 	if c.channel = a.Broker.Channel(name); name != "" && c.channel == nil {
 		return fault.New(fault.NoChannel, "this server has no channel %.100q", name)

@@ -33,6 +33,6 @@ type Node struct {
 type Placement struct {
 	Owner string `json:"owner"` // empty while it has none
 	// Lag is how many batches each node's copy is behind the owner's. A node is
-	// absent if that is not known.
+	// absent if that is not known, and one that is unreachable has its last figure.
 	Lag map[string]uint64 `json:"lag"`
 }

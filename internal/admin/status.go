@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"net/http"
 	"net/url"
@@ -67,7 +68,11 @@ func (a *api) askOwner(c *call, ch *broker.Channel) (Summary, error) {
 	defer cancel()
 	client := Client{Servers: []*url.URL{{Scheme: "http", Host: c.Host}}, Channel: ch.Name(), Transport: owner}
 	client.User, client.Password, _ = c.BasicAuth()
-	return client.Summary(ctx)
+	summary, err := client.Summary(ctx)
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("its owner did not answer within %v", ownerPatience)
+	}
+	return summary, err
 }
 
 func (a *api) summary(c *call) (Summary, error) { return a.summarize(c.channel) }

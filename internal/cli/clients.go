@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -127,6 +128,8 @@ func takeoverTable(takeovers []admin.Takeovers) *table {
 	return t
 }
 
+var errNoName = errors.New("there is no name")
+
 func findName(r remote, name string) (admin.Name, error) {
 	if name == "" {
 		return admin.Name{}, usagef("the name is empty")
@@ -136,13 +139,19 @@ func findName(r remote, name string) (admin.Name, error) {
 		return admin.Name{}, err
 	}
 	if len(page.Items) == 0 {
-		return admin.Name{}, fmt.Errorf("channel %q knows no name %q; look for it with callsign clients --search, or callsign clients history", r.api.Channel, name)
+		return admin.Name{}, fmt.Errorf("%w %q on channel %q; look for it with callsign clients --search", errNoName, name, r.api.Channel)
 	}
 	return page.Items[0], nil
 }
 
 func showName(r remote, args []string) error {
 	n, err := findName(r, args[0])
+	if errors.Is(err, errNoName) {
+		// Its disconnects may be all that is left, as on a channel without persistence.
+		if past, _ := r.api.Disconnects(r.Context(), admin.Query{Name: args[0], Limit: 10}); len(past.Items) > 0 {
+			n, err = admin.Name{Name: args[0], Connections: []admin.Connection{}, Disconnects: past.Items}, nil
+		}
+	}
 	if err != nil {
 		return err
 	}

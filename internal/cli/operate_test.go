@@ -74,6 +74,8 @@ func TestOperatorFindsAndPurgesABacklog(t *testing.T) {
 	o.sees(0, `"messages": 2`, "durables", "purge", "desk.fills", "--yes", "--json")
 	o.sees(0, `Dropped 2`, "durables", "show", "desk.fills")
 	o.sees(0, `Deleted the name "desk"`, "clients", "delete", "desk", "-y")
+	o.sees(0, `(?s)Last seq 0\n.*closed: `, "clients", "show", "desk")
+	o.sees(1, `there is no name "dusk"`, "clients", "show", "dusk")
 	o.sees(1, `has no durable "desk.fills"`, "durables", "show", "desk.fills")
 
 	o.sees(2, `no subcommand "prge"`, "durables", "prge", "desk.fills")

@@ -102,7 +102,7 @@ func clusterTables(s admin.Status) []*table {
 		place := s.Cluster.Channels[c.Name]
 		row := []string{c.Name, shown(cmp.Or(place.Owner, "none"))}
 		for _, n := range s.Cluster.Nodes {
-			if lag, known := place.Lag[n.Name]; known {
+			if lag, known := place.Lag[n.Name]; known && n.Reachable {
 				row = append(row, number(lag))
 			} else {
 				row = append(row, "")

@@ -241,7 +241,8 @@ func loseServer(s site) {
 func TestThePageMayLoadNothingFromElsewhere(t *testing.T) {
 	srv := server.StartTest(t)
 	for path, media := range map[string]string{"/": "text/html", "/console": "text/html", "/console/app.js": "text/javascript"} {
-		response := must(http.Get("http://" + srv.Addr() + path))
+		response, err := http.Get("http://" + srv.Addr() + path)
+		must(response, err)
 		response.Body.Close()
 		header := response.Header
 		if policy := header.Get("Content-Security-Policy"); !strings.HasPrefix(header.Get("Content-Type"), media) ||

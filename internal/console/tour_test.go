@@ -41,7 +41,7 @@ func TestTour(t *testing.T) {
 		s.connect(name)
 	}
 
-	s.do(chromedp.Sleep(2500 * time.Millisecond))
+	s.do(chromedp.EmulateViewport(1440, 1010), chromedp.Sleep(2500*time.Millisecond))
 	s.photograph("overview")
 	for _, stop := range [][2]string{{"Clients", "Blotter-desk7"}, {"Durables", "settlement"}, {"Takeovers"}, {"Disconnects"}} {
 		s.visit(stop[0])

@@ -26,7 +26,8 @@ func TestMetricsCountAndNoClientAddsASeries(t *testing.T) {
 		Config: "channels: {orders: {durables: {audit: {type: standard, max_messages: 5, when_full: refuse}}}}",
 	})
 	scrape := func() string {
-		response := must(http.Get("http://" + srv.Addr() + "/metrics"))
+		response, err := http.Get("http://" + srv.Addr() + "/metrics")
+		must(response, err)
 		defer response.Body.Close()
 		return string(must(io.ReadAll(response.Body)))
 	}

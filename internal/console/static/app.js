@@ -49,7 +49,8 @@ function openPage() {
   if (!sections.has(section)) section = 'overview';
   const leaving = new AbortController();
   const page = {
-    channel, item, order, address, refresh, redraw: draw, api: channelAPI(channel), left: leaving.signal,
+    channel, item, order, address, refresh, api: channelAPI(channel), left: leaving.signal,
+    redraw: () => leaving.signal.aborted || draw(),
     link: (...steps) => address(channel, ...steps),
     get status() { return status; },
     get summary() { return status.channels.find(c => c.name === channel); },
@@ -140,6 +141,7 @@ function switchTheme() {
 addEventListener('hashchange', async () => {
   const inSidebar = document.activeElement.closest('aside');
   closePage();
+  if (status) openPage();
   await refresh();
   scrollTo(0, 0);
   app.querySelector(inSidebar ? 'aside:not(:focus-within) select' : 'main h1')?.focus();

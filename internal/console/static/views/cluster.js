@@ -11,7 +11,7 @@ export function cluster(page) {
       const copy = node => c => {
         const lag = place(c).lag?.[node.name];
         if (node.name && place(c).owner === node.name) return badge('owner', 'good');
-        return lag === undefined ? none() : lag ? badge(`${number(lag)} behind`, 'warn') : 'up to date';
+        return lag === undefined || !node.reachable || c.persistence === 'none' ? none() : lag ? badge(`${number(lag)} behind`, 'warn') : 'up to date';
       };
       return [
         heading('Cluster', `As node ${self} sees it. One node owns each channel, and the others follow its log.`),
