@@ -66,6 +66,7 @@ type Disk struct {
 	strike       func(Op, string) Fault
 	rand         *rand.Rand
 	mem          *vfs.MemFS
+	mount        *Mount
 	files        map[string]*inode
 	total, other int64 // other is what other programs use
 }
@@ -117,11 +118,15 @@ type Mount struct {
 	died chan struct{}
 }
 
-// Mount starts a process.
+// Mount starts a process, and kills the one before.
 func (d *Disk) Mount() *Mount {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return &Mount{FS: d.mem, disk: d, died: make(chan struct{})}
+	if d.mount != nil && !d.mount.dead() {
+		d.mount.crash(Kill)
+	}
+	d.mount = &Mount{FS: d.mem, disk: d, died: make(chan struct{})}
+	return d.mount
 }
 
 // Died is closed at the instant of a Kill or PowerLoss.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"runtime/debug"
 	"runtime/pprof"
 	"strconv"
 	"testing"
@@ -19,6 +20,8 @@ var (
 // broker's goroutines are real, so a rare failure may need -count to come again.
 func TestSimulation(t *testing.T) {
 	t.Setenv("GODEBUG", "tracebacklabels=1")
+	debug.SetTraceback("all")
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // the heap is small, and nearly all garbage
 	sum := tally{struck: map[string]int{}}
 	for seed := *firstSeed; seed < *firstSeed+*seeds && !t.Failed(); seed++ {
 		// The label puts the seed in the stack traces of a panic or a hang.

@@ -97,9 +97,9 @@ func (w *world) run(storm func(*rand.Rand)) error {
 func (w *world) settle() (err error) {
 	w.note("calm")
 	w.history.Calm()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && w.history.Broken() == nil; {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
 		time.Sleep(10 * beat)
-		if err = w.history.Check(); err == nil {
+		if err = w.history.Check(); err == nil || w.history.Broken() != nil {
 			break
 		}
 	}
