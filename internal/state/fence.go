@@ -158,9 +158,15 @@ func (f *fence) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
 	return &fencedFile{file, f}, nil
 }
 
+// List reports a failure as an empty folder, which the tripped fence makes
+// harmless. Pebble lists it as the last step of opening, and after an error would
+// leave a compaction running on a store that it has closed.
 func (f *fence) List(dir string) ([]string, error) {
 	names, err := f.FS.List(dir)
-	return names, f.readFailed(err)
+	if err = f.readFailed(err); f.err() != nil {
+		return names, nil
+	}
+	return names, err
 }
 
 func (f *fence) Stat(name string) (vfs.FileInfo, error) {

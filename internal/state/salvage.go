@@ -1,8 +1,6 @@
 package state
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/record"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -32,13 +29,12 @@ func Verify(fs vfs.FS, dir string) (found []*disk.DamageError, err error) {
 		return nil, err
 	}
 	defer s.stop()
-	levels, err := s.db.SSTables()
+	tables, err := s.tables()
 	if err != nil {
 		return nil, err
 	}
-	for _, table := range slices.Concat(levels...) {
-		path := fs.PathJoin(dir, table.FileNum.String()+tableSuffix)
-		damage, err := withTable(fs, path, (*sstable.Reader).ValidateBlockChecksums)
+	for _, name := range tables {
+		damage, err := withTable(fs, fs.PathJoin(dir, name), (*sstable.Reader).ValidateBlockChecksums)
 		if err != nil {
 			return nil, err
 		}
@@ -47,6 +43,16 @@ func Verify(fs vfs.FS, dir string) (found []*disk.DamageError, err error) {
 		}
 	}
 	return found, nil
+}
+
+// tables returns the names of the tables in use. A compaction that was cut short
+// may have left others in the folder.
+func (s *Store) tables() (names []string, err error) {
+	levels, err := s.db.SSTables()
+	for _, table := range slices.Concat(levels...) {
+		names = append(names, table.FileNum.String()+tableSuffix)
+	}
+	return names, err
 }
 
 // withTable opens a table for read, and tells damage from I/O errors.
@@ -100,7 +106,8 @@ func Salvage(fs vfs.FS, from, to string, standsAlone func(key []byte) bool) (Sal
 
 func salvage(fs vfs.FS, from, to string, standsAlone func(key []byte) bool) (Salvaged, error) {
 	outcome := Whole
-	g, err := glean(fs, from)
+	noted, _ := readStamp(fs, from) // if it is damaged, it asks for nothing
+	g, err := glean(fs, from, noted)
 	if err != nil {
 		return outcome, err
 	}
@@ -108,7 +115,7 @@ func salvage(fs vfs.FS, from, to string, standsAlone func(key []byte) bool) (Sal
 	newest, stamped := g.versions[string(stampKey)]
 	if !stamped || stampNote.Decode(from, newest.value, found.code) != nil {
 		outcome = Headless
-	} else if noted, _ := readStamp(fs, from); g.damaged || found.saves < noted.saves || lacksTable(fs, from) {
+	} else if g.damaged || g.overlaps && !g.listed || found.saves < noted.saves {
 		outcome = Patchy
 	}
 
@@ -128,16 +135,6 @@ func salvage(fs vfs.FS, from, to string, standsAlone func(key []byte) bool) (Sal
 			}
 		}
 	})
-}
-
-// lacksTable reports whether the store fails to open because a table is gone.
-func lacksTable(fs vfs.FS, dir string) bool {
-	s, err := start(fs, dir, quiet, true)
-	if err == nil {
-		s.stop()
-	}
-	damage := new(disk.DamageError)
-	return errors.As(err, &damage) && strings.HasSuffix(damage.File, tableSuffix)
 }
 
 func isManifest(fs vfs.FS, path string) bool { return strings.HasPrefix(fs.PathBase(path), "MANIFEST") }
@@ -166,91 +163,4 @@ func firstBadRecord(fs vfs.FS, path string) int64 {
 			return offset
 		}
 	}
-}
-
-// gleanings are the newest readable version of each key, and the deleted ranges.
-type gleanings struct {
-	versions map[string]version
-	deleted  []deletion
-	damaged  bool
-}
-
-type version struct {
-	seq   pebble.SeqNum
-	live  bool
-	value []byte
-}
-
-type deletion struct {
-	from, to []byte
-	seq      pebble.SeqNum
-}
-
-func (g *gleanings) covers(key []byte, seq pebble.SeqNum) bool {
-	return slices.ContainsFunc(g.deleted, func(d deletion) bool {
-		return d.seq > seq && bytes.Compare(d.from, key) <= 0 && bytes.Compare(key, d.to) < 0
-	})
-}
-
-func glean(fs vfs.FS, dir string) (*gleanings, error) {
-	names, err := fs.List(dir)
-	if err != nil && !disk.IsAbsent(err) {
-		return nil, err
-	}
-	// Oldest first, since compaction may give two versions the same number.
-	slices.SortFunc(names, func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), strings.Compare(a, b)) })
-	g := &gleanings{versions: map[string]version{}}
-	for _, name := range names {
-		if !strings.HasSuffix(name, tableSuffix) {
-			continue
-		}
-		damage, err := withTable(fs, fs.PathJoin(dir, name), func(r *sstable.Reader) error {
-			// A damaged block ends a scan, so the table is read from both ends.
-			err := g.scan(r, true)
-			if err != nil {
-				_ = g.scan(r, false) // it ends at the same damage
-			}
-			return errors.Join(err, g.scanDeletions(r))
-		})
-		if err != nil {
-			return nil, err
-		}
-		g.damaged = g.damaged || damage != nil
-	}
-	return g, nil
-}
-
-func (g *gleanings) scan(r *sstable.Reader, forwards bool) error {
-	it, err := r.NewIter(sstable.NoTransforms, nil, nil, sstable.AssertNoBlobHandles)
-	if err != nil {
-		return err
-	}
-	first, next := it.First, it.Next
-	if !forwards {
-		first, next = it.Last, it.Prev
-	}
-	for kv := first(); kv != nil; kv = next() {
-		value, _, err := kv.Value(nil)
-		if err != nil {
-			return errors.Join(err, it.Close())
-		}
-		if key := string(kv.K.UserKey); kv.SeqNum() >= g.versions[key].seq {
-			live := kv.Kind() == pebble.InternalKeyKindSet || kv.Kind() == pebble.InternalKeyKindSetWithDelete
-			g.versions[key] = version{kv.SeqNum(), live, bytes.Clone(value)}
-		}
-	}
-	return errors.Join(it.Error(), it.Close())
-}
-
-func (g *gleanings) scanDeletions(r *sstable.Reader) error {
-	it, err := r.NewRawRangeDelIter(context.Background(), sstable.NoFragmentTransforms, sstable.NoReadEnv)
-	if it == nil {
-		return err
-	}
-	defer it.Close()
-	span, err := it.First()
-	for ; span != nil; span, err = it.Next() {
-		g.deleted = append(g.deleted, deletion{bytes.Clone(span.Start), bytes.Clone(span.End), span.LargestSeqNum()})
-	}
-	return err
 }

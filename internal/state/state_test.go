@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -86,7 +87,7 @@ func (h history) save(fs vfs.FS, acked *atomic.Uint64) error {
 }
 
 // files returns a store with a table for each of the last checkpoints, one for all
-// the others, and none that a compaction left unfinished.
+// the others, and none that a compaction left behind.
 func (h history) files(t *testing.T) disktest.Files {
 	fs := vfs.NewMem()
 	if early := len(h.changes) - 5; early > 0 {
@@ -96,7 +97,16 @@ func (h history) files(t *testing.T) disktest.Files {
 		must(t, errors.Join(s.db.Compact(t.Context(), []byte{0}, []byte{0xFF}, false), s.Close()))
 	}
 	must(t, h.save(fs, new(atomic.Uint64)))
-	return disktest.ReadFiles(t, fs, dir)
+	s, err := OpenReadOnly(fs, dir)
+	must(t, err)
+	defer s.Close()
+	inUse, err := s.tables()
+	must(t, err)
+	files := disktest.ReadFiles(t, fs, dir)
+	maps.DeleteFunc(files, func(path, _ string) bool {
+		return strings.HasSuffix(path, tableSuffix) && !slices.Contains(inUse, fs.PathBase(path))
+	})
+	return files
 }
 
 // readAll reads the store by scanning, and then key by key, which uses other blocks.
@@ -183,7 +193,6 @@ func salvaged(t *testing.T, fs vfs.FS) (Salvaged, uint64, entries) {
 func TestAFlippedBitIsHarmlessOrFoundAndSalvaged(t *testing.T) {
 	h, rng := newHistory(0, 12, 600), disktest.Rand(0)
 	files, want := h.files(t), h.after[12]
-	maps.DeleteFunc(files, func(path, _ string) bool { return strings.HasSuffix(path, "LOCK") })
 	paths, outcomes := files.Paths(""), map[Salvaged]int{}
 	for range 150 * *scale {
 		path := paths[rng.IntN(len(paths))]
@@ -223,6 +232,20 @@ func TestADamagedBlockCostsOnlyItsOwnEntries(t *testing.T) {
 	outcome, index, got := salvaged(t, files.Flipped(table, len(files[table])/2, 0).InMemory(t))
 	if lost := len(h.after[1]) - len(got); outcome != Patchy || index != 1 || lost < 1 || lost > 100 {
 		t.Errorf("outcome %d and index %d, with %d of %d entries lost", outcome, index, lost, len(h.after[1]))
+	}
+}
+
+// An old table has keys whose deletion compaction has since forgotten.
+func TestALeftoverTableNeverPassesForCurrent(t *testing.T) {
+	h := newHistory(0, 12, 600)
+	old := history{h.changes[:2], h.after}.files(t)
+	leftover := old.Paths(tableSuffix)[0]
+	files := h.files(t).With(leftover, old[leftover])
+	if outcome, _, got := salvaged(t, files.Flipped(dir+"/"+stampName, 12, 0).InMemory(t)); outcome != Whole || !maps.Equal(got, h.after[12]) {
+		t.Errorf("with the manifest: outcome %d, and %d of %d entries", outcome, len(got), len(h.after[12]))
+	}
+	if outcome, _, _ := salvaged(t, files.Without("MANIFEST").InMemory(t)); outcome != Patchy {
+		t.Errorf("without the manifest: outcome %d", outcome)
 	}
 }
 
