@@ -77,7 +77,10 @@ type Channel struct {
 	totals
 	durables map[durableKey]*durable
 	byID     map[DurableID]*durable
-	owned    map[string]map[*durable]bool // each name's standard durables
+	// inOrder has the durables by id, and the deleted ones until the next checkpoint.
+	// That is mostly their order in memory too, so a pass over them is quick.
+	inOrder []*durable
+	owned   map[string]map[*durable]bool // each name's standard durables
 	// Changes since the last checkpoint, and those on their way to the store.
 	fresh, saving changes
 
@@ -99,6 +102,7 @@ type Channel struct {
 	open, spare Cut
 	records     *codec.Coder
 	urgent      bool // it must be synced before more mail leaves
+	settling    bool // it has acknowledgements
 	flushing    bool // it is urgent if it has any record at all
 	awake       []*feed
 	space       space
@@ -187,6 +191,10 @@ func (c *Channel) OpenBytes() int { return len(c.open.Batch.Messages) + len(c.re
 // Flush makes the next Cut store records that could otherwise wait.
 func (c *Channel) Flush() { c.flushing = true }
 
+// flushAcks is Flush for an answer that confirms acknowledgements. Without any, it
+// spares that answer a sync.
+func (c *Channel) flushAcks() { c.flushing = c.flushing || c.settling }
+
 // Cut hands out the messages that subscribers have room for, and ends the batch.
 // Records that nobody waits for, such as acknowledgements, stay for a later one.
 func (c *Channel) Cut() (Cut, error) {
@@ -201,7 +209,7 @@ func (c *Channel) Cut() (Cut, error) {
 		cut.Batch.Index, cut.Batch.Time, cut.Batch.Records = c.index, c.stamp, c.records.Buffer()
 		c.open.Batch.Chunk = message.Chunk{First: c.head, Messages: c.spare.Batch.Messages[:0]}
 		c.records = codec.Encoder(c.spare.Batch.Records[:0])
-		c.spare.Batch = cut.Batch
+		c.spare.Batch, c.settling = cut.Batch, false
 	}
 	c.urgent, c.flushing = false, false
 	return cut, c.broken

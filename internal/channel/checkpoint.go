@@ -88,7 +88,7 @@ func (d *durable) progressFields(c *codec.Coder) {
 
 // changes is the recorded state that the store does not have yet.
 type changes struct {
-	durables []*durable
+	durables int // how many are unsaved
 	names    map[string]*name
 	maps     map[string]*mapDelta
 	bytes    int // roughly, of names and maps
@@ -145,10 +145,10 @@ func (c *Channel) Checkpoint() *Checkpoint {
 	cp := &Checkpoint{
 		Index: c.index, maps: c.fresh.maps,
 		entries:  make([]entry, 0, 1+len(c.fresh.names)),
-		durables: make([]durableChange, len(c.fresh.durables)),
+		durables: make([]durableChange, 0, c.fresh.durables),
 	}
 	// One buffer takes all values. If it moves as it grows, the old ones stay valid.
-	out := codec.Encoder(make([]byte, 0, 64*len(c.fresh.names)+24*len(c.fresh.durables)))
+	out := codec.Encoder(make([]byte, 0, 64*len(c.fresh.names)+24*c.fresh.durables))
 	encode := func(exists bool, fields func(*codec.Coder)) []byte {
 		if !exists {
 			return nil
@@ -161,16 +161,25 @@ func (c *Channel) Checkpoint() *Checkpoint {
 	for key, n := range c.fresh.names {
 		cp.entries = append(cp.entries, entry{nameKey(key), encode(!n.deleted, n.fields)})
 	}
-	for i, d := range c.fresh.durables {
-		d.unsaved = false
-		cp.durables[i] = durableChange{d.definition, d.owed.Clone(), encode(!d.deleted, d.progressFields), nil}
-		if v := d.values; v != nil {
-			cp.durables[i].values = &valueChange{v.pruned, v.changed}
-			v.changed, v.pruned = nil, false
+	c.inOrder = slices.DeleteFunc(c.inOrder, func(d *durable) bool {
+		if !d.unsaved {
+			return false
 		}
-	}
+		d.unsaved = false
+		cp.durables = append(cp.durables, durableChange{d.definition, d.owed.Clone(), encode(!d.deleted, d.progressFields), d.values.takeChanges()})
+		return d.deleted
+	})
 	c.saving, c.fresh = c.fresh, newChanges()
 	return cp
+}
+
+func (v *lastValues) takeChanges() *valueChange {
+	if v == nil {
+		return nil
+	}
+	change := &valueChange{v.pruned, v.changed}
+	v.changed, v.pruned = nil, false
+	return change
 }
 
 // Saved says that the store has the last Checkpoint.

@@ -99,11 +99,11 @@ func (c *Channel) backlog(d *durable) int {
 	return d.owed.Len()
 }
 
-// touch puts d in the next checkpoint.
-func (c *Channel) touch(d *durable) {
-	if !d.unsaved {
-		d.unsaved = true
-		c.fresh.durables = append(c.fresh.durables, d)
+// touch puts a durable's feed in the next checkpoint.
+func (c *Channel) touch(f *feed) {
+	if !f.unsaved && f.durable != nil {
+		f.unsaved = true
+		c.fresh.durables++
 	}
 }
 
@@ -112,14 +112,18 @@ func (c *Channel) changeDurable(id DurableID) *durable {
 	d := c.byID[id]
 	if d != nil {
 		c.catchUp(&d.feed)
-		c.touch(d)
+		c.touch(&d.feed)
 	}
 	return d
 }
 
 func byID(a, b *durable) int { return cmp.Compare(a.id, b.id) }
 
-func (c *Channel) sortedDurables() []*durable { return slices.SortedFunc(maps.Values(c.byID), byID) }
+func isDeleted(d *durable) bool { return d.deleted }
+
+func (c *Channel) sortedDurables() []*durable {
+	return slices.DeleteFunc(slices.Clone(c.inOrder), isDeleted)
+}
 
 func (c *Channel) durablesOf(client string) []*durable {
 	return slices.SortedFunc(maps.Keys(c.owned[client]), byID)
@@ -166,7 +170,7 @@ func (r *defined) apply(c *Channel) {
 	}
 	d.definition = &r.definition
 	c.install(d)
-	c.touch(d)
+	c.touch(&d.feed)
 }
 
 // install enters a durable in the channel's tables, as its definition says.
@@ -174,6 +178,9 @@ func (c *Channel) install(d *durable) {
 	var err error
 	if d.matcher, err = match.Parse(d.matchText); err != nil {
 		c.fail(fmt.Errorf("read the matcher of durable %q: %w", d.fullName(), err))
+	}
+	if d.feed.durable == nil {
+		c.inOrder = append(c.inOrder, d)
 	}
 	d.feed.durable, d.keyed = d, d.typ == LastValue
 	if !d.keyed {

@@ -78,6 +78,32 @@ func TestAcknowledgementsOutOfOrderAreKeptExactly(t *testing.T) {
 	}
 }
 
+func TestAcknowledgementsAreOnDiskOnceConfirmed(t *testing.T) {
+	for name, confirm := range map[string]func(*client){
+		"sync":   func(c *client) { c.do(Sync{1}) },
+		"leave":  func(c *client) { c.do(Leave{Sub: 1}) },
+		"logoff": (*client).drop,
+		"tick":   func(c *client) { c.rig.wait(time.Millisecond) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, defaults())
+			c := r.named("desk").subscribe(mine, 5)
+			r.publish("{}", "{}")
+			confirm(c.ack(1))
+			r.crash()
+			r.named("desk").subscribe(mine, 5).expect("[2]")
+		})
+	}
+}
+
+func TestLeavingWithNothingAcknowledgedCostsNoSync(t *testing.T) {
+	r := newRig(t, defaults())
+	c := r.named("desk").subscribe(mine, 5)
+	batches := len(r.log)
+	c.do(Sync{1}, Leave{Sub: 1}).expect("done 1", "left").drop()
+	equal(t, "batches", len(r.log), batches)
+}
+
 func TestAcknowledgementFromAnEarlierConnectionCounts(t *testing.T) {
 	r := newRig(t, defaults())
 	c := r.named("desk").subscribe(mine, 2)

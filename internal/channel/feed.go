@@ -66,10 +66,7 @@ func (c *Channel) collect(f *feed, position message.Position, body []byte) {
 	f.owed.Append(position)
 	f.collected.messages++
 	f.collected.bytes += uint64(len(body))
-	if !f.unsaved && f.durable != nil {
-		c.touch(f.durable)
-	}
-	if f.eager {
+	if c.touch(f); f.eager {
 		c.wake(f)
 	}
 }

@@ -28,6 +28,7 @@ func (c *Channel) move(d *durable, how move, positions message.Ranges) {
 	case len(positions) == 0:
 	case how == moveSettled:
 		c.note(r)
+		c.settling = true
 	default:
 		c.emit(r)
 	}

@@ -114,7 +114,7 @@ func (c *Channel) end(s *Session, cause *fault.Error, successor string) {
 	if s.logon.Protocol != HTTP || cause.Code != fault.Closed {
 		c.report(s, cause, successor)
 	}
-	c.Flush()
+	c.flushAcks()
 	c.tell(s, Closed{cause})
 }
 
@@ -159,6 +159,6 @@ func (s *Session) sortedMembers() []*member {
 }
 
 func (cmd Sync) handle(c *Channel, s *Session) {
-	c.Flush()
+	c.flushAcks()
 	c.tell(s, Result{Op: cmd.Op, Kind: OfSync})
 }

@@ -79,10 +79,10 @@ func (c *Channel) Backlogs(below message.Position) Backlogs {
 		return nil
 	}
 	var backlogs Backlogs
-	for _, d := range c.byID {
+	for _, d := range c.inOrder {
 		c.catchUp(&d.feed)
 		for _, set := range [...]*posset.Set{&d.owed, &d.dead} {
-			if set.Min() < below {
+			if set.Bottom() < below {
 				if backlogs == nil { // growing it step by step would keep publishers waiting
 					backlogs = make(Backlogs, 0, len(c.byID))
 				}

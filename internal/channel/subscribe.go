@@ -82,7 +82,7 @@ func (cmd Leave) handle(c *Channel, s *Session) {
 			answer.Err = c.unsubscribe(m.durable)
 		}
 	}
-	c.Flush()
+	c.flushAcks()
 	c.tell(s, answer)
 }
 

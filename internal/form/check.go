@@ -69,6 +69,12 @@ func (r Report) Refused() (n int) {
 func CheckConfig(c *config.Config, f Form) (Report, error) {
 	settings, ok := c.Channels[f.Channel]
 	if !ok {
+		for name := range c.Channels {
+			if strings.EqualFold(name, f.Channel) {
+				err := fault.New(fault.NoChannel, "letter case counts, and the configuration has %q, not %q", name, f.Channel)
+				return Report{Logon: Verdict{Refusal: err.Error()}}, nil
+			}
+		}
 		return NoChannel(f), nil
 	}
 	var id channel.Identity

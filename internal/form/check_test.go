@@ -133,6 +133,12 @@ func TestRefusalsThatNoSettingMends(t *testing.T) {
 	}
 }
 
+func TestChannelInAnotherLetterCase(t *testing.T) {
+	if v := check(t, "", "channel: Live").Logon; !strings.Contains(v.Refusal, `has "live", not "Live"`) || v.Mend != "" {
+		t.Errorf("%+v", v)
+	}
+}
+
 func TestWarnings(t *testing.T) {
 	const configuration = "channels: {c: {durables: {audit: {}}, map: {lost: nowhere}}}"
 	for form, want := range map[string]string{

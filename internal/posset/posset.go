@@ -177,6 +177,14 @@ func (s *Set) Min() message.Position {
 	return End
 }
 
+// Bottom returns a position at or below Min. It spares a sparse set a cache miss.
+func (s *Set) Bottom() message.Position {
+	if s.bits == nil && len(s.tail) > 0 {
+		return s.base
+	}
+	return s.Min()
+}
+
 // Max returns the highest position, or zero if s is empty.
 func (s *Set) Max() message.Position {
 	switch {

@@ -29,7 +29,7 @@ func (p *pair) check(t *rapid.T) {
 	if len(want) > 0 {
 		lowest, highest = want[0], want[len(want)-1]
 	}
-	if s := &p.set; s.Len() != len(want) || s.Empty() != (len(want) == 0) || s.Min() != lowest || s.Max() != highest {
+	if s := &p.set; s.Len() != len(want) || s.Empty() != (len(want) == 0) || s.Min() != lowest || s.Bottom() > lowest || s.Max() != highest {
 		t.Fatalf("length %d, empty %t, from %d to %d; want %v", s.Len(), s.Empty(), s.Min(), s.Max(), want)
 	}
 }
