@@ -84,7 +84,8 @@ func features() []feature {
 		{"channels", 100, "channels", manyChannels, []figure{
 			measures("start", seconds, "Channels: first start"),
 			measures("rate", perSecond, "Channels: publish to all at once"),
-			measures("memory", byteSize, "Channels: server's memory"),
+			measures("idle", byteSize, "Channels: server's memory when idle"),
+			measures("memory", byteSize, "Channels: server's peak memory"),
 		}},
 		{"connections", 1000, "connections", manyConnections, []figure{
 			measures("rate", perSecond, "Connections: log on, 16 at a time"),
@@ -109,7 +110,7 @@ const tenfold = "-x10"
 
 func featureWorks() (works []work) {
 	for _, f := range features() {
-		w := work{name: f.name, job: backlog(f.usual, 1), run: f.run, entrants: []entrant{ours}, figures: f.figures}
+		w := work{name: f.name, job: backlog(f.usual, 1), run: f.run, entrants: []entrant{ours}, figures: f.figures, rounds: 1}
 		larger := w
 		larger.name, larger.job.Count = f.name+tenfold, 10*f.usual
 		works = append(works, w, larger)

@@ -44,14 +44,14 @@ type result struct {
 func measure(o options, works []work, progress io.Writer) (rep report, failure error) {
 	rep.Date, rep.Machine = time.Now().Format(time.DateOnly), describeMachine()
 	defer func(began time.Time) { rep.Seconds = time.Since(began).Seconds() }(time.Now())
-	rounds := cmp.Or(o.Rounds, 3)
-	if works[0].suite == "features" {
-		rounds = cmp.Or(o.Rounds, 1)
-	}
-	for round := range rounds {
+	for round := range cmp.Or(o.Rounds, usualRounds) {
 		for _, w := range works {
 			for i := range w.entrants {
 				system, began := w.entrants[(i+round)%len(w.entrants)].system, time.Now()
+				// A system that does not sync sets no ratio, so it needs no spread.
+				if o.Rounds == 0 && (round >= cmp.Or(w.rounds, usualRounds) || round > 0 && !systems[system].syncs) {
+					continue
+				}
 				m, err := runTrial(order{o, w.name, system})
 				if err == nil {
 					rep.Results = append(rep.Results, result{w.name, system, round + 1, m})

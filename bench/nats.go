@@ -54,9 +54,14 @@ func startNATS(t *trial) system {
 		if len(routes) > 1 {
 			text += fmt.Sprintf(`cluster { name: c, listen: %q, routes: ["nats://%s"] }`, routes[i], strings.Join(routes, `", "nats://`))
 		}
-		check(os.WriteFile(s.cluster[i].config, []byte(text), 0o600))
 		s.at = i
+		first := text
+		if s.hasty {
+			first = strings.Replace(text, "sync_interval: always,", "", 1)
+		}
+		check(os.WriteFile(s.cluster[i].config, []byte(first), 0o600))
 		s.boot()
+		check(os.WriteFile(s.cluster[i].config, []byte(text), 0o600))
 	}
 	s.createStream()
 	return s

@@ -79,7 +79,7 @@ func (rep report) provenance() string {
 	}
 	text := fmt.Sprintf("`%s`, on %s: ", rep.Command, rep.Date)
 	if rounds > 1 {
-		text += fmt.Sprintf("medians of %d rounds", rounds)
+		text += fmt.Sprintf("medians of up to %d rounds", rounds)
 	} else {
 		text += "one round"
 	}

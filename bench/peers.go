@@ -75,7 +75,7 @@ func peerWorks() []work {
 		entrants: []entrant{ours, redisBatch, natsPush},
 		figures:  rate("Shared durable, 4 workers", 4),
 	}, {
-		name: "selective", job: load.Job{Count: 8 * million, Limit: time.Second, Size: smallMessage, Keys: 10_000}, run: selective,
+		name: "selective", job: load.Job{Count: 8 * million, Limit: time.Second, Size: smallMessage, Keys: 10_000}, run: selective, rounds: 2,
 		entrants: []entrant{ours, natsBatch},
 		figures: []figure{
 			{key: "create", title: "10,000 selective durables: create", unit: seconds, target: 0.1},
@@ -83,11 +83,11 @@ func peerWorks() []work {
 			{key: "memory", title: "10,000 selective durables: memory", unit: byteSize, target: 0.2},
 		},
 	}, {
-		name: "restart", job: backlog(5*million, 1), run: restart,
-		entrants: []entrant{ours, natsBatch},
+		name: "restart", job: backlog(5*million, 1), run: restart, rounds: 1,
+		entrants: []entrant{ours, {system: "nats", mode: "fast", batch: 2000, hasty: true}},
 		figures:  []figure{{key: "time", title: "Serving after kill -9 with 5 million stored", unit: seconds, target: 0.2}},
 	}, {
-		name: "idle-connections", job: load.Job{Count: 5000, Limit: time.Second}, run: idleConnections,
+		name: "idle-connections", job: load.Job{Count: 5000, Limit: time.Second}, run: idleConnections, rounds: 2,
 		entrants: oneByOne,
 		figures:  []figure{{key: "memory", title: "Memory for each idle connection", unit: byteSize, target: 0.4, against: "nats"}},
 	}, {

@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"runtime"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/callsign-mq/callsign"
 	"github.com/callsign-mq/callsign/internal/admin"
@@ -117,6 +119,9 @@ func restart(t *trial) {
 	s := t.start()
 	check(load.Fill(ctx, s, t.job))
 	s.server().kill()
+	if t.hasty { // or the first sync would pay for the fill
+		check(unix.Syncfs(int(must(os.Open(tempDir)).Fd())))
+	}
 	began := time.Now()
 	s.(interface{ boot() }).boot()
 	check(must(s.Publisher(ctx, "probe")).One(ctx, load.NewSource(t.job).Next()))

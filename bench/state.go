@@ -138,6 +138,7 @@ func manyChannels(t *trial) {
 			clients[i] = must(one.Publisher(ctx, "p"))
 		})
 	})
+	t.Figures["idle"] = s.server().memory()
 	each := backlog(max(1, t.scaled(2*million)/n), 1)
 	t.Figures["rate"] = t.rateOf(n*each.Count, func() {
 		var publishing errgroup.Group
@@ -146,7 +147,7 @@ func manyChannels(t *trial) {
 		}
 		check(publishing.Wait())
 	})
-	t.Figures["memory"] = s.server().memory()
+	t.Figures["memory"] = s.server().peakMemory()
 	await(func() bool {
 		stored := 0
 		for _, channel := range must(s.admin().Status(ctx)).Channels {

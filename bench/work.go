@@ -10,6 +10,8 @@ import (
 	"github.com/callsign-mq/callsign/internal/load"
 )
 
+const usualRounds = 3
+
 // A work is one job that several systems do in turn.
 type work struct {
 	suite, name string
@@ -17,6 +19,7 @@ type work struct {
 	run         func(*trial)
 	entrants    []entrant
 	figures     []figure
+	rounds      int // by default; zero is usualRounds
 }
 
 // An entrant is a system with the tuning that is fastest for a work.
@@ -27,6 +30,7 @@ type entrant struct {
 	fetch  int    // messages in a consumer's fetch and in a batched acknowledgement
 	dedup  bool   // publish with the system's de-duplication
 	push   bool   // nats: push consumers
+	hasty  bool   // nats: do not sync until the first restart, to fill a log quickly
 	nodes  int
 }
 
