@@ -22,9 +22,9 @@ func TestTwoServersCannotShareADataFolder(t *testing.T) {
 }
 
 func TestABadConfigurationStopsTheServerBeforeItWritesAnything(t *testing.T) {
-	s := testproc.NewServer(t, "channels:\n  channel:\n    persistance: none\n")
+	s := testproc.NewServer(t, "channels:\n  channel:\n    persistent: none\n")
 	s.Launch()
-	wantFailure(t, s.Wait(), "line 3", `"persistance"`)
+	wantFailure(t, s.Wait(), "line 3", `"persistent"`)
 	check := testproc.Command{Args: []string{"serve", "--check", "--config", s.ConfigFile, "--data", s.Data}}
 	wantFailure(t, check.Run(t), "line 3")
 	s.Configure("channels:\n  channel:\n    persistence: none\n")

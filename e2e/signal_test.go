@@ -4,7 +4,9 @@ package e2e
 
 import (
 	"bufio"
+	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"syscall"
@@ -100,7 +102,8 @@ func TestSubLosesNothingItCouldNotWrite(t *testing.T) {
 			r, w := testproc.Pipe(t)
 			command.Stdout = w
 			subscriber := command.Start(t)
-			if _, err := r.Read(make([]byte, 1)); err != nil {
+			taken := make([]byte, 20_000)
+			if _, err := io.ReadFull(r, taken); err != nil {
 				t.Fatal(err)
 			}
 			end(subscriber, r)
@@ -108,10 +111,14 @@ func TestSubLosesNothingItCouldNotWrite(t *testing.T) {
 				t.Fatalf("ended with %+v", result)
 			}
 
-			const pipeLines = 64 << 10 / len(`{"n":1}`)
+			written := 1 << 20 / len(`{"n":1}`) // more than a pipe holds
+			if w.Close(); name == "interrupted while stuck" {
+				rest, _ := io.ReadAll(r) // a short read only makes the test stricter
+				written = bytes.Count(append(taken, rest...), []byte("\n"))
+			}
 			var next int
-			if _, err := fmt.Sscanf(desk(s, "--count", "1").Output(t), `{"n":%d}`, &next); err != nil || next > pipeLines {
-				t.Fatalf("the durable resumes at %d (%v), past all that the pipe could hold", next, err)
+			if _, err := fmt.Sscanf(desk(s, "--count", "1").Output(t), `{"n":%d}`, &next); err != nil || next > written+1 {
+				t.Fatalf("the durable resumes at %d (%v), past all that was written", next, err)
 			}
 			wantBacklog(t, s, lines(next+1, total))
 		})

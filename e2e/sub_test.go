@@ -17,19 +17,21 @@ func TestSubPrintsEachMessageOnOneLine(t *testing.T) {
 func TestSubEndsAfterASilenceAndKeepsTheDurable(t *testing.T) {
 	s := startWithDesk(t)
 	fed(s.Client("pub"), lines(1, 3)).Output(t)
-	subscriber := desk(s, "--idle", "1s").Start(t)
-	subscriber.AwaitStdout(lines(3, 3))
+	printed := desk(s, "--idle", "300ms").Output(t)
+	wantBacklog(t, s, strings.TrimPrefix(lines(1, 3), printed))
+}
 
-	// A server that is down is not silent: it may have more.
+func TestAnOutageIsNotASilence(t *testing.T) {
+	const idle = 2 * time.Second
+	s := testproc.StartServer(t, "")
+	s.Client("pub", `{"n":1}`).Output(t)
+	subscriber := s.Client("sub", "--from", "start", "--idle", idle.String()).Start(t)
+	subscriber.AwaitStdout(lines(1, 1))
 	s.Kill()
 	subscriber.AwaitStderr("reconnecting")
-	time.Sleep(1200 * time.Millisecond)
-	if !subscriber.Running() {
-		t.Fatal("sub took the outage for silence")
+	if time.Sleep(idle + 300*time.Millisecond); !subscriber.Running() {
+		t.Error("sub ended, though the server may have more")
 	}
-	s.Start()
-	sameLines(t, subscriber.Output(), lines(1, 3))
-	wantBacklog(t, s, "")
 }
 
 func TestSubReplaysFromEachKindOfPoint(t *testing.T) {

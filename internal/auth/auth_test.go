@@ -148,7 +148,7 @@ func TestAnIPv6SubnetIsOneSource(t *testing.T) {
 
 func TestNewUsersApplyAtOnceAndJudgeOldSessions(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, a *Authenticator) {
-		try(a, here, "andy", "his own")
+		_, _ = try(a, here, "andy", "his own")
 		mia := a.table.Load().users["mia"]
 		mia.Groups = []string{"admin"}
 		before := a.Version()
@@ -170,7 +170,7 @@ func TestNewUsersApplyAtOnceAndJudgeOldSessions(t *testing.T) {
 func TestAfterARestartAKnownPasswordNeedsNoHashing(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "logons")
 	users := map[string]User{"mia": user(t, "right")}
-	try(open(t, users, file), here, "mia", "right")
+	_, _ = try(open(t, users, file), here, "mia", "right")
 	saved, err := os.ReadFile(file)
 	if err != nil || bytes.Contains(saved, []byte("right")) {
 		t.Fatalf("the file holds %q, %v", saved, err)

@@ -43,7 +43,7 @@ func (r *lineReader) next() ([]byte, error) {
 	for {
 		r.line++
 		line, err := r.text.ReadSlice('\n')
-		if err != nil && (err != io.EOF || len(line) == 0) { //nolint:errorlint // Only the input's own end ends a line.
+		if err != nil && (err != io.EOF || len(line) == 0) { // a broken connection's error may wrap an EOF too
 			if errors.Is(err, bufio.ErrBufferFull) {
 				err = badInput{fmt.Errorf("line %d: longer than a message's limit of %d bytes%s", r.line, limit.MessageBytes, layoutHint(line))}
 			}

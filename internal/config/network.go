@@ -30,7 +30,7 @@ func (Secret) String() string { return "(secret)" }
 // MarshalText hides the secret from JSON logs.
 func (s Secret) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
-// Any, in a list of origins or hosts, admits all.
+// Any admits all, in a list of origins or hosts.
 const Any = "*"
 
 func readAddress(n Node) string {

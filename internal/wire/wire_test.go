@@ -132,7 +132,10 @@ func TestHotPathsDoNotAllocate(t *testing.T) {
 			t.Error("no round trip")
 		}
 		frame := AppendChunk(append(buf, byte(TypeMessages)), Chunk{Chunk: message.Chunk{Count: 2, Messages: two}})
-		for chunk := range Chunks(frame) {
+		for chunk, err := range Chunks(frame) {
+			if err != nil {
+				t.Error(err)
+			}
 			messages += chunk.Count
 		}
 	})
