@@ -44,8 +44,8 @@ func (m Message) Time() time.Time { return time.UnixMicro(m.meta.Time) }
 // time included. Nothing else counts deliveries, so elsewhere it is zero.
 func (m Message) Deliveries() int { return int(m.meta.Deliveries) }
 
-// Ack acknowledges the message. It does not block: acknowledgements are gathered for
-// at most a millisecond, and are sent again after a reconnect. [Subscription.Sync]
+// Ack acknowledges the message. It does not block: a durable's acknowledgements are
+// gathered for a millisecond, and are sent again after a reconnect. [Subscription.Sync]
 // waits for them. It does nothing if the message is settled already or the
 // subscription is over.
 func (m Message) Ack() {

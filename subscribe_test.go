@@ -46,7 +46,8 @@ func TestALoopThatBrokeOutResumesWithTheUnfinishedMessage(t *testing.T) {
 	publish(t, c, 1, 4)
 	take(t, sub, 2)
 	expect(t, sub, 2, 3)
-	for range sub.Messages(patient(t)) {
+	for _, err := range sub.Messages(patient(t)) {
+		must(t, err)
 		wantError(t, nextError(t, sub), callsign.ErrBadRequest) // one loop at a time
 		break
 	}

@@ -14,9 +14,6 @@ import (
 	"github.com/callsign-mq/callsign/internal/wire"
 )
 
-// ackDelay is how long acknowledgements gather before they are sent.
-const ackDelay = time.Millisecond
-
 var errSubscriptionClosed = fault.New(fault.Closed, "the subscription has been closed")
 
 // A Subscription is a stream of messages that lasts through reconnects. One loop at
@@ -190,7 +187,7 @@ func (s *Subscription) unlock() {
 // hurry acts on a rise in urgency, and reports whether to flush now.
 func (s *Subscription) hurry() bool {
 	if s.scheduled = s.feed.Urgency(); s.scheduled == feed.Soon {
-		s.flushAfter(ackDelay)
+		s.flushAfter(s.feed.Delay())
 	}
 	return s.scheduled == feed.Now
 }

@@ -9,6 +9,11 @@ import (
 )
 
 const (
+	// Acknowledgements gather for ackDelay. Those that only free room in a window of
+	// at least roomyWindow gather for lazyDelay, which halves a light load's frames.
+	ackDelay    = time.Millisecond
+	lazyDelay   = 100 * time.Millisecond
+	roomyWindow = 1 << 12
 	// ConfirmEvery is how often acknowledgements are confirmed while few are kept.
 	ConfirmEvery = 100 * time.Millisecond
 	// confirmRanges is how many are kept before they are confirmed regardless.
@@ -53,6 +58,14 @@ func (a *acks) rewind() {
 }
 
 func parts(rs message.Ranges) iter.Seq[message.Ranges] { return slices.Chunk(rs, maxFrameRanges) }
+
+// Delay returns how long Collect may be put off when the urgency is Soon.
+func (f *Feed) Delay() time.Duration {
+	if !f.keepsAcks() && f.window >= roomyWindow && 2*f.held.Len() < f.window {
+		return lazyDelay
+	}
+	return ackDelay
+}
 
 // Confirmed takes the answer to the Sync that Collect asked for.
 func (f *Feed) Confirmed() { f.acks.confirming = f.acks.confirming[:0] }

@@ -52,13 +52,16 @@ func (p *pacer) grown(window, held int, now time.Time) int {
 		return window
 	}
 	p.handed, p.busy, p.peak = 0, 0, 0
-	return min(2*window, max(maxPacedWindow, window))
+	return min(2*max(window, held), maxPacedWindow)
 }
 
 // shrunk returns the window for a program that may have slowed down.
 func (p *pacer) shrunk(window, held int, now time.Time) int {
 	if p.account(now); p.busy < horizon {
 		return window
+	}
+	if !p.working {
+		held++ // the program waits for one more, and nothing else would wake it
 	}
 	fit := max(p.fit(), held, 1)
 	p.handed, p.busy, p.peak = 0, 0, 0
