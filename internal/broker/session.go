@@ -74,11 +74,12 @@ func (s *Session) Commit() {
 	if !busy {
 		return
 	}
-	if !small || !e.committing.TryLock() {
+	if e.crowd.join() || !small || !e.committing.TryLock() {
 		e.kick()
 		return
 	}
 	writer := s.claimWriter()
+	e.crowd.gather()
 	e.commit(nil)
 	e.committing.Unlock()
 	if writer {
