@@ -46,6 +46,9 @@ type Logon struct {
 	// Resume says that this program has been welcomed before. It is refused if
 	// another has held the name since.
 	Resume bool
+	// QueuesEvents says that the client may still handle events of its last connection,
+	// so their numbers must keep rising even where the channel has forgotten them.
+	QueuesEvents bool
 	// Outbox identifies the store of unacknowledged messages that the client
 	// publishes from; see Welcome.Writer.
 	Outbox uint64

@@ -162,7 +162,7 @@ func (c *Channel) welcome(s *Session, key string, assigning bool) {
 	c.emit(&loggedOn{key, l.User, assigning, l.Token})
 	n := c.findName(key)
 	n.lastEvent = max(n.lastEvent, n.reserved)
-	if l.Resume && !resumed && c.persistent() {
+	if l.Resume && !resumed && (c.persistent() || l.QueuesEvents) {
 		n.lastEvent = max(n.lastEvent, numberBeyondLostFuture(c.now))
 	}
 
