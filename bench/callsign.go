@@ -84,7 +84,8 @@ func (s *callsignSystem) awaitOwner() (owner int) {
 	for _, n := range s.nodes {
 		await(func() bool {
 			time.Sleep(20 * time.Millisecond)
-			response := must(http.Get("http://" + loopback(n.port) + "/readyz"))
+			response, err := http.Get("http://" + loopback(n.port) + "/readyz")
+			check(err)
 			defer response.Body.Close()
 			return response.StatusCode == http.StatusOK
 		})

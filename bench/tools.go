@@ -51,7 +51,8 @@ var httpClient = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64
 
 // post calls the HTTP API and returns its answer.
 func (s *callsignSystem) post(call string, body []byte) []byte {
-	response := must(httpClient.Post("http://"+s.address()+"/channel/v1/"+call, "application/json", bytes.NewReader(body)))
+	response, err := httpClient.Post("http://"+s.address()+"/channel/v1/"+call, "application/json", bytes.NewReader(body))
+	check(err)
 	defer response.Body.Close()
 	answer := must(io.ReadAll(response.Body))
 	if response.StatusCode != http.StatusOK {
