@@ -16,6 +16,11 @@ const (
 // may still be acknowledged by the program, and not by the SDK.
 func (d dialect) hidesAckMode() bool { return d == python }
 
+// queuesEvents reports whether the SDK hands the program events of a connection
+// that has gone, and then drops every event with a lower number. The C SDK does
+// too, but on Windows it cannot hold the large numbers that would spare it that.
+func (d dialect) queuesEvents() bool { return d == python }
+
 // wantsBareNaN reports whether the SDK rejects "NaN" in an array of doubles, but
 // reads it without the quotes.
 func (d dialect) wantsBareNaN() bool { return d == python }

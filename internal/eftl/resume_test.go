@@ -91,6 +91,21 @@ func TestLiveSubscriptionCarriesOnAfterAReconnectAndARestart(t *testing.T) {
 	})
 }
 
+func TestEventsThatPythonStillHasQueuedHideNoNewOnesAfterARestart(t *testing.T) {
+	r := start(t, "")
+	r.channel = "live"
+	c, _ := r.subscriber(eftltest.Python, call{})
+	r.publish(1)
+	queued := c.expect(1)[0]
+	r.restart()
+	c.reconnect()
+	c.sync()
+	r.publish(2)
+	if fresh := c.expect(2)[0]; fresh.Seq <= queued.Seq {
+		t.Fatalf("event %d follows event %d", fresh.Seq, queued.Seq)
+	}
+}
+
 func TestStopGivesBackWhatTheProgramHasNotSeen(t *testing.T) {
 	inEachDialect(t, "", func(r *rig, d eftltest.Dialect) {
 		c, sub := r.subscriber(d, call{Durable: "d"})

@@ -92,7 +92,7 @@ func (s *session) logOn() (*frame, *fault.Error) {
 		credentials = s.env.Basic
 	}
 	s.dialect = dialect(f.text("client_type"))
-	s.logon.Protocol = channel.EFTL
+	s.logon.Protocol, s.logon.QueuesEvents = channel.EFTL, s.dialect.queuesEvents()
 	s.logon.Window = int(min(f.number("max_pending_acks"), limit.Window))
 
 	// The C SDK always returns its first token, so one is never replaced, even if

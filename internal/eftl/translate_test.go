@@ -96,10 +96,10 @@ func readEFTL(in *json.Decoder) (kind, text string, err error) {
 	case string:
 		return "string", v, nil
 	case json.Number:
-		if _, err := v.Int64(); err != nil {
-			return "fraction", v.String(), nil
+		if _, err := v.Int64(); err == nil {
+			return "long", v.String(), nil
 		}
-		return "long", v.String(), nil
+		return "fraction", v.String(), nil
 	case json.Delim:
 		if kind = "array"; v == '{' {
 			kind, err = readEFTLObject(in)

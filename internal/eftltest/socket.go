@@ -142,7 +142,12 @@ func (s *Socket) receive(deadline time.Time) (Frame, error) {
 		return Frame{}, err
 	}
 	_ = s.SetReadDeadline(time.Now().Add(s.timeout))
-	raw, err := ws.ReadFrame(s.in)
+	var raw ws.Frame
+	var err error
+	if raw.Header, err = ws.ReadHeader(s.in); err == nil {
+		raw.Payload = make([]byte, raw.Header.Length)
+		_, err = io.ReadFull(s.in, raw.Payload)
+	}
 	if err != nil {
 		return Frame{}, fmt.Errorf("%w: %s", io.ErrUnexpectedEOF, err.Error())
 	}

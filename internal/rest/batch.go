@@ -52,9 +52,21 @@ func (b *batch) skip(mark byte) bool {
 }
 
 func (b *batch) readSequence() *fault.Error {
-	for {
-		if err := b.readMessage(); err != nil || !b.more() {
+	b.readLines()
+	for b.more() || b.count == 0 {
+		if err := b.readMessage(); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// readLines goes as far as each line is a message, whose end is then quick to find.
+func (b *batch) readLines() {
+	for b.more() && b.count < maxBatchMessages {
+		line, _, _ := bytes.Cut(b.rest, []byte{'\n'})
+		if b.take(bytes.TrimRight(line, " \t\r")) != nil {
+			return
 		}
 	}
 }
@@ -78,7 +90,11 @@ func (b *batch) readMessage() *fault.Error {
 	if b.more(); b.count == maxBatchMessages {
 		return fault.New(fault.Limit, "a request may have %d messages", maxBatchMessages)
 	}
-	body := b.rest[:objectLen(b.rest)]
+	return b.take(b.rest[:objectLen(b.rest)])
+}
+
+// take moves past body, if it is a message.
+func (b *batch) take(body []byte) *fault.Error {
 	if err := message.Validate(body); err != nil {
 		return err
 	}
@@ -104,9 +120,10 @@ func objectLen(text []byte) int {
 			}
 		case '"':
 			for i++; i < len(text) && text[i] != '"'; i++ {
-				if text[i] == '\\' {
+				switch text[i] {
+				case '\\':
 					i++
-				} else if text[i] == '\n' {
+				case '\n':
 					return i + 1
 				}
 			}

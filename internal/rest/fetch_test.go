@@ -135,15 +135,16 @@ func TestEFTLCallConsumesButItsHeadDoesNot(t *testing.T) {
 
 func TestEFTLCallThatIsCutOffConsumesNothing(t *testing.T) {
 	r := start(t, "")
-	r.post("subscribe/d", "")
+	const d = "subscribe/d?type=shared" // so the second call waits for the first to end
+	r.post(d, "")
 	const count = 30 // more than the sockets' buffers hold
 	for range count {
 		r.post("publish", `{"s":"`+strings.Repeat("x", 1<<20-8)+`"}`)
 	}
-	response, err := r.client.Do(r.request(http.MethodGet, "subscribe/d", nil))
+	response, err := r.client.Do(r.request(http.MethodGet, d, nil))
 	r.must(err)
 	r.must(response.Body.Close())
-	if got := r.call(http.StatusOK, http.MethodGet, "subscribe/d", ""); len(got.Messages) != count {
+	if got := r.call(http.StatusOK, http.MethodGet, d+"&timeout=20", ""); len(got.Messages) != count {
 		t.Fatalf("got %d messages", len(got.Messages))
 	}
 }

@@ -19,7 +19,7 @@ func (r *rig) watch(query, lastID string) *watcher {
 	r.Helper()
 	request := r.request(http.MethodGet, "watch?"+query, nil)
 	request.Header.Set("Last-Event-ID", lastID)
-	response, err := r.client.Do(request) //nolint:bodyclose // by the cleanup
+	response, err := r.client.Do(request)
 	r.must(err)
 	r.Cleanup(func() { _ = response.Body.Close() })
 	if kind := response.Header.Get("Content-Type"); kind != "text/event-stream" {
