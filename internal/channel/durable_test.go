@@ -274,7 +274,7 @@ func TestOnlyOwedMessagesAreKept(t *testing.T) {
 	c := r.named("desk").subscribe(mine.matching(`{"a":1}`), 5)
 	r.publish(`{"a":1}`, "{}", `{"a":1}`, `{"a":1}`)
 	c.ack(3)
-	equal(t, "kept", describeEvent(Deliver{Positions: r.Kept(5).Within(message.Range{To: 5})}), "[1 4]")
+	equal(t, "kept", describeEvent(Deliver{Positions: r.kept(5).Within(message.Range{To: 5})}), "[1 4]")
 }
 
 func TestUnreadableMessageStopsDeliveryAndStaysOwed(t *testing.T) {

@@ -76,7 +76,7 @@ func exercise(r *rig, c *Channel) {
 	c.Advance(r.time.Add(48 * time.Hour))
 	c.Tick()
 	if _, err := c.Cut(); err == nil {
-		c.Kept(c.head)
+		c.kept(c.head)
 		c.Checkpoint().Write(memoryStore{})
 	}
 }

@@ -43,7 +43,7 @@ func TestOnlyTheNewestValuesOutliveRetention(t *testing.T) {
 	r := newRig(t, defaults())
 	r.named("a").subscribe(prices, 1).drop()
 	r.publish(keyed(1, 2, 1, 1)...)
-	kept := r.Kept(5)
+	kept := r.kept(5)
 	equal(t, "kept", [3]bool{kept.Len() == 2, kept.Contains(2), kept.Contains(4)}, [3]bool{true, true, true})
 }
 
@@ -55,7 +55,7 @@ func TestSlowSubscriberKeepsItsWholeSnapshotAndSkipsOnlyReplacedUpdates(t *testi
 	r.publish(keyed(2, 2)...)
 	r.floor = 5
 	r.wait(time.Second)
-	equal(t, "the snapshot's replaced value is kept", r.Kept(5).Contains(2), true)
+	equal(t, "the snapshot's replaced value is kept", r.kept(5).Contains(2), true)
 	slow.ack(1).expect("[2]", "snapshotend").ack(2).expect("[4]")
 }
 

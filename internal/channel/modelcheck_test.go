@@ -78,6 +78,7 @@ func (m *model) receive(t *rapid.T, p *process, sub SubID, position message.Posi
 		s.queue = s.queue[1:]
 	case Shared:
 		s.durable.owed[position]++
+		equal(t, "a batch has recorded the delivery", len(m.log) > m.batches, true)
 		equal(t, fmt.Sprint("deliveries of ", position), deliveries, s.durable.owed[position])
 	case Standard:
 	}
@@ -96,7 +97,7 @@ func (m *model) checkBacklogs(t *rapid.T) {
 			got[info.Name] = fmt.Sprint(slices.Collect(owed.All()))
 		}
 	}
-	kept := m.Kept(m.head)
+	kept := m.kept(m.head)
 	for name, d := range m.ref.durables {
 		want[name] = fmt.Sprint(d.backlog())
 		for p := range d.owed {

@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/callsign-mq/callsign/internal/codec"
@@ -190,6 +191,9 @@ func (a *admission) add(body []byte) (err *fault.Error) {
 
 func (c *Channel) store(count int, messages message.Block) {
 	b := &c.open.Batch
+	if len(messages) > cap(b.Messages)-len(b.Messages) { // append's small steps would copy a burst many times
+		b.Messages = slices.Grow(b.Messages, max(len(messages), cap(b.Messages)))
+	}
 	b.Messages, b.Count = append(b.Messages, messages...), b.Count+count
 	c.space.room -= int64(len(messages))
 	c.unrouted = messages

@@ -12,6 +12,7 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/codec"
 	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/posset"
 )
 
 // A tester is what package testing and package rapid have in common.
@@ -189,6 +190,8 @@ func (r *rig) durable(name string) DurableInfo {
 	r.t.Fatalf("there is no durable %q", name)
 	return DurableInfo{}
 }
+
+func (c *Channel) kept(below message.Position) *posset.Set { return c.Backlogs(below).Union() }
 
 func (r *rig) checkRebuild() {
 	r.t.Helper()

@@ -55,8 +55,9 @@ func TestHealthyWorkerKeepsWhatItHasPrefetched(t *testing.T) {
 
 func TestDeliveryCountsSurviveARestart(t *testing.T) {
 	r := newRig(t, defaults())
-	r.named("a").subscribe(work, 1)
+	c := r.named("a").subscribe(work, 1).do(Pause{1})
 	r.publish("{}", "{}")
+	c.do(Resume{1}).expect("paused", "[1]")
 	r.crash()
 	r.named("a").subscribe(work, 1).expect("[1] try 2")
 	r.restart()
@@ -83,7 +84,7 @@ func TestPoisonIsParkedAndItsNeighboursAreNot(t *testing.T) {
 	r.restart()
 	id := r.durable("work").ID
 	equal(t, "dead letters", r.durable("work").Dead, 1)
-	equal(t, "kept in the log", r.Kept(4).Contains(2), true)
+	equal(t, "kept in the log", r.kept(4).Contains(2), true)
 	c = worker().expect()
 	requeued, _ := r.Requeue(id, at(1, 2, 3))
 	equal(t, "requeued", requeued, 1)
@@ -92,7 +93,16 @@ func TestPoisonIsParkedAndItsNeighboursAreNot(t *testing.T) {
 	}
 	discarded, _ := r.Discard(id, at(2))
 	equal(t, "discarded", discarded, 1)
-	equal(t, "kept in the log", r.Kept(4).Contains(2), false)
+	equal(t, "kept in the log", r.kept(4).Contains(2), false)
+}
+
+func TestMemberOnALastTryGetsNothingElse(t *testing.T) {
+	r := newRig(t, withPolicy(Policy{MaxDeliveries: 2}))
+	c := r.named("worker").subscribe(work, 10)
+	r.publish("{}")
+	c.do(Release{Sub: 1, Positions: at(1)})
+	r.publish("{}")
+	c.expect("[1]", "[1] try 2").ack(1).expect("[2]")
 }
 
 func TestOneDeliveryMeansOneForAMessageThatFailsAlone(t *testing.T) {

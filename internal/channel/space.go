@@ -110,9 +110,6 @@ func (b Backlogs) Union() *posset.Set {
 	return union
 }
 
-// Kept is the Union of Backlogs.
-func (c *Channel) Kept(below message.Position) *posset.Set { return c.Backlogs(below).Union() }
-
 // Needed returns the lowest position that a subscription without a durable has
 // not acknowledged, or the next position if there is none.
 func (c *Channel) Needed() message.Position {
