@@ -27,7 +27,7 @@ type poller struct {
 	expected func() bool
 
 	reads   uint64 // as our last read left it
-	turns   int    // rises with each quick turn, and halves with each other
+	turns   int    // rises with each quick turn, and falls steeply with any other
 	since   int64
 	polling bool
 }
@@ -57,10 +57,13 @@ func (p *poller) again() bool {
 }
 
 func (p *poller) end(bytes int) {
-	before := p.reads
-	if p.reads = reads.Add(1); p.reads == before+1 && bytes <= maxTurnBytes && now()-p.since < p.limit {
+	before, limit := p.reads, p.limit
+	if !p.polling {
+		limit *= 2 // the wait included the very wake-ups that polling would spare
+	}
+	if p.reads = reads.Add(1); p.reads == before+1 && bytes <= maxTurnBytes && now()-p.since < limit {
 		p.turns = min(p.turns+1, 4*minTurns)
 	} else {
-		p.turns /= 2
+		p.turns /= 4
 	}
 }
