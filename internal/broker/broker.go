@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/datadir"
@@ -114,18 +115,18 @@ func (b *Broker) Reconfigure(configs map[string]ChannelConfig) error {
 		return errors.New("the server has stopped")
 	}
 	next := make(map[string]*Channel, len(configs))
-	var opened, kept []*Channel
-	var err error
+	var kept []*Channel
+	var fresh []string
 	for _, name := range slices.Sorted(maps.Keys(configs)) {
-		ch := b.Channel(name)
-		if ch != nil && ch.Config().Persistent() == configs[name].Persistent() {
+		if ch := b.Channel(name); ch != nil && ch.Config().Persistent() == configs[name].Persistent() {
 			kept = append(kept, ch)
-		} else if ch, err = openChannel(b, name, configs[name]); err == nil {
-			opened = append(opened, ch)
 		} else {
-			break
+			fresh = append(fresh, name)
 		}
-		next[name] = ch
+	}
+	opened, err := b.openAll(fresh, configs)
+	for _, ch := range slices.Concat(kept, opened) {
+		next[ch.name] = ch
 	}
 	if err == nil {
 		err = reconfigureAll(kept, configs)
@@ -139,6 +140,22 @@ func (b *Broker) Reconfigure(configs map[string]ChannelConfig) error {
 		b.logger.Error("cannot close a channel", "error", err)
 	}
 	return nil
+}
+
+// openAll opens several channels at a time, since each mostly waits for syncs. It
+// returns those that it has opened even with an error.
+func (b *Broker) openAll(names []string, configs map[string]ChannelConfig) ([]*Channel, error) {
+	opened := make([]*Channel, len(names))
+	var opening errgroup.Group
+	opening.SetLimit(8)
+	for i, name := range names {
+		opening.Go(func() (err error) {
+			opened[i], err = openChannel(b, name, configs[name])
+			return err
+		})
+	}
+	err := opening.Wait()
+	return slices.DeleteFunc(opened, func(ch *Channel) bool { return ch == nil }), err
 }
 
 // reconfigureAll holds every channel still while it checks all and then changes all.
