@@ -42,15 +42,19 @@ func (x *exchange) readBody(most int64) ([]byte, *fault.Error) {
 	var err error = &http.MaxBytesError{}
 	if x.r.ContentLength <= most {
 		// What a header claims earns only so much memory before the bytes arrive.
-		body.Grow(int(min(x.r.ContentLength, 1<<20)) + bytes.MinRead)
-		_, err = body.ReadFrom(transform.NewReader(http.MaxBytesReader(x.w, x.r.Body, most), unicode.BOMOverride(transform.Nop)))
+		body.Grow(int(min(x.r.ContentLength, 4<<20)) + bytes.MinRead)
+		_, err = body.ReadFrom(http.MaxBytesReader(x.w, x.r.Body, most))
+	}
+	var text []byte
+	if err == nil {
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), body.Bytes())
 	}
 	if _, tooBig := errors.AsType[*http.MaxBytesError](err); tooBig {
 		return nil, fault.New(fault.Limit, "the request's body may have %d bytes", most)
 	} else if err != nil {
 		return nil, fault.New(fault.BadRequest, "cannot read the request's body: %v", err)
 	}
-	return body.Bytes(), nil
+	return text, nil
 }
 
 // readParameters refuses one that it does not know: a misspelled seq or type
