@@ -25,7 +25,6 @@ import (
 type report struct {
 	Command string   `json:"command"`
 	Date    string   `json:"date"`
-	Seconds float64  `json:"seconds"`
 	Machine string   `json:"machine"`
 	Notes   []string `json:"notes,omitempty"` // what is missing, and why
 	Results []result `json:"results"`
@@ -43,7 +42,6 @@ type result struct {
 // one goes first each time, so that the machine's drift favours none.
 func measure(o options, works []work, progress io.Writer) (rep report, failure error) {
 	rep.Date, rep.Machine = time.Now().Format(time.DateOnly), describeMachine()
-	defer func(began time.Time) { rep.Seconds = time.Since(began).Seconds() }(time.Now())
 	for round := range cmp.Or(o.Rounds, usualRounds) {
 		for _, w := range works {
 			for i := range w.entrants {

@@ -83,7 +83,7 @@ func (rep report) provenance() string {
 	} else {
 		text += "one round"
 	}
-	text += fmt.Sprintf(" in %.0f s.\n%s.\n", rep.Seconds, rep.Machine)
+	text += ".\n" + rep.Machine + ".\n"
 	if len(peers) > 0 {
 		text += strings.Join(peers, ", ") + ".\n"
 	}

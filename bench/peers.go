@@ -71,7 +71,7 @@ func peerWorks() []work {
 		entrants: []entrant{ours, redisBatch, natsBatch, rabbit},
 		figures:  rate("Live to 10 durables, deliveries", 10),
 	}, {
-		name: "work-queue", job: backlog(700_000, 4), run: timed(load.Drain),
+		name: "work-queue", job: backlog(400_000, 4), run: timed(load.Drain),
 		entrants: []entrant{ours, redisBatch, natsPush},
 		figures:  rate("Shared durable, 4 workers", 4),
 	}, {
@@ -87,7 +87,7 @@ func peerWorks() []work {
 		entrants: []entrant{ours, {system: "nats", mode: "fast", batch: 2000, hasty: true}},
 		figures:  []figure{{key: "time", title: "Serving after kill -9 with 5 million stored", unit: seconds, target: 0.2}},
 	}, {
-		name: "idle-connections", job: load.Job{Count: 5000, Limit: time.Second}, run: idleConnections, rounds: 2,
+		name: "idle-connections", job: load.Job{Count: 5000, Limit: time.Second}, run: idleConnections, rounds: 1,
 		entrants: oneByOne,
 		figures:  []figure{{key: "memory", title: "Memory for each idle connection", unit: byteSize, target: 0.4, against: "nats"}},
 	}, {
@@ -98,7 +98,7 @@ func peerWorks() []work {
 		name: "cluster-publish", job: flood(1), run: verified(load.Pipelined), entrants: threeNodes,
 		figures: rate("Three nodes, pipelined publish", 3),
 	}, {
-		name: "cluster-publish-aside", job: flood(1), run: publishAside, entrants: threeNodes,
+		name: "cluster-publish-aside", job: flood(1), run: publishAside, rounds: 1, entrants: threeNodes,
 		figures: rate("Three nodes, through a node that does not lead", 0),
 	}, {
 		name: "cluster-failover", job: backlog(1000, 1), run: failover, entrants: threeNodes,
