@@ -161,8 +161,10 @@ func (b *Broker) openAll(names []string, configs map[string]ChannelConfig) ([]*C
 // reconfigureAll holds every channel still while it checks all and then changes all.
 func reconfigureAll(channels []*Channel, configs map[string]ChannelConfig) error {
 	for _, ch := range channels {
-		ch.reopening.Lock()
-		defer ch.reopening.Unlock()
+		ch.opening.Lock()
+		defer ch.opening.Unlock()
+	}
+	for _, ch := range channels {
 		e := ch.engine.Load()
 		if !e.lock() {
 			continue

@@ -32,7 +32,8 @@ type Channel struct {
 	damaged atomic.Bool // some of its files have been found unsound
 
 	engine    atomic.Pointer[engine] // the newest, which may have failed
-	reopening sync.Mutex             // keeps the engine from being replaced
+	reopening sync.Mutex             // held from closing one engine's files until the next has them
+	opening   sync.Mutex             // keeps a new engine from missing a new configuration
 	stop      chan struct{}
 	watcher   sync.WaitGroup
 
@@ -44,7 +45,7 @@ type Channel struct {
 func openChannel(b *Broker, name string, config ChannelConfig) (*Channel, error) {
 	ch := &Channel{broker: b, name: name, logger: b.logger.With("channel", name), stop: make(chan struct{})}
 	ch.setConfig(config)
-	if err := ch.open(); b.replicated && ch.Damaged() {
+	if err := ch.open(); err != nil && b.replicated && ch.Damaged() {
 		ch.engine.Store(stoppedEngine(ch, err)) // until another node's copy replaces it
 	} else if err != nil {
 		return nil, fmt.Errorf("open channel %q: %w", name, err)
@@ -54,6 +55,8 @@ func openChannel(b *Broker, name string, config ChannelConfig) (*Channel, error)
 }
 
 func (ch *Channel) open() error {
+	ch.opening.Lock()
+	defer ch.opening.Unlock()
 	ch.broker.disk.tend()
 	e, err := openEngine(ch)
 	if err == nil && ch.broker.replicated && !e.following.Load() {

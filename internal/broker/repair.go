@@ -3,6 +3,7 @@ package broker
 import (
 	"errors"
 	"io"
+	"syscall"
 
 	"github.com/callsign-mq/callsign/internal/datadir"
 	"github.com/callsign-mq/callsign/internal/fault"
@@ -49,12 +50,16 @@ func (ch *Channel) Replace(from io.Reader, setAside bool) error {
 		if err != nil {
 			return err
 		}
+		ch.damaged.Store(false) // what is left is an empty copy
 		ch.logger.Warn("this node's copy of the channel has been set aside", "path", path)
 	}
-	if err := dir.Replace(ch.name, from); err != nil {
+	err := dir.Replace(ch.name, from)
+	if errors.Is(err, syscall.ENOSPC) {
+		// The old files cannot be brought up to date, and the next try needs their room.
+		return errors.Join(err, dir.Remove(ch.name))
+	} else if err != nil {
 		return err
 	}
-	ch.damaged.Store(false)
 	return ch.open()
 }
 

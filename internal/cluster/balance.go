@@ -74,8 +74,8 @@ func (n *Node) balance() {
 }
 
 func (n *Node) allOwned() bool {
-	for name := range *n.replicas.Load() {
-		if n.owner(name) == "" {
+	for name, r := range *n.replicas.Load() {
+		if n.owner(name) == "" && !r.awaitsNodes() {
 			return false
 		}
 	}

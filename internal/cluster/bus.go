@@ -61,10 +61,12 @@ func natsOptions(config Config, address *net.TCPAddr, security *tls.Config) *nat
 		DontListen: true,
 		NoSigs:     true,
 		JetStream:  true,
-		StoreDir:   config.streamDir(),
-		SyncAlways: true,
-		MaxPayload: maxEntryBytes,
-		MaxPending: maxPendingBytes,
+		// The default is a share of what is free at the start. The broker guards the disk.
+		JetStreamMaxStore: 1 << 60,
+		StoreDir:          config.streamDir(),
+		SyncAlways:        true,
+		MaxPayload:        maxEntryBytes,
+		MaxPending:        maxPendingBytes,
 		Cluster: natsd.ClusterOpts{
 			Name:         "callsign",
 			Port:         address.Port,

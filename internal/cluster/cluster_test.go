@@ -32,6 +32,7 @@ func TestCluster(t *testing.T) {
 		"two seeds are refused":                   twoSeeds,
 		"the stream is trimmed and damage mended": trimAndMend,
 		"strangers and differences are told":      strangersAndDifferences,
+		"a channel is added node by node":         addingAChannel,
 		"five nodes survive two":                  fiveNodes,
 	})
 }
@@ -289,6 +290,16 @@ func strangersAndDifferences(t *testing.T) {
 			t.Errorf("the status shows %+v", n)
 		}
 	}
+}
+
+func addingAChannel(t *testing.T) {
+	c := startNodes(t, 3, oneChannel)
+	for _, n := range c.all {
+		n.Stop()
+		n.configure(secret, "channels: {channel: {}, added: {}}\n")
+		n.Start()
+	}
+	check(t, c.connect("first", c.all[0].URL("added")).Publish(c.context(), []byte(`{}`)))
 }
 
 func fiveNodes(t *testing.T) {

@@ -110,8 +110,8 @@ func (n *Node) Close() {
 // nothing that the other nodes lack.
 func (n *Node) run(bus *bus, err error) {
 	patience := firstPatience
+	var lastFailure time.Time
 	for {
-		began := time.Now()
 		if err == nil {
 			err = n.serve(bus, patience)
 			bus.close()
@@ -120,7 +120,8 @@ func (n *Node) run(bus *bus, err error) {
 			return
 		}
 		n.config.Logger.Error("replication has failed on this node; starting it again", "error", err)
-		if errors.Is(err, errAiling) || time.Since(began) < time.Minute && !errors.As(err, new(portError)) {
+		again := time.Since(lastFailure) < time.Minute && !errors.As(err, new(portError))
+		if lastFailure = time.Now(); again || errors.Is(err, errAiling) {
 			n.config.Logger.Warn("discarding this node's replicas of the streams; the other nodes will refill them")
 			if err := os.RemoveAll(n.config.streamDir()); err != nil {
 				n.config.Logger.Error("cannot discard the replicas", "error", err)
@@ -197,13 +198,16 @@ func (n *Node) tendReplicas(ctx context.Context, bus *bus, running *sync.WaitGro
 }
 
 // Ready reports whether this node is in touch with a majority and has caught up on
-// every channel, so that it could stand in for any other.
+// every channel, so that it could stand in for any other. A channel that is being
+// added node by node does not count, or the first would hold the others up.
 func (n *Node) Ready() bool {
-	replicas := *n.replicas.Load()
+	replicas, serves := *n.replicas.Load(), false
 	for _, ch := range n.broker.Channels() {
-		if r := replicas[ch.Name()]; r == nil || !r.ready() {
+		if r := replicas[ch.Name()]; r != nil && r.ready() {
+			serves = true
+		} else if r == nil || !r.awaitsNodes() {
 			return false
 		}
 	}
-	return n.running.Err() == nil && n.roster.leased()
+	return serves && n.running.Err() == nil && n.roster.leased()
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/codec"
 )
 
 const (
@@ -86,6 +87,20 @@ func (r *replica) ready() bool {
 	return time.Duration(r.node.roster.now()-r.level.Load()) < settleTime && r.channel.Ready() == nil && !r.channel.Damaged()
 }
 
+// awaitsNodes reports whether the channel is new, and cannot start because some node
+// is down or does not have it yet.
+func (r *replica) awaitsNodes() bool {
+	tip, err := r.channel.Tip()
+	lacking := !r.node.roster.complete()
+	for _, b := range r.node.roster.known() {
+		c, has := b.Copies[r.channel.Name()]
+		if lacking = lacking || !has; c.Owner || c.Tip.Index > 0 {
+			return false
+		}
+	}
+	return lacking && err == nil && tip.Index == 0
+}
+
 // step does what is next. It does not return while this node owns the channel.
 func (r *replica) step(ctx context.Context) error {
 	name, roster := r.channel.Name(), r.node.roster
@@ -99,10 +114,10 @@ func (r *replica) step(ctx context.Context) error {
 		return r.create(ctx)
 	}
 	source, best := roster.best(name, isSound)
-	if r.channel.Damaged() && best.Tip.Index > 0 {
+	tip, err := r.channel.Tip()
+	if r.channel.Damaged() && best.Tip.Index > 0 && best.Tip.Compare(tip) >= 0 {
 		return r.rebuild(ctx, source, true, "its files are damaged")
 	}
-	tip, err := r.channel.Tip()
 	if err != nil {
 		return err
 	}
@@ -157,8 +172,8 @@ func (r *replica) catchUp(ctx context.Context, source string, goal broker.Tip, c
 		return true, nil
 	case errors.Is(err, broker.ErrGap):
 		return false, r.rebuild(ctx, source, foreign, "it is too far behind")
-	case err != nil:
-		return false, err
+	case errors.Is(err, codec.ErrMalformed):
+		return false, err // a copy would not help with the next entry
 	case tip.Index == 0 && goal.Term.Alone():
 		return false, r.rebuild(ctx, source, false, "that node brings a single server's data")
 	}
@@ -168,7 +183,7 @@ func (r *replica) catchUp(ctx context.Context, source string, goal broker.Tip, c
 	case stuck > settleTime:
 		r.cursor = 0 // JetStream may have numbered the stream anew
 	}
-	return false, nil
+	return false, err
 }
 
 // follow shows the copy the stream's entries until they end, or it has reached a goal.

@@ -68,22 +68,10 @@ func (r *replica) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	last := handle.CachedInfo().State.LastSeq
-	if r.cursor > last {
-		r.cursor = 0
-	}
-	if err := r.follow(ctx, nil); err != nil {
-		return err
-	}
-	r.cursor = max(r.cursor, last)
-	tip, err := r.channel.Tip()
+	tip, err := r.readToEnd(ctx, handle.CachedInfo().State)
 	if err != nil {
 		return err
 	}
-	if last == 0 && r.channel.Config().Persistent() && !r.allAt(tip) {
-		return errNotBegun // the stream will hold only what comes after this
-	}
-
 	t := &term{replica: r, handle: handle, id: tip.Term.Next(rand.Uint32()), base: tip, baseSeen: r.cursor}
 	// A planned stop must still commit, so the term does not end with ctx.
 	t.ctx, t.end = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -98,6 +86,28 @@ func (r *replica) claim(ctx context.Context) error {
 	helpers.Go(t.trimOften)
 	t.serve(ctx)
 	return nil
+}
+
+// readToEnd brings the copy up to the stream's last entry, or fails. JetStream reports
+// an entry that it cannot read as the end, so the sequence numbers must agree.
+func (r *replica) readToEnd(ctx context.Context, state jetstream.StreamState) (broker.Tip, error) {
+	if r.cursor > state.LastSeq {
+		r.cursor = 0
+	}
+	if err := r.follow(ctx, nil); err != nil {
+		return broker.Tip{}, err
+	}
+	tip, err := r.channel.Tip()
+	switch {
+	case err != nil || !r.channel.Config().Persistent():
+	case state.Msgs > 0 && r.cursor < state.LastSeq:
+		err = errors.New("this node cannot read the stream to its end")
+	case state.Msgs == 0 && !r.allAt(tip):
+		err = errNotBegun // the stream will hold only what comes after this
+	case state.Msgs == 0:
+		r.cursor = state.LastSeq
+	}
+	return tip, err
 }
 
 func (r *replica) allAt(tip broker.Tip) bool {
@@ -204,7 +214,7 @@ func (t *term) trim(ctx context.Context) error {
 	}
 	slices.Sort(stored)
 	first := stored[0]
-	if byMajority := stored[roster.size-roster.majority()]; first <= t.trimmed && byMajority > t.trimmed {
+	if byMajority := stored[roster.size-roster.majority()]; byMajority > max(first, t.trimmed) {
 		info, err := t.handle.Info(ctx)
 		if err != nil {
 			return err
