@@ -8,22 +8,15 @@ import (
 	"testing"
 
 	_ "github.com/callsign-mq/callsign/internal/cli" // so that a change to the program reruns cached tests
+	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/internal/testproc"
 )
 
 func TestMain(m *testing.M) { testproc.Main(m) }
 
-// lines returns JSON Lines whose field n runs from first to last.
-func lines(first, last int) string {
-	var b strings.Builder
-	for n := first; n <= last; n++ {
-		fmt.Fprintf(&b, `{"n":%d}`+"\n", n)
-	}
-	return b.String()
-}
+var lines = testkit.Lines
 
-// padded returns a message of exactly size bytes.
-func padded(size int) string { return `{"a":"` + strings.Repeat("x", size-len(`{"a":""}`)) + `"}` }
+var padded = testkit.Padded
 
 // sameLines reports the first line in which two long texts differ.
 func sameLines(t *testing.T, got, want string) {

@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"net"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -29,18 +28,9 @@ func needScale(t *testing.T) {
 	}
 }
 
-// residentKiB returns a process's resident memory.
-func residentKiB(t *testing.T, p *testproc.Process) (kib float64) {
-	t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID()))
-	if err == nil {
-		_, field, _ := strings.Cut(string(status), "VmRSS:")
-		_, err = fmt.Sscan(field, &kib)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	return kib
+func residentKiB(p *testproc.Process) float64 {
+	resident, _ := p.Memory()
+	return resident / 1024
 }
 
 // crowd calls open n times, a few at once.
@@ -68,14 +58,14 @@ func TestAnIdleConnectionCostsLittleMemory(t *testing.T) {
 	needScale(t)
 	const clients, mostKiB = 10_000, 13
 	s := testproc.StartServer(t, "")
-	before := residentKiB(t, s.Process)
+	before := residentKiB(s.Process)
 	crowd(t, clients, func(i int) error {
 		_, err := connect(t, s, callsign.Name(fmt.Sprint("device-", i)))
 		return err
 	})
 	for _, pause := range []time.Duration{time.Second, 6 * time.Second} { // before and after the first heartbeats
 		time.Sleep(pause)
-		each := (residentKiB(t, s.Process) - before) / clients
+		each := (residentKiB(s.Process) - before) / clients
 		if t.Logf("%.1f KiB for each of %d clients", each, clients); each > mostKiB {
 			t.Errorf("want at most %d KiB", mostKiB)
 		}
@@ -102,7 +92,7 @@ func TestConnectionsThatNeverLogOnCostLittleMemory(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := startWithDesk(t)
-			before := residentKiB(t, s.Process)
+			before := residentKiB(s.Process)
 			crowd(t, clients, func(int) error {
 				socket, err := open(s)
 				if err == nil {
@@ -111,7 +101,7 @@ func TestConnectionsThatNeverLogOnCostLittleMemory(t *testing.T) {
 				return err
 			})
 			wantBacklog(t, s, "")
-			each := (residentKiB(t, s.Process) - before) / clients
+			each := (residentKiB(s.Process) - before) / clients
 			if t.Logf("%.1f KiB for each of %d connections", each, clients); each > mostKiB {
 				t.Errorf("want at most %d KiB", mostKiB)
 			}

@@ -14,6 +14,8 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
+
+	"github.com/callsign-mq/callsign/internal/testkit"
 )
 
 var screenshots = flag.String("screenshots", "", "a `folder` for pictures of every view, in both themes")
@@ -129,7 +131,7 @@ func (b browser) press(keys string) {
 // shortcut presses a key as a keyboard does. Unlike press, it types nothing if the
 // page takes the key for itself.
 func (b browser) shortcut(key string) {
-	must(chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: key, Text: key}))
+	testkit.Value(chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: key, Text: key}))
 }
 
 // photograph saves the view in both themes, if pictures were asked for.
@@ -138,17 +140,10 @@ func (b browser) photograph(name string) {
 		return
 	}
 	for _, theme := range []string{"dark", "light"} {
-		must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		testkit.Value(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}},
 		}))
-		picture := must(chromedp.Run(b.ctx, chromedp.CaptureScreenshot()))
-		must(0, os.WriteFile(filepath.Join(*screenshots, name+"-"+theme+".png"), picture, 0o644))
+		picture := testkit.Value(chromedp.Run(b.ctx, chromedp.CaptureScreenshot()))
+		testkit.Value(0, os.WriteFile(filepath.Join(*screenshots, name+"-"+theme+".png"), picture, 0o644))
 	}
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }

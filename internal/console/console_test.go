@@ -15,6 +15,7 @@ import (
 	"github.com/callsign-mq/callsign"
 	"github.com/callsign-mq/callsign/internal/admin"
 	"github.com/callsign-mq/callsign/internal/auth"
+	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/server"
 )
 
@@ -36,13 +37,13 @@ users:
   ops: {password_hash: %[1]q, groups: [admin]}
   mia: {password_hash: %[1]q}
 channels: %s
-`, must(auth.HashPassword(password, 4)).Text(), channels)})
+`, testkit.Value(auth.HashPassword(password, 4)).Text(), channels)})
 	api := &admin.Client{Servers: []*url.URL{{Scheme: "http", Host: srv.Addr()}}, Channel: "orders", User: "ops", Password: password}
 	return site{openBrowser(t, "http://"+srv.Addr()), srv, api}
 }
 
 func (s site) connect(name string) *callsign.Client {
-	c := must(callsign.Connect(s.Context(), s.server.URL("orders"), callsign.Name(name), callsign.User("mia", password)))
+	c := testkit.Value(callsign.Connect(s.Context(), s.server.URL("orders"), callsign.Name(name), callsign.User("mia", password)))
 	s.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
 		defer cancel()
@@ -52,15 +53,15 @@ func (s site) connect(name string) *callsign.Client {
 }
 
 func (s site) create(c *callsign.Client, durable, matcher string) {
-	must(0, must(c.Subscribe(s.Context(), callsign.Durable(durable), callsign.Match(matcher))).Close(s.Context()))
+	testkit.Value(0, testkit.Value(c.Subscribe(s.Context(), callsign.Durable(durable), callsign.Match(matcher))).Close(s.Context()))
 }
 
 func (s site) name(name string) admin.Name {
-	return must(s.api.Names(s.Context(), admin.Query{Name: name})).Items[0]
+	return testkit.Value(s.api.Names(s.Context(), admin.Query{Name: name})).Items[0]
 }
 
 func (s site) backlog(durable string) int {
-	return must(s.api.Durables(s.Context(), admin.Query{Name: durable})).Items[0].Backlog
+	return testkit.Value(s.api.Durables(s.Context(), admin.Query{Name: durable})).Items[0].Backlog
 }
 
 func TestConsoleInChromium(t *testing.T) {
@@ -100,9 +101,9 @@ func findAndPurge(s site) {
 	s.create(c, "fills", `{"_dest":"fills"}`)
 	s.create(c, "audit", `{"n":{"$lt":3}}`)
 	for i := range 1234 {
-		must(0, c.PublishAsync(s.Context(), fmt.Appendf(nil, `{"_dest":"fills","n":%d,"id":9007199254740993}`, i)))
+		testkit.Value(0, c.PublishAsync(s.Context(), fmt.Appendf(nil, `{"_dest":"fills","n":%d,"id":9007199254740993}`, i)))
 	}
-	must(0, c.Flush(s.Context()))
+	testkit.Value(0, c.Flush(s.Context()))
 	s.see("tbody tr:first-child", "desk.fills", "1,234") // with no reload
 	s.await("document.querySelector('.line[data-series=backlog]')")
 
@@ -144,7 +145,7 @@ func seeMarkupAsText(s site) {
 	s.connect(name)
 	c := s.connect(name)
 	s.create(c, "d", fmt.Sprintf(`{"a":%q}`, markup))
-	must(c.PublishSeq(s.Context(), 1<<60+1, fmt.Appendf(nil, `{"a":%q}`, markup)))
+	testkit.Value(c.PublishSeq(s.Context(), 1<<60+1, fmt.Appendf(nil, `{"a":%q}`, markup)))
 	harmless := func(selector string) {
 		s.see(selector, markup+`/#%\n`)
 		s.await("!document.querySelector('main img') && document.title !== 'run'")
@@ -182,14 +183,14 @@ func useKeyboard(s site) {
 
 func requeue(s site) {
 	c := s.connect("worker")
-	sub := must(c.Subscribe(s.Context(), callsign.Durable("jobs"), callsign.Type(callsign.Shared), callsign.Acks(callsign.AckClient)))
-	must(0, c.Publish(s.Context(), []byte(`{"job":"poison"}`)))
+	sub := testkit.Value(c.Subscribe(s.Context(), callsign.Durable("jobs"), callsign.Type(callsign.Shared), callsign.Acks(callsign.AckClient)))
+	testkit.Value(0, c.Publish(s.Context(), []byte(`{"job":"poison"}`)))
 	for m, err := range sub.Messages(s.Context()) {
-		if must(0, errors.Join(err, m.Release())); m.Deliveries() == 2 {
+		if testkit.Value(0, errors.Join(err, m.Release())); m.Deliveries() == 2 {
 			break
 		}
 	}
-	must(0, sub.Close(s.Context()))
+	testkit.Value(0, sub.Close(s.Context()))
 	s.visit("Overview")
 	s.click(".notice a", "See where")
 	s.see("h1", "Durables")
@@ -207,7 +208,7 @@ func publishAndWatch(s site) {
 	s.click(".watch input")
 	s.press(`{"_dest":"chat"}` + kb.Enter)
 	s.see(".state", "Watching")
-	must(0, s.connect("other").Publish(s.Context(), []byte(`{"_dest":"noise"}`)))
+	testkit.Value(0, s.connect("other").Publish(s.Context(), []byte(`{"_dest":"noise"}`)))
 	s.click("textarea")
 	s.press(`{"_dest":"chat","say":"hi"`)
 	s.click("button", "Publish")
@@ -234,7 +235,7 @@ func disconnect(s site) {
 }
 
 func loseServer(s site) {
-	must(0, s.server.Close())
+	testkit.Value(0, s.server.Close())
 	s.see(".trouble", "cannot be reached", "out of date")
 }
 
@@ -242,7 +243,7 @@ func TestThePageMayLoadNothingFromElsewhere(t *testing.T) {
 	srv := server.StartTest(t)
 	for path, media := range map[string]string{"/": "text/html", "/console": "text/html", "/console/app.js": "text/javascript"} {
 		response, err := http.Get("http://" + srv.Addr() + path)
-		must(response, err)
+		testkit.Value(response, err)
 		response.Body.Close()
 		header := response.Header
 		if policy := header.Get("Content-Security-Policy"); !strings.HasPrefix(header.Get("Content-Type"), media) ||

@@ -13,6 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/internal/testproc"
 	"github.com/callsign-mq/callsign/server"
 )
@@ -67,7 +68,7 @@ func (s site) startTraffic(ctx context.Context, traffic *sync.WaitGroup) {
 	// A consumer handles messages until it has been going for as long as given.
 	consume := func(name string, lasting time.Duration, options ...callsign.SubscribeOption) {
 		c := s.connect(name)
-		sub := must(c.Subscribe(ctx, options...))
+		sub := testkit.Value(c.Subscribe(ctx, options...))
 		traffic.Go(func() {
 			for m, err := range sub.Messages(ctx) {
 				if err != nil || time.Since(began) > lasting {
@@ -116,7 +117,7 @@ func TestClusterViewShowsOwnersAndALostNode(t *testing.T) {
 	b := openBrowser(t, "http://"+nodes[0].Addr()+"/#/channel/cluster")
 	const owners = "[...document.querySelectorAll('.badge')].filter(e => e.textContent === 'owner').length === 3"
 	b.await(owners + " && document.querySelectorAll('.state[data-tone=good]').length === 3")
-	must(0, nodes[2].Close())
+	testkit.Value(0, nodes[2].Close())
 	b.see("tr", peers[2], "unreachable", "0 channels")
 	b.await(owners)
 	b.photograph("cluster")

@@ -10,15 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 
 	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/server"
 )
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
 
 func TestMetricsCountAndNoClientAddsASeries(t *testing.T) {
 	ctx := t.Context()
@@ -27,27 +21,27 @@ func TestMetricsCountAndNoClientAddsASeries(t *testing.T) {
 	})
 	scrape := func() string {
 		response, err := http.Get("http://" + srv.Addr() + "/metrics")
-		must(response, err)
+		testkit.Value(response, err)
 		defer response.Body.Close()
-		return string(must(io.ReadAll(response.Body)))
+		return string(testkit.Value(io.ReadAll(response.Body)))
 	}
 	before := scrape()
 
-	c := must(callsign.Connect(ctx, srv.URL("orders"), callsign.Name("desk")))
-	sub := must(c.Subscribe(ctx, callsign.Durable("fills"), callsign.Acks(callsign.AckClient), callsign.Window(1)))
+	c := testkit.Value(callsign.Connect(ctx, srv.URL("orders"), callsign.Name("desk")))
+	sub := testkit.Value(c.Subscribe(ctx, callsign.Durable("fills"), callsign.Acks(callsign.AckClient), callsign.Window(1)))
 	for seq := range uint64(6) {
 		if _, err := c.PublishSeq(ctx, seq+1, []byte(`{}`)); (err != nil) != (seq == 5) {
 			t.Fatalf("message %d: %v", seq+1, err)
 		}
 	}
 	for m, err := range sub.Messages(ctx) {
-		must(m, err).Ack()
+		testkit.Value(m, err).Ack()
 		break
 	}
-	must(0, sub.Sync(ctx))
-	successor := must(callsign.Connect(ctx, srv.URL("orders"), callsign.Name("desk")))
+	testkit.Value(0, sub.Sync(ctx))
+	successor := testkit.Value(callsign.Connect(ctx, srv.URL("orders"), callsign.Name("desk")))
 	defer successor.Close(ctx)
-	must(successor.PublishSeq(ctx, 2, []byte(`{}`)))
+	testkit.Value(successor.PublishSeq(ctx, 2, []byte(`{}`)))
 
 	after := scrape()
 	for series, value := range map[string]int{
@@ -73,7 +67,7 @@ func TestMetricsCountAndNoClientAddsASeries(t *testing.T) {
 	if was, is := strings.Count(before, "\ncallsign_"), strings.Count(after, "\ncallsign_"); was != is {
 		t.Errorf("clients took the series from %d to %d", was, is)
 	}
-	if problems := must(promlint.New(strings.NewReader(after)).Lint()); len(problems) > 0 {
+	if problems := testkit.Value(promlint.New(strings.NewReader(after)).Lint()); len(problems) > 0 {
 		t.Error(problems)
 	}
 	if t.Failed() {

@@ -1,18 +1,16 @@
 package rest_test
 
 import (
-	"os"
 	"os/exec"
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/callsign-mq/callsign/internal/testkit"
 )
 
-var (
-	consoleBlock = regexp.MustCompile("(?s)```console\r?\n(.*?)```")
-	// What differs from run to run: receipts, and the epoch in a bookmark.
-	varying = regexp.MustCompile(`"receipt":"([^"]+)"|id: ([0-9a-f]{16})`)
-)
+// What differs from run to run: receipts, and the epoch in a bookmark.
+var varying = regexp.MustCompile(`"receipt":"([^"]+)"|id: ([0-9a-f]{16})`)
 
 func TestExamplesInTheManualPrintWhatTheySay(t *testing.T) {
 	for _, program := range []string{"sh", "curl"} {
@@ -21,31 +19,22 @@ func TestExamplesInTheManualPrintWhatTheySay(t *testing.T) {
 		}
 	}
 	r := start(t, "")
-	page, err := os.ReadFile("../../docs/http.md")
-	r.must(err)
-	actual := []string{"localhost:8585", r.server.Addr(), "\r", "", "curl ", "curl --noproxy '*' "}
-	examples := 0
-	for _, block := range consoleBlock.FindAllStringSubmatch(string(page), -1) {
-		for _, example := range strings.Split("\n"+block[1], "\n$ ")[1:] {
-			command, want, _ := strings.Cut(example, "\n")
-			var got []byte
-			// The stream's example ends by the clock, which a loaded machine can miss.
-			for range 5 {
-				got, _ = exec.Command("sh", "-c", strings.NewReplacer(actual...).Replace(command)).Output()
-				if !strings.Contains(command, "--max-time") || strings.Contains(string(got), "data:") {
-					break
-				}
+	actual := []string{"localhost:8585", r.server.Addr(), "curl ", "curl --noproxy '*' "}
+	for _, step := range testkit.Steps(t, "../../docs/http.md") {
+		command, want := step.Command, step.Output
+		var got []byte
+		// The stream's example ends by the clock, which a loaded machine can miss.
+		for range 5 {
+			got, _ = exec.Command("sh", "-c", strings.NewReplacer(actual...).Replace(command)).Output()
+			if !strings.Contains(command, "--max-time") || strings.Contains(string(got), "data:") {
+				break
 			}
-			if shown, met := varying.FindStringSubmatch(want), varying.FindStringSubmatch(string(got)); shown != nil && met != nil {
-				actual = append(actual, shown[1]+shown[2], met[1]+met[2])
-			}
-			if want = strings.TrimSpace(strings.NewReplacer(actual...).Replace(want)); strings.TrimSpace(string(got)) != want {
-				t.Fatalf("%s\nprints\n%s\nand the manual says\n%s", command, got, want)
-			}
-			examples++
 		}
-	}
-	if examples == 0 {
-		t.Fatal("the manual has no examples")
+		if shown, met := varying.FindStringSubmatch(want), varying.FindStringSubmatch(string(got)); shown != nil && met != nil {
+			actual = append(actual, shown[1]+shown[2], met[1]+met[2])
+		}
+		if want = strings.NewReplacer(actual...).Replace(want); strings.TrimSpace(string(got)) != want {
+			t.Fatalf("%s\nprints\n%s\nand the manual says\n%s", command, got, want)
+		}
 	}
 }

@@ -2,19 +2,15 @@ package wire
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/testkit"
 )
 
 func TestTheReferenceHasEveryFrameAndErrorCode(t *testing.T) {
-	page, err := os.ReadFile("../../docs/protocol.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	frames, codes, _ := strings.Cut(string(page), "## Error codes")
+	frames, codes, _ := strings.Cut(testkit.Page(t, "../../docs/protocol.md"), "## Error codes")
 	for number := range blanks {
 		if row := fmt.Sprintf("| %d | %s |", number, number); !strings.Contains(frames, row) {
 			t.Errorf("no row %s", row)

@@ -20,18 +20,14 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/callsign-mq/callsign/internal/testcert"
+	"github.com/callsign-mq/callsign/internal/testkit"
 )
 
 const patience = 30 * time.Second
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testkit.Must
 
 type tlsListener struct {
 	net.Listener
