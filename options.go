@@ -2,15 +2,13 @@ package callsign
 
 import (
 	"crypto/tls"
-	"crypto/x509"
-	"fmt"
 	"net/url"
-	"os"
 	"path"
 	"strings"
 
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/limit"
+	"github.com/callsign-mq/callsign/internal/wsconn"
 )
 
 const defaultOutboxBytes = 8 << 20
@@ -114,20 +112,13 @@ func (o *options) parseURLs(list string) error {
 	return nil
 }
 
-func (o *options) loadCA() error {
+func (o *options) loadCA() (err error) {
 	if o.caFile == "" {
 		return nil
-	}
-	pem, err := os.ReadFile(o.caFile)
-	if err != nil {
-		return fmt.Errorf("read the CA file: %w", err)
 	}
 	if o.tls = o.tls.Clone(); o.tls == nil {
 		o.tls = new(tls.Config)
 	}
-	o.tls.RootCAs = x509.NewCertPool()
-	if !o.tls.RootCAs.AppendCertsFromPEM(pem) {
-		return fault.New(fault.BadRequest, "the CA file %q holds no PEM certificate", o.caFile)
-	}
-	return nil
+	o.tls.RootCAs, err = wsconn.LoadRoots(o.caFile)
+	return err
 }

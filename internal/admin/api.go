@@ -97,8 +97,7 @@ func Register(routes *http.ServeMux, options Options) {
 
 func (a *api) handler(groups channel.Groups, serve func(*call) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Cache-Control", "no-store")
-		w.Header().Set("X-Content-Type-Options", "nosniff")
+		edge.PrepareHTTP(w)
 		c := &call{Request: r, w: w}
 		err := a.admit(c, groups)
 		if err == nil {
@@ -141,22 +140,19 @@ func replying[T any](answer func(*call) (T, error)) func(*call) error {
 	return func(c *call) error {
 		reply, err := answer(c)
 		if err == nil {
-			writeJSON(c.w, http.StatusOK, reply)
+			c.w.Header().Set("Content-Type", "application/json")
+			writeJSON(c.w, reply)
 		}
 		return err
 	}
 }
 
 func refuse(w http.ResponseWriter, err *fault.Error) {
-	if err.Code == fault.Unauthenticated {
-		w.Header().Set("WWW-Authenticate", `Basic realm="Callsign", charset="UTF-8"`)
-	}
-	writeJSON(w, edge.HTTPStatus(err.Code), failure{refusal(*err)})
+	edge.RefuseHTTP(w, err.Code)
+	writeJSON(w, failure{refusal(*err)})
 }
 
-func writeJSON[T any](w http.ResponseWriter, status int, reply T) {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
+func writeJSON[T any](w http.ResponseWriter, reply T) {
 	_ = json.NewEncoder(w).Encode(reply) // it fails only if the caller has gone
 }
 

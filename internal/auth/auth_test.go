@@ -73,7 +73,7 @@ func TestOnlyTheUsersOwnPasswordIsAccepted(t *testing.T) {
 }
 
 func TestAPasswordIsNotCutToFitTheHash(t *testing.T) {
-	longest := strings.Repeat("x", MaxPasswordBytes)
+	longest := strings.Repeat("x", maxPasswordBytes)
 	if code, _ := try(open(t, map[string]User{"mia": user(t, longest)}, ""), here, "mia", longest+"y"); code != fault.Unauthenticated {
 		t.Errorf("got %v", code)
 	}

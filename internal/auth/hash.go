@@ -21,8 +21,8 @@ const (
 	MaxCost     = 16
 )
 
-// MaxPasswordBytes is all that bcrypt reads.
-const MaxPasswordBytes = 72
+// maxPasswordBytes is all that bcrypt reads.
+const maxPasswordBytes = 72
 
 // HashPassword returns a freshly salted hash.
 func HashPassword(password string, cost int) (Hash, error) {
@@ -44,8 +44,8 @@ func checkPassword(password string) error {
 	switch {
 	case password == "":
 		return errors.New("the password is empty")
-	case len(password) > MaxPasswordBytes:
-		return fmt.Errorf("the password is longer than %d bytes", MaxPasswordBytes)
+	case len(password) > maxPasswordBytes:
+		return fmt.Errorf("the password is longer than %d bytes", maxPasswordBytes)
 	case strings.Contains(password, "\x00"):
 		return errors.New("the password contains a zero byte")
 	}

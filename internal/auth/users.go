@@ -83,9 +83,6 @@ func (a *Authenticator) SetUsers(users map[string]User) func(user string) (chann
 // Version changes whenever the users do.
 func (a *Authenticator) Version() uint64 { return a.table.Load().version }
 
-// HasUsers reports whether clients must authenticate.
-func (a *Authenticator) HasUsers() bool { return len(a.table.Load().users) > 0 }
-
 func (a *Authenticator) loadProofs() {
 	if a.proofFile == "" {
 		return

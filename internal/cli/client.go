@@ -22,8 +22,6 @@ const (
 	connectPause     = 100 * time.Millisecond
 )
 
-var errInterrupted = errors.New("interrupted")
-
 // clientFlags say how a command reaches a server, and as whom.
 type clientFlags struct {
 	url  string // one or more, separated by commas

@@ -63,7 +63,7 @@ func readNewPassword(cmd *cobra.Command) (string, error) {
 
 	const plenty = 4096 // a longer input is refused for its length
 	text := decodeText(io.LimitReader(cmd.InOrStdin(), plenty))
-	input, err := readUnlessInterrupted(cmd, func() ([]byte, error) { return io.ReadAll(text) })
+	input, err := readUnlessInterrupted(cmd, "the password", func() ([]byte, error) { return io.ReadAll(text) })
 	password := strings.Trim(input, "\r\n")
 	if strings.ContainsAny(password, "\r\n") {
 		return "", errors.New("standard input has several lines; give only the password")
@@ -79,25 +79,5 @@ func promptPassword(cmd *cobra.Command, terminal int, prompt string) (string, er
 	defer term.Restore(terminal, state) //nolint:errcheck // After an interrupt, echo is still off; nothing more can be done.
 	fmt.Fprint(cmd.ErrOrStderr(), prompt)
 	defer fmt.Fprintln(cmd.ErrOrStderr())
-	return readUnlessInterrupted(cmd, func() ([]byte, error) { return term.ReadPassword(terminal) })
-}
-
-// readUnlessInterrupted abandons a read of standard input, which cannot be cancelled.
-func readUnlessInterrupted(cmd *cobra.Command, read func() ([]byte, error)) (string, error) {
-	var input []byte
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		input, err = read()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		if err != nil {
-			return "", fmt.Errorf("read the password: %w", err)
-		}
-		return string(input), nil
-	case <-cmd.Context().Done():
-		return "", errInterrupted
-	}
+	return readUnlessInterrupted(cmd, "the password", func() ([]byte, error) { return term.ReadPassword(terminal) })
 }

@@ -50,11 +50,11 @@ after it. With --name and --first-seq, running it again stores only what is miss
 			if err != nil {
 				return err
 			}
-			l := &load{ctx: cmd.Context(), client: client, nextSeq: cmp.Or(firstSeq, client.NextSeq())}
+			r := &pubRun{ctx: cmd.Context(), client: client, nextSeq: cmp.Or(firstSeq, client.NextSeq())}
 			if len(args) > 0 {
-				err = l.publishArguments(args)
+				err = r.publishArguments(args)
 			} else {
-				err = l.publishLines(cmd.InOrStdin(), notes)
+				err = r.publishLines(cmd.InOrStdin(), notes)
 			}
 			stats := client.Stats()
 			if asJSON {
@@ -90,9 +90,9 @@ func describeOutcome(stats callsign.Stats, when string) string {
 	return text
 }
 
-// A load is one run of pub. It leaves it to the server to validate the messages,
+// A pubRun is one run of pub. It leaves it to the server to validate the messages,
 // and traces a refusal back to its line.
-type load struct {
+type pubRun struct {
 	ctx     context.Context
 	client  *callsign.Client
 	nextSeq uint64
@@ -109,35 +109,35 @@ type place struct {
 
 func (p place) lineOf(seq uint64) int { return p.line + int(seq-p.seq) }
 
-func (l *load) publishArguments(args []string) (err error) {
-	l.unit = "argument"
+func (r *pubRun) publishArguments(args []string) (err error) {
+	r.unit = "argument"
 	for i := 0; i < len(args) && err == nil; i++ {
-		err = l.publish([]byte(args[i]), i+1)
+		err = r.publish([]byte(args[i]), i+1)
 	}
-	return l.finish(err)
+	return r.finish(err)
 }
 
-func (l *load) publishLines(input io.Reader, notes *console) error {
-	l.unit = "line"
+func (r *pubRun) publishLines(input io.Reader, notes *console) error {
+	r.unit = "line"
 	if onTerminal(input) {
 		notes.notef("type one JSON object per line, and end with Ctrl-D")
 	}
-	source := startReadAhead(input, l.client.Done(), l.awaitInput)
+	source := startReadAhead(input, r.client.Done(), r.awaitInput)
 	if !onTerminal(input) {
 		defer notes.showProgress(sizeOf(input), func() (int64, int64) {
-			stats := l.client.Stats()
+			stats := r.client.Stats()
 			return int64(stats.Stored + stats.Duplicates), source.taken.Load()
 		})()
 	}
 	for lines := newLineReader(source); ; {
 		body, err := lines.next()
 		if err == nil {
-			err = l.publish(body, lines.line)
+			err = r.publish(body, lines.line)
 		}
 		if err == io.EOF { //nolint:errorlint // A broken connection's error may wrap one.
-			return l.finish(nil)
+			return r.finish(nil)
 		} else if err != nil {
-			return l.finish(err)
+			return r.finish(err)
 		}
 	}
 }
@@ -152,65 +152,65 @@ func sizeOf(input io.Reader) int64 {
 	return 0
 }
 
-func (l *load) awaitInput(chunks <-chan chunk) (chunk, error) {
+func (r *pubRun) awaitInput(chunks <-chan chunk) (chunk, error) {
 	for lull := time.After(inputLull); ; {
 		select {
 		case c := <-chunks:
 			return c, nil
-		case <-l.ctx.Done():
+		case <-r.ctx.Done():
 			return chunk{}, errInterrupted
-		case <-l.client.Done():
-			return chunk{}, l.client.Err()
+		case <-r.client.Done():
+			return chunk{}, r.client.Err()
 		case <-lull:
-			if err := l.client.Flush(l.ctx); err != nil {
+			if err := r.client.Flush(r.ctx); err != nil {
 				return chunk{}, err
 			}
 		}
 	}
 }
 
-func (l *load) publish(body []byte, line int) error {
-	if n := len(l.places); n == 0 || l.places[n-1].lineOf(l.nextSeq) != line {
-		if n == cap(l.places) { // forget the places of what is stored
-			l.places = slices.Delete(l.places, 0, l.placeOf(l.client.Stats().LastSeq))
-			l.places = slices.Grow(l.places, len(l.places))
+func (r *pubRun) publish(body []byte, line int) error {
+	if n := len(r.places); n == 0 || r.places[n-1].lineOf(r.nextSeq) != line {
+		if n == cap(r.places) { // forget the places of what is stored
+			r.places = slices.Delete(r.places, 0, r.placeOf(r.client.Stats().LastSeq))
+			r.places = slices.Grow(r.places, len(r.places))
 		}
-		l.places = append(l.places, place{l.nextSeq, line})
+		r.places = append(r.places, place{r.nextSeq, line})
 	}
-	err := l.client.PublishAsyncSeq(l.ctx, l.nextSeq, body)
+	err := r.client.PublishAsyncSeq(r.ctx, r.nextSeq, body)
 	if err == nil {
-		l.nextSeq++
+		r.nextSeq++
 	} else if !errors.As(err, new(*callsign.RefusedError)) && (errors.Is(err, callsign.ErrLimit) || errors.Is(err, callsign.ErrBadRequest)) {
-		return badInput{fmt.Errorf("%s %d: %w", l.unit, line, err)}
+		return badInput{fmt.Errorf("%s %d: %w", r.unit, line, err)}
 	}
 	return err
 }
 
 // placeOf returns the index of the place that covers seq, or else zero.
-func (l *load) placeOf(seq uint64) int {
-	after, _ := slices.BinarySearchFunc(l.places, seq+1, func(p place, seq uint64) int { return cmp.Compare(p.seq, seq) })
+func (r *pubRun) placeOf(seq uint64) int {
+	after, _ := slices.BinarySearchFunc(r.places, seq+1, func(p place, seq uint64) int { return cmp.Compare(p.seq, seq) })
 	return max(after-1, 0)
 }
 
 // finish waits for the outcome of all that was sent, and returns the first failure
 // in the order of the input, with how far the load had got.
-func (l *load) finish(stopped error) error {
-	closeErr := l.client.Close(l.ctx)
+func (r *pubRun) finish(stopped error) error {
+	closeErr := r.client.Close(r.ctx)
 	err, when := cmp.Or(stopped, closeErr), ""
 	if refused, ok := errors.AsType[*callsign.RefusedError](errors.Join(stopped, closeErr)); ok {
 		hint := ""
-		if l.unit == "line" && len(refused.Unstored) > 0 && errors.Is(refused, callsign.ErrBadMessage) {
+		if r.unit == "line" && len(refused.Unstored) > 0 && errors.Is(refused, callsign.ErrBadMessage) {
 			hint = layoutHint(refused.Unstored[0].Body)
 		}
-		line := l.places[l.placeOf(refused.Seq)].lineOf(refused.Seq)
-		err, when = fmt.Errorf("%s %d: %w%s", l.unit, line, refused.Err, hint), " before it"
-	} else if err != nil && l.ctx.Err() != nil {
+		line := r.places[r.placeOf(refused.Seq)].lineOf(refused.Seq)
+		err, when = fmt.Errorf("%s %d: %w%s", r.unit, line, refused.Err, hint), " before it"
+	} else if err != nil && r.ctx.Err() != nil {
 		err = errInterrupted
 	} else if errors.As(err, new(badInput)) {
 		when = " before it"
 	}
 	if err != nil {
-		return fmt.Errorf("%w; %s", err, describeOutcome(l.client.Stats(), when))
+		return fmt.Errorf("%w; %s", err, describeOutcome(r.client.Stats(), when))
 	}
 	return nil
 }

@@ -5,13 +5,11 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/callsign-mq/callsign/internal/admin"
+	"github.com/callsign-mq/callsign/internal/wsconn"
 )
 
 const (
@@ -107,12 +106,8 @@ func (f *adminFlags) client() (*admin.Client, error) {
 	api.Channel = cmp.Or(api.Channel, "channel")
 	verifying := new(tls.Config)
 	if f.ca != "" {
-		pem, err := os.ReadFile(f.ca)
-		if err != nil {
-			return nil, fmt.Errorf("read the CA file: %w", err)
-		}
-		if verifying.RootCAs = x509.NewCertPool(); !verifying.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("the CA file %q holds no PEM certificate", f.ca)
+		if verifying.RootCAs, err = wsconn.LoadRoots(f.ca); err != nil {
+			return nil, err
 		}
 	}
 	api.Transport = &http.Transport{
@@ -132,7 +127,7 @@ func (r remote) confirm(format string, args ...any) error {
 		return fmt.Errorf("this would %s; give --yes to go ahead", plan)
 	}
 	fmt.Fprintf(r.ErrOrStderr(), "This will %s.\nGo ahead? [y/N] ", plan)
-	answer, err := readUnlessInterrupted(r.Command, func() ([]byte, error) { return bufio.NewReader(r.InOrStdin()).ReadBytes('\n') })
+	answer, err := readUnlessInterrupted(r.Command, "the answer", func() ([]byte, error) { return bufio.NewReader(r.InOrStdin()).ReadBytes('\n') })
 	if answer = strings.ToLower(strings.TrimSpace(answer)); err != nil || answer != "y" && answer != "yes" {
 		return errors.New("nothing was changed")
 	}
@@ -157,29 +152,6 @@ func (f *adminFlags) completion(search func(ctx context.Context, api *admin.Clie
 }
 
 var plainWord = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@/:+-]*$`)
-
-// firstArgument completes only that.
-func firstArgument(complete cobra.CompletionFunc) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		return complete(cmd, args, typed)
-	}
-}
-
-// arguments refuses, as a mistake on the command line, fewer than least or more than most.
-func arguments(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		switch {
-		case len(args) > most && cmd.HasSubCommands():
-			return usagef("there is no subcommand %q; to look for text, use --search", args[0])
-		case len(args) < least || len(args) > most:
-			return usagef("expected: %s", cmd.UseLine())
-		}
-		return nil
-	}
-}
 
 func namesOf[T any](items []T, name func(T) string) (names []string) {
 	for _, item := range items {

@@ -38,14 +38,6 @@ type usageError struct{ error }
 // usagef returns an error that is followed by a pointer to the command's help.
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// noArguments is the Args of a command that takes only flags.
-func noArguments(_ *cobra.Command, args []string) error {
-	if len(args) > 0 {
-		return usagef("this command takes flags and no arguments, so %q is out of place", args[0])
-	}
-	return nil
-}
-
 // Main runs the process's command line and returns its exit status. The first
 // interrupt or SIGTERM asks the command to stop; a second one kills it.
 func Main() int {

@@ -14,12 +14,13 @@ import (
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/wire"
 	"github.com/callsign-mq/callsign/internal/wsconn"
 )
 
 // The WebSocket subprotocols. A client that offers none speaks eFTL.
 const (
-	NativeProtocol = "v1.callsign"
+	NativeProtocol = wire.Subprotocol
 	EFTLProtocol   = "v1.eftl.tibco.com"
 )
 
@@ -55,15 +56,6 @@ type Env struct {
 
 // DefaultLogonTimeout is how long a connection may take to log on.
 const DefaultLogonTimeout = 30 * time.Second
-
-// NewEnv returns an Env with no users, no log and the default times.
-func NewEnv(b *broker.Broker, channelName, address string) Env {
-	return Env{
-		Broker: b, Channel: channelName, Address: address,
-		LogonTimeout: DefaultLogonTimeout, Native: DefaultNativeHeartbeat, EFTL: DefaultEFTLHeartbeat,
-		Logger: slog.New(slog.DiscardHandler),
-	}
-}
 
 // Authenticate checks a password. It can take seconds while many clients log on
 // at once, or after wrong guesses.

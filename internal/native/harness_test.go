@@ -22,6 +22,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/edge"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/internal/wire"
 	"github.com/callsign-mq/callsign/internal/wsconn"
 )
@@ -53,7 +54,10 @@ func newSite(t *testing.T, adjust ...func(*edge.Env)) *site {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		serving.Add(1)
 		defer serving.Done()
-		env := edge.NewEnv(b, r.URL.Path[1:], r.RemoteAddr)
+		env := edge.Env{
+			Broker: b, Channel: r.URL.Path[1:], Address: r.RemoteAddr,
+			LogonTimeout: edge.DefaultLogonTimeout, Native: edge.DefaultNativeHeartbeat, Logger: slog.New(slog.DiscardHandler),
+		}
 		env.Basic.User, env.Basic.Password, _ = r.BasicAuth()
 		for _, f := range adjust {
 			f(&env)
@@ -247,6 +251,6 @@ func publish(first uint64, bodies ...string) *wire.Publish {
 	return f
 }
 
-func padded(size int) string { return `{"a":"` + strings.Repeat("x", size-len(`{"a":""}`)) + `"}` }
+var padded = testkit.Padded
 
 func failure(code fault.Code) *fault.Error { return &fault.Error{Code: code} }

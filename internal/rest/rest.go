@@ -18,8 +18,7 @@ func Handler(env func(r *http.Request, channel string) edge.Env) http.Handler {
 	for pattern, route := range routes {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
-			w.Header().Set("Cache-Control", "no-store")
-			w.Header().Set("X-Content-Type-Options", "nosniff")
+			edge.PrepareHTTP(w)
 			if r.Method == http.MethodHead { // the mux treats it as a GET, which may consume
 				w.WriteHeader(http.StatusMethodNotAllowed)
 				return
@@ -108,10 +107,7 @@ func (outcome) isDocument() {}
 
 func (x *exchange) reply(err *fault.Error, d document) {
 	if err != nil {
-		if err.Code == fault.Unauthenticated {
-			x.w.Header().Set("WWW-Authenticate", `Basic realm="Callsign", charset="UTF-8"`)
-		}
-		x.w.WriteHeader(edge.HTTPStatus(err.Code))
+		edge.RefuseHTTP(x.w, err.Code)
 	}
 	encoder := json.NewEncoder(x.w)
 	encoder.SetEscapeHTML(false)

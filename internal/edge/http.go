@@ -6,8 +6,22 @@ import (
 	"github.com/callsign-mq/callsign/internal/fault"
 )
 
-// HTTPStatus returns the status with which a refusal is sent over HTTP.
-func HTTPStatus(code fault.Code) int {
+// PrepareHTTP sets the headers that every reply of an API has.
+func PrepareHTTP(w http.ResponseWriter) {
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+}
+
+// RefuseHTTP sends the status and the headers of a refusal, whose body is JSON.
+func RefuseHTTP(w http.ResponseWriter, code fault.Code) {
+	w.Header().Set("Content-Type", "application/json")
+	if code == fault.Unauthenticated {
+		w.Header().Set("WWW-Authenticate", `Basic realm="Callsign", charset="UTF-8"`)
+	}
+	w.WriteHeader(httpStatus(code))
+}
+
+func httpStatus(code fault.Code) int {
 	switch code {
 	case fault.Unauthenticated:
 		return http.StatusUnauthorized

@@ -1,0 +1,30 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+)
+
+var errInterrupted = errors.New("interrupted")
+
+// readUnlessInterrupted abandons a read of standard input, which cannot be cancelled.
+func readUnlessInterrupted(cmd *cobra.Command, what string, read func() ([]byte, error)) (string, error) {
+	var input []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		input, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		if err != nil {
+			return "", fmt.Errorf("read %s: %w", what, err)
+		}
+		return string(input), nil
+	case <-cmd.Context().Done():
+		return "", errInterrupted
+	}
+}
