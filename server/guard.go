@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -15,11 +16,16 @@ import (
 )
 
 // guard keeps foreign web pages from using a visitor's browser to reach the
-// server. It reports whether to go on, and has answered the request if not.
+// server, and refuses an ambiguous path. It reports whether to go on, and has
+// answered the request if not.
 func (s *Server) guard(w http.ResponseWriter, r *http.Request) bool {
 	if err := s.settings.Load().admit(r); err != nil {
 		s.originWarning.Do(func() { s.logger.Warn("request refused", "address", r.RemoteAddr, "cause", err) })
 		http.Error(w, err.Error(), http.StatusForbidden)
+		return false
+	}
+	if untidyCall.MatchString(r.URL.EscapedPath()) {
+		http.Error(w, "the path has a step that is empty, . or ..; inside a name or a key, write / as %2F and . as %2E", http.StatusBadRequest)
 		return false
 	}
 	header := w.Header()
@@ -38,6 +44,10 @@ func (s *Server) guard(w http.ResponseWriter, r *http.Request) bool {
 	}
 	return true
 }
+
+// untidyCall finds a step that is empty, . or .. in the path of a call. The mux would
+// redirect it to a tidy path, where removing a key can become destroying a map.
+var untidyCall = regexp.MustCompile(`/v1(/.*)?/(/|\.\.?(/|$))`)
 
 func (set *settings) admit(r *http.Request) error {
 	if origin := r.Header.Get("Origin"); origin != "" {

@@ -101,3 +101,19 @@ func TestAReboundNameReachesOnlyTheProbes(t *testing.T) {
 		}
 	}
 }
+
+func TestAPathIsNeverTidiedIntoAnotherMapOrKey(t *testing.T) {
+	s := startSite(t, "")
+	// Tidied, the first two would destroy a map, and the others would name another key.
+	for _, path := range []string{"//prices", "/prices/.", "/prices/a/../b", "/prices/http://host/page"} {
+		status, _, body := s.request(http.MethodDelete, "/map/v1/kvmap"+path)
+		if status != http.StatusBadRequest || !strings.Contains(body, "%2F") {
+			t.Errorf("%s: got %d %q", path, status, body)
+		}
+	}
+	for _, path := range []string{"/prices/%2E", "/prices/http:%2F%2Fhost/page/", "/prices/..a"} {
+		if status, _, body := s.request(http.MethodDelete, "/map/v1/kvmap"+path); status != http.StatusOK {
+			t.Errorf("%s: got %d %q", path, status, body)
+		}
+	}
+}
