@@ -154,6 +154,9 @@ func TestAFileMeansTheSameHoweverItIsSavedOrSpelled(t *testing.T) {
 
 // mistakes are wrong in their last line, and map to a phrase of the error.
 var mistakes = map[string]string{
+	"channels: {c: {durables: {d: {match: {_dest: “fills”}}}}}":          "curly quotes",
+	"channels: {c: {durables: {d: {match: {‘_dest’: fills}}}}}":          "curly quotes",
+	"data: a\ncluster: {secret: „hunter2“}":                              "curly quotes",
 	"# a comment\nlisen: 127.0.0.1:1":                                    `unknown key "lisen"; the keys here are allowed_hosts`,
 	"Listen: 127.0.0.1:1":                                                `unknown key "Listen"`,
 	"listen: 8585":                                                       "a host and a port",
@@ -260,4 +263,18 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("accepted as %+v", c)
 		}
 	})
+}
+
+func TestCurlyQuotesAreTextInsideStraightOnes(t *testing.T) {
+	c := parse(t, `channels: {c: {durables: {d: {match: {a: "“x”", b: it’s}}}}}`)
+	if got, want := c.Channels["c"].Rules.Durables["d"].Match.String(), `{"a":"“x”","b":"it’s"}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestAnOddNumberInAMatcherIsReportedOnce(t *testing.T) {
+	_, err := Parse("c.yaml", []byte("channels: {c: {durables: {d: {match: {id: 007}}}}}"))
+	if err == nil || !strings.HasSuffix(err.Error(), "put it in quotes if it is text") {
+		t.Errorf("got %v", err)
+	}
 }

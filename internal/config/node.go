@@ -258,6 +258,7 @@ func (n Node) appendJSON(b []byte, v *value) []byte {
 		number := strings.TrimPrefix(v.text, "+")
 		if !jsonNumber.MatchString(number) {
 			n.Fail("write %s as a plain decimal number, or put it in quotes if it is text", v.text)
+			number = "0" // so that the matcher draws no second complaint
 		}
 		return append(b, number...)
 	case boolKind:

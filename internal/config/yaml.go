@@ -154,6 +154,9 @@ func (d *Document) resolve(node ast.Node) *value {
 		if n.Token.Type == token.StringType && jsonNumber.MatchString(n.Value) {
 			v.kind = numberKind // such as 1e6, which the parser takes for text
 		}
+		if n.Token.Type == token.StringType && strings.IndexAny(n.Value, "“”„‘’") == 0 {
+			d.failAt(v.line, "YAML takes curly quotes for part of the text; use straight ones")
+		}
 	case *ast.LiteralNode:
 		v.kind, v.text = textKind, n.Value.Value
 	case *ast.IntegerNode, *ast.FloatNode, *ast.InfinityNode, *ast.NanNode:
