@@ -3,9 +3,13 @@ package admin_test
 import (
 	"bytes"
 	"fmt"
+	"net"
+	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -172,4 +176,28 @@ func TestTheClientGoesOnToAServerThatItCanReach(t *testing.T) {
 	if _, err := s.Summary(s.ctx); err == nil || !strings.Contains(err.Error(), "cannot reach "+stopped[0].Host) {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestOnlyAQuestionGoesOnFromAServerThatIsSilent(t *testing.T) {
+	s := start(t, "")
+	s.connect("desk")
+	frozen := must(new(net.ListenConfig).Listen(s.ctx, "tcp", "127.0.0.1:0"))(t)
+	defer frozen.Close()
+	silent := &url.URL{Scheme: "http", Host: frozen.Addr().String()}
+	c := admin.Client{Servers: append([]*url.URL{silent}, s.Servers...), Channel: s.Channel, Transport: impatientWith(silent.Host)}
+	equal(t, "connections", must(c.Summary(s.ctx))(t).Connections, 1)
+	if err := c.Disconnect(s.ctx, "desk"); err == nil || !strings.Contains(err.Error(), silent.Host+" did not answer, and may or may not") {
+		t.Errorf("a change: got %v", err)
+	}
+}
+
+// impatientWith is a transport that hardly waits for one host.
+type impatientWith string
+
+func (host impatientWith) RoundTrip(r *http.Request) (*http.Response, error) {
+	transport := &http.Transport{DisableKeepAlives: true}
+	if r.URL.Host == string(host) {
+		transport.ResponseHeaderTimeout = time.Millisecond
+	}
+	return transport.RoundTrip(r)
 }

@@ -136,8 +136,8 @@ func exchange[Reply any](ctx context.Context, c *Client, method, path string, bo
 	return reply, nil
 }
 
-// send returns a successful response. It goes on to the next server only if the
-// request cannot have arrived, so no change is made twice.
+// send returns a successful response. A question goes on to the next server if one
+// does not answer. A change does so only if it cannot have arrived, so none is made twice.
 func (c *Client) send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
 	var unreachable []error
 	for _, server := range c.Servers {
@@ -155,7 +155,14 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) (*h
 			continue
 		}
 		if wrapped, ok := errors.AsType[*url.Error](err); ok {
-			return nil, wrapped.Err
+			switch {
+			case !wrapped.Timeout() || ctx.Err() != nil:
+				return nil, wrapped.Err
+			case method != http.MethodGet:
+				return nil, fmt.Errorf("%s did not answer, and may or may not have made the change", server.Host)
+			}
+			unreachable = append(unreachable, fmt.Errorf("%s accepted the connection but did not answer in time", server.Host))
+			continue
 		}
 		if err != nil || response.StatusCode == http.StatusOK {
 			return response, err

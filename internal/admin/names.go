@@ -68,21 +68,46 @@ func findNames(c *call) (Page[string], error) {
 	if err != nil || p.Connected {
 		return p.page(), err
 	}
-	if err = monitor.Walk(c.channel, (*channel.Channel).UnsavedNames, func(name string) bool {
-		consider(name)
+	sift := func(names func(*channel.Channel) iter.Seq[string]) func(*channel.Channel) iter.Seq[string] {
+		if p.Search != "" {
+			return names
+		}
+		return blankingOneOffs(names)
+	}
+	if err = monitor.Walk(c.channel, sift((*channel.Channel).UnsavedNames), func(name string) bool {
+		if name != "" {
+			consider(name)
+		}
 		return true
 	}); err != nil {
 		return Page[string]{}, err
 	}
 	selected := 0
 	stored := func(core *channel.Channel) iter.Seq[string] { return core.StoredNames(p.start.Name) }
-	err = monitor.Walk(c.channel, stored, func(name string) bool {
-		if consider(name) {
+	err = monitor.Walk(c.channel, sift(stored), func(name string) bool {
+		if name != "" && consider(name) {
 			selected++
 		}
 		return selected <= p.Limit && c.Context().Err() == nil
 	})
 	return p.page(), err
+}
+
+// blankingOneOffs yields "" for each assigned name that has no durable, since every
+// run of a tool leaves one behind. Skipping them would keep a walk from pausing.
+func blankingOneOffs(names func(*channel.Channel) iter.Seq[string]) func(*channel.Channel) iter.Seq[string] {
+	return func(core *channel.Channel) iter.Seq[string] {
+		return func(yield func(string) bool) {
+			for name := range names(core) {
+				if core.IsOneOff(name) {
+					name = ""
+				}
+				if !yield(name) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func (a *api) disconnect(c *call) (struct{}, error) {

@@ -111,3 +111,25 @@ func TestTakeoversShowBothAddressesAndFightsComeFirst(t *testing.T) {
 	equal(t, "addresses", []string{last.Address, last.Successor}, addresses[2:])
 	equal(t, "fights", must(s.Summary(s.ctx))(t).Fights, 1)
 }
+
+func TestOneOffClientsDoNotCrowdTheListOfNames(t *testing.T) {
+	s := start(t, "")
+	runOnce := func(name string) {
+		c := s.connect(name)
+		s.publish(c, "fills", 1)
+		s.check(c.Close(s.ctx))
+	}
+	runOnce("")
+	runOnce("")
+	runOnce("desk")
+	away := s.connect("")
+	s.create(away, "fills")
+	s.check(away.Close(s.ctx))
+	s.restart()
+	runOnce("")
+	here := s.connect("")
+	want := []string{away.Name(), here.Name(), "desk"}
+	slices.Sort(want)
+	equal(t, "the list", s.names(admin.Query{Limit: 1}), want)
+	equal(t, "a search", len(s.names(admin.Query{Search: "callsign-"})), 5)
+}

@@ -171,3 +171,8 @@ func (c *Channel) DescribeName(text string) (info NameInfo, known bool) {
 	}
 	return info, n != nil
 }
+
+// IsOneOff reports whether a name is an assigned one with no durable.
+func (c *Channel) IsOneOff(text string) bool {
+	return len(c.owned[text]) == 0 && assignedName.MatchString(text)
+}
