@@ -14,7 +14,7 @@ func (c *Channel) CheckSettings(s Settings) error {
 	for name, static := range s.Durables {
 		d := c.durables[durableKey{static: true, name: name}]
 		if d != nil && (d.keyed != (static.Type == LastValue) || d.keyField != static.Key) && c.backlog(d)+d.dead.Len() > 0 {
-			return fmt.Errorf("static durable %q holds messages as a %s durable with key %q, which its new type or key cannot keep; purge it first, or give the new one another name",
+			return fmt.Errorf("static durable %q holds messages as a %s durable with key %q, which its new type or key cannot keep; purge it while it has its old settings, or give the new one another name",
 				name, d.typ, d.keyField)
 		}
 	}

@@ -187,7 +187,7 @@ func TestConfigurationNeverDiscardsABacklog(t *testing.T) {
 	r.restart()
 	equal(t, "retired", r.durable("audit").Retired, true)
 
-	contains(t, r.CheckSettings(withStatic(Static{Type: LastValue, Key: "k"})).Error(), "purge it first")
+	contains(t, r.CheckSettings(withStatic(Static{Type: LastValue, Key: "k"})).Error(), "purge it while it has its old settings")
 	r.configure(func(s *Settings) { s.Durables = map[string]Static{"audit": audit} })
 	r.publish("{}")
 	r.named("desk").subscribe(Call{Durable: "auditor"}, 5).expect("[1 3 5]").ack(1, 3, 5)

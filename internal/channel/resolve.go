@@ -12,6 +12,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/limit"
 	"github.com/callsign-mq/callsign/internal/match"
+	"github.com/callsign-mq/callsign/internal/message"
 )
 
 const (
@@ -179,12 +180,14 @@ func (r *Resolution) agree(d *durable, call Call) *fault.Error {
 	case call.Key != "" && call.Key != d.keyField:
 		what, has, wants = "key", d.keyField, call.Key
 	case asked != nil && asked.String() != own.String():
-		return r.mismatch(d, "matcher", own.String(), asked.String())
+		return r.mismatch(d, "matcher", printable(own), printable(asked))
 	default:
 		return nil
 	}
 	return r.mismatch(d, what, fmt.Sprintf("%q", has), fmt.Sprintf("%q", wants))
 }
+
+func printable(m *match.Matcher) string { return string(message.AppendPrintable(nil, m.String())) }
 
 func (r *Resolution) mismatch(d *durable, what, has, wants string) *fault.Error {
 	remedy := "use another durable name, or unsubscribe first"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -152,7 +153,7 @@ func (f *durableFlags) requeue(r remote, d admin.Durable, positions []string) er
 		return err
 	}
 	affected, err := r.api.Requeue(r.Context(), d.ID, letters)
-	return reportAffected(r, "Requeued %s.", affected, err)
+	return reportLetters(r, "Requeued %s.", letters, affected, err)
 }
 
 func (f *durableFlags) discard(r remote, d admin.Durable, positions []string) error {
@@ -168,7 +169,19 @@ func (f *durableFlags) discard(r remote, d admin.Durable, positions []string) er
 		return err
 	}
 	affected, err := r.api.Discard(r.Context(), d.ID, letters)
-	return reportAffected(r, "Discarded %s.", affected, err)
+	return reportLetters(r, "Discarded %s.", letters, affected, err)
+}
+
+// reportLetters is reportAffected, but fails if a position that was asked for was not found.
+func reportLetters(r remote, done string, asked admin.Letters, affected admin.Affected, err error) error {
+	if err := reportAffected(r, done, affected, err); err != nil {
+		return err
+	}
+	slices.Sort(asked.Positions)
+	if missed := len(slices.Compact(asked.Positions)) - affected.Messages; missed > 0 {
+		return fmt.Errorf("%s had no dead letter; callsign durables dead lists them", countOf(int64(missed), "position"))
+	}
+	return nil
 }
 
 func reportAffected(r remote, done string, affected admin.Affected, err error) error {

@@ -123,6 +123,7 @@ func TestClientsTextCannotDriveTheTerminalOrTheShell(t *testing.T) {
 	for _, args := range [][]string{
 		{"clients"}, {"clients", "--json"}, {"clients", "history"}, {"clients", "show", name}, {"clients", "delete", name},
 		{"durables"}, {"durables", "--json"}, {"durables", "show", name + ".fills"}, {"durables", "peek", name + ".fills"},
+		{"sub", "--name", name, "--durable", "fills", "--match", "{\"x\":\"\u202e\"}"},
 	} {
 		if _, stdout, stderr := o.run(args...); strings.ContainsAny(stdout+stderr, "\x1b\u009b\u202e") || !strings.Contains(stdout+stderr, `\u202e`) {
 			t.Errorf("callsign %q printed %q", args, stdout+stderr)
@@ -189,4 +190,19 @@ func TestBackupRunningAndStopped(t *testing.T) {
 		o.url = server.StartTestWith(t, server.Options{Data: path(backup)}).URL("channel")
 		o.sees(0, `\A{"n":1}\n{"n":2}\n`, "sub", "--name", "desk", "--durable", "fills", "--count", "2")
 	}
+}
+
+func TestAnEmptyFlagIsNotTakenForAnAbsentOne(t *testing.T) {
+	o := newOperator(t)
+	for _, flag := range []string{"--durable", "--from"} {
+		o.sees(2, flag+" is empty", "sub", "--name", "desk", "--count", "0", flag, "")
+	}
+}
+
+func TestAPositionThatIsNoDeadLetterIsAFailure(t *testing.T) {
+	o := newOperator(t)
+	o.makeBacklog("desk", "jobs", "--type", "shared")
+	o.sees(1, `1 position had no dead letter`, "durables", "requeue", "jobs", "1", "1")
+	o.sees(1, `2 positions had no dead letter`, "durables", "discard", "jobs", "1", "9", "--yes")
+	o.sees(0, `Requeued 0 messages`, "durables", "requeue", "jobs", "--all")
 }

@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
-	"unicode"
 
 	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/message"
 )
 
 const (
@@ -157,21 +157,10 @@ func appendLine(buf, body []byte) []byte {
 }
 
 // appendTerminalLine is appendLine for a terminal, which a publisher must not be
-// able to drive. Characters that could do so can only be inside JSON strings,
-// where their escapes keep the meaning.
+// able to drive.
 func appendTerminalLine(buf, body []byte) []byte {
 	line := appendLine(nil, body)
-	for _, r := range string(line[:len(line)-1]) {
-		switch {
-		case r == '\t':
-			buf = append(buf, ' ')
-		case unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control):
-			buf = fmt.Appendf(buf, `\u%04x`, r)
-		default:
-			buf = append(buf, string(r)...)
-		}
-	}
-	return append(buf, '\n')
+	return append(message.AppendPrintable(buf, string(line[:len(line)-1])), '\n')
 }
 
 // readerGone reports whether a write failed because its pipe has been closed.

@@ -50,6 +50,12 @@ The command runs until --count or --idle is reached, or until it is interrupted.
 			if cmd.Flags().Changed("idle") && f.idle <= 0 {
 				return usagef("--idle must be more than zero, such as 2s")
 			}
+			// An unset shell variable must not turn a backlog or a replay into a start from now.
+			for _, name := range []string{"durable", "from"} {
+				if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+					return usagef("--%s is empty; give it a value, or leave it out", name)
+				}
+			}
 			return f.run(cmd)
 		},
 	}
