@@ -75,7 +75,28 @@ func (d folder) takeInventory() (inv inventory, err error) {
 	slices.SortFunc(inv.segments, func(a, b summary) int {
 		return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.id, b.id))
 	})
+	if err == nil {
+		inv.segments, err = d.withoutUnfinished(inv.segments)
+	}
 	return inv, err
+}
+
+// withoutUnfinished drops a segment that has only a torn tail, and the output of a
+// compaction that a crash cut short. That may have holes, while the older segments
+// that it overlaps are whole.
+func (d folder) withoutUnfinished(guessed []summary) (kept []summary, err error) {
+	var reach message.Position
+	for _, s := range guessed {
+		w, err := d.walk(s, false, func(*frame, bool) error { return nil })
+		if err != nil {
+			return nil, err
+		}
+		unfinished := s.sparse && (w.damage != nil || w.length == 0) && s.From < reach
+		if !unfinished && w.soundBytes > 0 {
+			kept, reach = append(kept, s), max(reach, w.To)
+		}
+	}
+	return kept, nil
 }
 
 // guess adds a segment to list, unless it has no sound frame.
