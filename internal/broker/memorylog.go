@@ -32,11 +32,9 @@ func (l *memoryLog) Append(b message.Batch) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for rest := b.Messages; len(rest) > 0; {
-		chunk, start := message.Chunk{First: l.head, Time: b.Time}, rest
-		for ok := true; ok && len(rest) > 0 && len(start)-len(rest) < chunkBytes; chunk.Count++ {
-			_, rest, ok = rest.Next()
-		}
-		chunk.Messages = slices.Clone(start[:len(start)-len(rest)])
+		chunk := message.Chunk{First: l.head, Time: b.Time}
+		chunk.Messages, rest, chunk.Count = rest.CutBytes(chunkBytes)
+		chunk.Messages = slices.Clone(chunk.Messages)
 		l.chunks, l.head = append(l.chunks, chunk), chunk.Range().To
 		l.bytes += int64(len(chunk.Messages) + chunkOverhead)
 	}

@@ -94,6 +94,19 @@ func (b Block) Cut(n int) (head, tail Block) {
 	return b[:len(b)-len(tail)], tail
 }
 
+// CutBytes splits b after the message that reaches a size, or after all that it has.
+// It also returns how many messages the head has.
+func (b Block) CutBytes(size int) (head, tail Block, count int) {
+	for tail = b; len(b)-len(tail) < size; count++ {
+		_, rest, ok := tail.Next()
+		if !ok {
+			break
+		}
+		tail = rest
+	}
+	return b[:len(b)-len(tail)], tail, count
+}
+
 // A Chunk is messages at consecutive positions that were stored together.
 type Chunk struct {
 	First    Position

@@ -55,6 +55,16 @@ func TestBlockYieldsOnlyWholeEntries(t *testing.T) {
 	}
 }
 
+func TestBlockCutBytes(t *testing.T) {
+	whole, first := blockOf(someEntries), len(blockOf(someEntries[:1]))
+	for size, want := range map[int]int{0: 0, 1: 1, first: 1, first + 1: 2, len(whole): 3, len(whole) + 1: 3} {
+		head, tail, count := whole.CutBytes(size)
+		if count != want || !bytes.Equal(head, blockOf(someEntries[:want])) || !bytes.Equal(tail, blockOf(someEntries[want:])) {
+			t.Errorf("CutBytes(%d) gives %d messages in %d bytes, want %d messages", size, count, len(head), want)
+		}
+	}
+}
+
 func TestBlockCut(t *testing.T) {
 	for n := range len(someEntries) + 2 {
 		head, tail := blockOf(someEntries).Cut(n)

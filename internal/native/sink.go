@@ -100,16 +100,10 @@ func (s *sink) Messages(d broker.Delivery) {
 // split cuts c after the message that reaches wire.BatchBytes.
 func split(c message.Chunk) (head, tail message.Chunk) {
 	head, tail = c, c
-	for len(c.Messages)-len(tail.Messages) < wire.BatchBytes {
-		var ok bool
-		if _, tail.Messages, ok = tail.Messages.Next(); !ok {
-			panic("native: the broker delivered a malformed block")
-		}
-		tail.First++
-		tail.Count--
+	if head.Messages, tail.Messages, head.Count = c.Messages.CutBytes(wire.BatchBytes); len(head.Messages) < wire.BatchBytes {
+		panic("native: the broker delivered a malformed block")
 	}
-	head.Count -= tail.Count
-	head.Messages = c.Messages[:len(c.Messages)-len(tail.Messages)]
+	tail.First, tail.Count = head.Range().To, c.Count-head.Count
 	return head, tail
 }
 

@@ -46,11 +46,8 @@ func (x *exchange) publish() *fault.Error {
 
 func (x *exchange) submit(s *session, messages message.Block) {
 	for seq := x.seq; len(messages) > 0; {
-		rest, n := messages, 0
-		for ; len(rest) > 0 && len(messages)-len(rest) < pieceBytes; n++ {
-			_, rest, _ = rest.Next()
-		}
-		if piece := messages[:len(messages)-len(rest)]; x.seq == 0 {
+		piece, rest, n := messages.CutBytes(pieceBytes)
+		if x.seq == 0 {
 			s.core.Do(channel.PublishOp(0, piece))
 		} else {
 			s.core.Do(channel.PublishSeq(seq, piece))
