@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	_ "github.com/callsign-mq/callsign/internal/cli" // so that the test cache sees the program
+	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/internal/testproc"
 )
 
@@ -41,11 +42,7 @@ func write(t *testing.T, path, text string) {
 // firstBlock returns a page's first example in a language.
 func firstBlock(t *testing.T, page, language string) string {
 	t.Helper()
-	block := regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindStringSubmatch(read(t, filepath.Join(root, page)))
-	if block == nil {
-		t.Fatalf("%s has no %s block", page, language)
-	}
-	return block[1]
+	return testkit.Blocks(t, filepath.Join(root, page), language)[0]
 }
 
 // run runs a script in a folder, ends the servers that it leaves, and returns its output.

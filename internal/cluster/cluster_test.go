@@ -19,6 +19,7 @@ import (
 	"github.com/callsign-mq/callsign"
 	"github.com/callsign-mq/callsign/internal/admin"
 	"github.com/callsign-mq/callsign/internal/eftltest"
+	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/internal/testproc"
 )
 
@@ -52,11 +53,11 @@ func anyNodeServes(t *testing.T) {
 	for i, n := range c.all {
 		publish(t, n.Server, lines(3*i+1, 3*i+1))
 		sdk, err := eftltest.Connect(n.URL("channel"), eftltest.Options{Dialect: eftltest.Dialects[i]})
-		check(t, err)
-		check(t, errors.Join(sdk.Publish(strings.TrimSpace(lines(3*i+2, 3*i+2))), sdk.Disconnect()))
+		testkit.Must(t, err)
+		testkit.Must(t, errors.Join(sdk.Publish(strings.TrimSpace(lines(3*i+2, 3*i+2))), sdk.Disconnect()))
 		response, err := http.Post("http://"+n.Addr+"/channel/v1/publish", "application/json", strings.NewReader(strings.TrimSpace(lines(3*i+3, 3*i+3))))
-		check(t, err)
-		if check(t, response.Body.Close()); response.StatusCode != http.StatusOK {
+		testkit.Must(t, err)
+		if testkit.Must(t, response.Body.Close()); response.StatusCode != http.StatusOK {
 			t.Fatalf("an HTTP publish through node %s: %s", n.name, response.Status)
 		}
 		want += lines(3*i+1, 3*i+3)
@@ -72,12 +73,12 @@ func anyNodeServes(t *testing.T) {
 		t.Errorf("the name's first holder ended with %v, want a takeover", first.Err())
 	}
 	names, err := others[0].admin().Names(c.context(), admin.Query{Search: "desk"})
-	check(t, err)
+	testkit.Must(t, err)
 	if len(names.Items) != 1 || len(names.Items[0].Connections) != 1 || !strings.HasPrefix(names.Items[0].Connections[0].Address, "127.0.0.1:") {
 		t.Errorf("through another node, the owner lists %+v; want one connection, with the client's address", names.Items)
 	}
 
-	check(t, c.connect("talker", c.all[1].URL("live")).Publish(c.context(), []byte(`{}`)))
+	testkit.Must(t, c.connect("talker", c.all[1].URL("live")).Publish(c.context(), []byte(`{}`)))
 	if ports := listeningPorts(t, c.all[0].PID()); ports != 2 {
 		t.Errorf("a node listens on %d ports, want one for clients and one for its peers", ports)
 	}
@@ -85,7 +86,7 @@ func anyNodeServes(t *testing.T) {
 
 func listeningPorts(t *testing.T, pid int) (ports int) {
 	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
-	check(t, err)
+	testkit.Must(t, err)
 	var sockets []string
 	for _, path := range descriptors {
 		target, _ := os.Readlink(path) // it may have been closed since
@@ -111,15 +112,15 @@ func stateFailsOver(t *testing.T) {
 	publish(t, owner.Server, lines(1, 5))
 	drain(t, owner.Server, lines(1, 2))
 	client := c.connect("keeper", c.urls()...)
-	check(t, client.Map("m").Set(c.context(), "k", []byte(`{"v":1}`)))
+	testkit.Must(t, client.Map("m").Set(c.context(), "k", []byte(`{"v":1}`)))
 	sdk, err := eftltest.Connect(survivor.URL("channel"), eftltest.Options{ClientID: "sdk"})
-	check(t, err)
+	testkit.Must(t, err)
 	// The SDK never reads this answer, so it will send the message again.
 	unanswered := sdk.PublishAsync(`{"n":6}`)
 	owner.Client("sub", "--from", "start", "--count", "6").Output(t)
 	sdk.Drop()
 	relayed, err := eftltest.Connect(survivor.URL("channel"), eftltest.Options{ClientID: "relayed"})
-	check(t, err)
+	testkit.Must(t, err)
 
 	owner.Kill()
 	if _, err := relayed.NextWithin(testproc.Patience); eftltest.Code(err) != 1012 {
@@ -128,9 +129,9 @@ func stateFailsOver(t *testing.T) {
 	if value, err := client.Map("m").Get(c.context(), "k"); err != nil || string(value) != `{"v":1}` {
 		t.Errorf("after the failover the map has %q, %v", value, err)
 	}
-	check(t, sdk.Reconnect())
+	testkit.Must(t, sdk.Reconnect())
 	_, err = sdk.Await(unanswered)
-	check(t, err)
+	testkit.Must(t, err)
 	pub := survivor.Client("pub", "--name", "loader", "--first-seq", "5", "--json", `{"n":5}`, `{"n":7}`)
 	if got := strings.TrimSpace(pub.Output(t)); got != `{"stored":1,"duplicates":1,"last_seq":6}` {
 		t.Errorf("a repeated load reported %s", got)
@@ -143,7 +144,7 @@ func minorityServesNobody(t *testing.T) {
 	owner := c.owner(c.all[0], nil)
 	createDurable(t, owner.Server)
 	sdk, err := eftltest.Connect(owner.URL("channel"), eftltest.Options{ClientID: "sdk"})
-	check(t, err)
+	testkit.Must(t, err)
 	owner.isolate()
 	if err := sdk.Publish(`{"n":2}`); eftltest.Code(err) != 1012 {
 		t.Fatalf("a publish to a node that is cut off ended with %v, want close 1012", err)
@@ -157,8 +158,8 @@ func minorityServesNobody(t *testing.T) {
 	publish(t, c.owner(c.others(owner)[0], owner).Server, lines(1, 1))
 	owner.rejoin()
 	c.awaitReady()
-	check(t, sdk.Reconnect())
-	check(t, sdk.Sync())
+	testkit.Must(t, sdk.Reconnect())
+	testkit.Must(t, sdk.Sync())
 	publish(t, owner.Server, lines(3, 3))
 	drain(t, owner.Server, lines(1, 3))
 }
@@ -210,7 +211,7 @@ func seeding(t *testing.T) {
 	}
 
 	// Data from outside never overrides a cluster's, however much there is of it.
-	check(t, os.RemoveAll(seed.Data))
+	testkit.Must(t, os.RemoveAll(seed.Data))
 	runAlone(t, seed, lines(1, 200_000))
 	seed.Start()
 	seed.AwaitStderr("set aside")
@@ -232,7 +233,7 @@ func twoSeeds(t *testing.T) {
 	// The third node has copied one or the other.
 	for _, n := range c.all[1:] {
 		n.Kill()
-		check(t, os.RemoveAll(filepath.Join(n.Data, "channels")))
+		testkit.Must(t, os.RemoveAll(filepath.Join(n.Data, "channels")))
 	}
 	c.all[1].Launch()
 	c.all[2].Launch()
@@ -284,7 +285,7 @@ func strangersAndDifferences(t *testing.T) {
 	odd.Start()
 	c.all[0].AwaitStderr("channel settings differ")
 	var status admin.Status
-	check(t, json.Unmarshal([]byte(c.all[0].Client("status", "--json").Output(t)), &status))
+	testkit.Must(t, json.Unmarshal([]byte(c.all[0].Client("status", "--json").Output(t)), &status))
 	for _, n := range status.Cluster.Nodes {
 		if !n.Reachable || n.SettingsDiffer != (n.Name == odd.name) {
 			t.Errorf("the status shows %+v", n)
@@ -299,7 +300,7 @@ func addingAChannel(t *testing.T) {
 		n.configure(secret, "channels: {channel: {}, added: {}}\n")
 		n.Start()
 	}
-	check(t, c.connect("first", c.all[0].URL("added")).Publish(c.context(), []byte(`{}`)))
+	testkit.Must(t, c.connect("first", c.all[0].URL("added")).Publish(c.context(), []byte(`{}`)))
 }
 
 func fiveNodes(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/chaos"
+	"github.com/callsign-mq/callsign/internal/testkit"
 )
 
 var (
@@ -34,7 +35,7 @@ var faults = map[string]fault{
 	},
 	"lost disk": func(c *nodes, _ *chaos.Workload, victim *node) {
 		victim.Kill()
-		check(c.t, os.RemoveAll(victim.Data))
+		testkit.Must(c.t, os.RemoveAll(victim.Data))
 		victim.Launch()
 	},
 	"flipped bit": func(c *nodes, _ *chaos.Workload, victim *node) {
@@ -86,9 +87,9 @@ func flipBit(t *testing.T, dir string) {
 
 func flipBitAt(t *testing.T, path string, offset int64) {
 	data, err := os.ReadFile(path)
-	check(t, err)
+	testkit.Must(t, err)
 	data[offset] ^= 1 << rand.N(8)
-	check(t, os.WriteFile(path, data, 0o600))
+	testkit.Must(t, os.WriteFile(path, data, 0o600))
 	t.Logf("flipped a bit at %d in %s", offset, path)
 }
 

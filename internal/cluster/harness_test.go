@@ -18,6 +18,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/admin"
 	"github.com/callsign-mq/callsign/internal/chaos"
 	_ "github.com/callsign-mq/callsign/internal/cli" // so that the test cache sees the program
+	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/internal/testproc"
 )
 
@@ -166,20 +167,13 @@ func (c *nodes) context() context.Context {
 func (c *nodes) connect(name string, urls ...string) *callsign.Client {
 	c.t.Helper()
 	client, err := callsign.Connect(c.context(), strings.Join(urls, ","), callsign.Name(name), callsign.WaitForServer())
-	check(c.t, err)
+	testkit.Must(c.t, err)
 	c.t.Cleanup(func() {
 		ended, cancel := context.WithCancel(context.Background())
 		cancel()
 		_ = client.Close(ended)
 	})
 	return client
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // files returns the size of each file under a folder.
@@ -196,13 +190,7 @@ func files(dir string) map[string]int64 {
 	return sizes
 }
 
-func lines(from, to int) string {
-	var text strings.Builder
-	for n := from; n <= to; n++ {
-		fmt.Fprintf(&text, "{\"n\":%d}\n", n)
-	}
-	return text.String()
-}
+var lines = testkit.Lines
 
 func publish(t *testing.T, via *testproc.Server, text string) {
 	t.Helper()
