@@ -17,7 +17,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/admin"
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/limit"
-	workload "github.com/callsign-mq/callsign/internal/load"
+	"github.com/callsign-mq/callsign/internal/load"
 )
 
 const (
@@ -114,13 +114,13 @@ func (f *benchFlags) run(r remote, _ []string) error {
 
 // system returns the channel under names of this run's own. A lost connection
 // would spoil the figures, so it abandons the run.
-func (f *benchFlags) system(api *admin.Client, abandon func(error)) *workload.Callsign {
+func (f *benchFlags) system(api *admin.Client, abandon func(error)) *load.Callsign {
 	var urls []string
 	for _, server := range api.Servers {
 		urls = append(urls, "ws"+strings.TrimPrefix(server.JoinPath(api.Channel).String(), "http"))
 	}
 	run := benchMark + rand.Text()[:8]
-	return &workload.Callsign{
+	return &load.Callsign{
 		URL: strings.Join(urls, ","), Prefix: run + "-", Match: `{"_dest":"` + run + `"}`,
 		Options: []callsign.Option{
 			callsign.User(api.User, api.Password), callsign.CAFile(f.ca),
@@ -134,7 +134,7 @@ func (f *benchFlags) system(api *admin.Client, abandon func(error)) *workload.Ca
 }
 
 // othersUse says what the channel has that test messages could disturb, if anything.
-func othersUse(ctx context.Context, system *workload.Callsign, summary admin.Summary) (string, error) {
+func othersUse(ctx context.Context, system *load.Callsign, summary admin.Summary) (string, error) {
 	switch {
 	case summary.Durables > 0:
 		return countOf(int64(summary.Durables), "durable"), nil
@@ -173,10 +173,10 @@ func othersUse(ctx context.Context, system *workload.Callsign, summary admin.Sum
 	return "", context.Cause(ctx)
 }
 
-func (f *benchFlags) measure(ctx context.Context, system *workload.Callsign, r remote) (results []benchResult, err error) {
-	job := workload.Job{Count: benchBytes / f.size, Limit: f.duration, Size: f.size, Fields: strings.Trim(system.Match, "{}")}
+func (f *benchFlags) measure(ctx context.Context, system *load.Callsign, r remote) (results []benchResult, err error) {
+	job := load.Job{Count: benchBytes / f.size, Limit: f.duration, Size: f.size, Fields: strings.Trim(system.Match, "{}")}
 	notes := newConsole(r.Command)
-	step := func(name string, work workload.Work, job workload.Job) (result workload.Result) {
+	step := func(name string, work load.Work, job load.Job) (result load.Result) {
 		if err != nil {
 			return result
 		}
@@ -194,16 +194,16 @@ func (f *benchFlags) measure(ctx context.Context, system *workload.Callsign, r r
 		return result
 	}
 	backlog, paced := job, job
-	backlog.Count = step("pipelined publish", workload.Pipelined, job).Published
-	step("one publish at a time", workload.RoundTrips, job)
-	step("drain a backlog", workload.Drain, backlog)
+	backlog.Count = step("pipelined publish", load.Pipelined, job).Published
+	step("one publish at a time", load.RoundTrips, job)
+	step("drain a backlog", load.Drain, backlog)
 	paced.Rate, paced.Count = f.rate, int(max(1, min(float64(job.Count), float64(f.rate)*f.duration.Seconds())))
-	step("publish to delivery", workload.Live, paced)
+	step("publish to delivery", load.Live, paced)
 	return results, err
 }
 
 // cleanUpBench deletes the durables and names made so far, even after an interrupt.
-func cleanUpBench(ctx context.Context, system *workload.Callsign, api *admin.Client) error {
+func cleanUpBench(ctx context.Context, system *load.Callsign, api *admin.Client) error {
 	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), cleanUpPatience)
 	defer stop()
 	// Whatever Close fails to do, deleting the names does, since their durables go with them.

@@ -92,9 +92,6 @@ func New(call wire.Subscribe, store Store, now func() time.Time) *Feed {
 	return f
 }
 
-// Kind returns what the subscription is attached to.
-func (f *Feed) Kind() Kind { return f.kind }
-
 // Urgency says when Collect should be called.
 func (f *Feed) Urgency() Urgency { return f.urgency }
 

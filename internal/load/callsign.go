@@ -109,13 +109,13 @@ func (d *callsignDurable) Start(ctx context.Context, tallies []*Tally) error {
 			return err
 		}
 		d.subscriptions = append(d.subscriptions, sub)
-		d.loops.Go(func() { Consume(ctx, sub, tallies[i]) })
+		d.loops.Go(func() { consume(ctx, sub, tallies[i]) })
 	}
 	return nil
 }
 
-// Consume records a subscription's messages until ctx ends.
-func Consume(ctx context.Context, sub *callsign.Subscription, t *Tally) {
+// consume records a subscription's messages until ctx ends.
+func consume(ctx context.Context, sub *callsign.Subscription, t *Tally) {
 	for m, err := range sub.Messages(ctx) {
 		if err != nil {
 			if ctx.Err() == nil {

@@ -41,7 +41,6 @@ const (
 	StatusNone          Status = 1005 // the peer's close frame had no code
 	StatusPolicy        Status = 1008
 	StatusTooBig        Status = 1009
-	StatusInternalError Status = 1011
 	StatusRestart       Status = 1012
 	StatusTryLater      Status = 1013
 )
@@ -113,12 +112,6 @@ func newConn(stream net.Conn, side ws.State, protocol string, early []byte) *Con
 
 // Protocol returns the subprotocol that was agreed, or "".
 func (c *Conn) Protocol() string { return c.protocol }
-
-// LocalAddr returns our end's address.
-func (c *Conn) LocalAddr() net.Addr { return c.stream.LocalAddr() }
-
-// RemoteAddr returns the peer's address.
-func (c *Conn) RemoteAddr() net.Addr { return c.stream.RemoteAddr() }
 
 // SetReadDeadline makes Read fail with os.ErrDeadlineExceeded from t on. Nothing
 // is lost, and Read may be called again. The zero time means never.
