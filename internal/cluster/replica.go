@@ -121,8 +121,9 @@ func (r *replica) step(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if tip.Index > 0 && best.Tip.Index > 0 && tip != best.Tip && tip.Term.Alone() && best.Tip.Term.Alone() {
-		return fmt.Errorf("this node and node %q both bring data from outside the cluster; keep one of the data folders and empty the other", source)
+	rival, _ := roster.best(name, func(c copyState) bool { return fromOutside(c.Tip) && c.Tip != tip })
+	if rival != "" && fromOutside(tip) && fromOutside(best.Tip) {
+		return fmt.Errorf("this node and node %q both bring data from outside the cluster; keep one of the data folders and empty the others", rival)
 	}
 	if tip.Compare(best.Tip) < 0 && r.channel.Config().Persistent() {
 		if level, err := r.catchUp(ctx, source, best.Tip, current); !level {
@@ -148,6 +149,9 @@ func (r *replica) step(ctx context.Context) error {
 	return nil
 }
 
+// fromOutside reports whether a copy was last written by a single server.
+func fromOutside(tip broker.Tip) bool { return tip.Index > 0 && tip.Term.Alone() }
+
 var errNotBegun = errors.New("a new channel starts once all nodes are up, have it configured, and have copied any data that it begins with")
 
 // create makes the channel's stream, which takes every node.
@@ -164,17 +168,16 @@ func (r *replica) catchUp(ctx context.Context, source string, goal broker.Tip, c
 	before, _ := r.channel.Tip() // if the copy is not open, following says so
 	err = r.follow(ctx, &goal)
 	tip, closed := r.channel.Tip()
-	foreign := tip.Index > 0 && tip.Term.Alone()
 	switch {
 	case closed != nil:
 		return false, closed
 	case tip.Compare(goal) >= 0:
 		return true, nil
 	case errors.Is(err, broker.ErrGap):
-		return false, r.rebuild(ctx, source, foreign, "it is too far behind")
+		return false, r.rebuild(ctx, source, fromOutside(tip), "it is too far behind")
 	case errors.Is(err, codec.ErrMalformed):
 		return false, err // a copy would not help with the next entry
-	case tip.Index == 0 && goal.Term.Alone():
+	case tip.Index == 0 && fromOutside(goal):
 		return false, r.rebuild(ctx, source, false, "that node brings a single server's data")
 	}
 	switch stuck := r.stuck.lasted(current && tip == before); {
