@@ -49,7 +49,13 @@ func TestSalvageListsWhatIsLostAndTheSubscriberIsTold(t *testing.T) {
 	offset := strings.Index(files[segment], `{"n":5}`) + 5
 	files = files.Flipped(segment, offset, 1)
 	writeFolder(t, data, files)
-	run(t, "", "serve", "--data", data, "--listen", "127.0.0.1:0").want(t, 1, filepath.Base(segment), "is damaged at offset")
+	run(t, "", "serve", "--data", data, "--listen", "127.0.0.1:0").want(t, 1, filepath.Base(segment), "is damaged at offset", "salvage")
+	refused := readFolder(t, data)
+	for _, path := range files.Paths("channels/channel/") {
+		if refused[path] != files[path] {
+			t.Errorf("the refused start changed %s", path)
+		}
+	}
 
 	var report struct {
 		Messages int
@@ -64,8 +70,8 @@ func TestSalvageListsWhatIsLostAndTheSubscriberIsTold(t *testing.T) {
 		t.Errorf("the flip at %d is reported as %+v", offset, report)
 	}
 	run(t, "", "salvage", "--data", data, "--dry-run", "--json").want(t, 0, `"lost":[{"first":5,"last":5,`)
-	if !maps.Equal(files, readFolder(t, data)) {
-		t.Error("a refused start, verify or a dry run changed the folder")
+	if !maps.Equal(refused, readFolder(t, data)) {
+		t.Error("verify or a dry run changed the folder")
 	}
 
 	const loss = "lost: up to 1 message, at positions 5 to 5"
