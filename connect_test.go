@@ -3,6 +3,7 @@ package callsign_test
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -187,6 +188,18 @@ func TestConnectSaysWhyItFails(t *testing.T) {
 			_, err := callsign.Connect(patient(t), c.urls, c.option)
 			wantError(t, err, c.want)
 		})
+	}
+}
+
+func TestAFrozenServerIsNotBlamedOnTheCallersContext(t *testing.T) {
+	t.Parallel()
+	frozen, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	must(t, err)
+	defer frozen.Close()
+	_, err = callsign.Connect(t.Context(), "ws://"+frozen.Addr().String()+"/channel")
+	wantError(t, err, callsign.ErrUnavailable)
+	if errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), "did not answer") {
+		t.Errorf("got the error %v", err)
 	}
 }
 

@@ -137,6 +137,8 @@ func (e *GapError) Error() string {
 		return "gap: the server's data was restored or replaced"
 	case e.Recreated:
 		return "gap: the durable was deleted while the client was away, and has been created anew"
+	case e.Dropped == 1:
+		return "gap: the durable dropped 1 message"
 	}
 	return fmt.Sprintf("gap: the durable dropped %d messages", e.Dropped)
 }

@@ -67,7 +67,9 @@ func (c *Client) connectTo(ctx context.Context, url string, logonTimeout time.Du
 	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	conn, err := wsconn.Dial(dialing, url, wsconn.DialOptions{Protocol: wire.Subprotocol, TLS: c.options.tls})
-	if err != nil {
+	if err != nil && dialing.Err() != nil && ctx.Err() == nil {
+		return nil, nil, fault.New(fault.Unavailable, "the server did not answer within %s", dialTimeout)
+	} else if err != nil {
 		return nil, nil, c.dialError(err)
 	}
 	keep := context.AfterFunc(ctx, conn.Abort)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/dustin/go-humanize"
@@ -19,7 +20,7 @@ import (
 func init() { register(newBackupCommand) }
 
 func newBackupCommand() *cobra.Command {
-	var f adminFlags
+	f := adminFlags{patience: time.Minute} // the server first waits for any compaction
 	var data string
 	var force bool
 	cmd := f.command(&cobra.Command{

@@ -23,7 +23,7 @@ import (
 
 const (
 	dialPatience       = 5 * time.Second
-	answerPatience     = time.Minute
+	answerPatience     = 15 * time.Second // longer than a cluster waits for a new owner
 	completionPatience = 2 * time.Second
 )
 
@@ -33,6 +33,8 @@ type adminFlags struct {
 	channel string
 	json    bool
 	yes     bool
+
+	patience time.Duration // for an answer to begin; zero for answerPatience
 }
 
 // A remote is one run of a command that uses the admin API.
@@ -112,7 +114,7 @@ func (f *adminFlags) client() (*admin.Client, error) {
 	}
 	api.Transport = &http.Transport{
 		DialContext: (&net.Dialer{Timeout: dialPatience}).DialContext, TLSClientConfig: verifying,
-		TLSHandshakeTimeout: dialPatience, ResponseHeaderTimeout: answerPatience,
+		TLSHandshakeTimeout: dialPatience, ResponseHeaderTimeout: cmp.Or(f.patience, answerPatience),
 	}
 	return api, nil
 }
