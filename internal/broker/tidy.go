@@ -174,7 +174,7 @@ func (e *engine) compact(below message.Position, kept *posset.Set) error {
 	})
 	if err != nil {
 		f.horizon = 0
-		e.channel.logger.Error("cannot compact the log", "error", err)
+		e.channel.logger.Error("cannot compact the log", "error", e.channel.noteDamage(err))
 	}
 	return err
 }
