@@ -18,13 +18,14 @@ import (
 	"github.com/callsign-mq/callsign"
 	"github.com/callsign-mq/callsign/internal/cli"
 	"github.com/callsign-mq/callsign/internal/disk/disktest"
+	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/server"
 )
 
 // patience bounds every wait. Only a broken program makes a test reach it.
 const patience = time.Minute
 
-var must = disktest.Must
+var must = testkit.Must
 
 type result struct {
 	status         int

@@ -47,7 +47,7 @@ func eachChannel(cmd *cobra.Command, path string, visit func(dir *datadir.Dir, c
 	channels, err := dir.Channels()
 	for _, channel := range channels {
 		if cmd.Context().Err() != nil {
-			return errors.Join(err, errors.New("interrupted"))
+			return errors.Join(err, errInterrupted)
 		}
 		err = errors.Join(err, visit(dir, channel))
 	}

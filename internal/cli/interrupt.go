@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 )
@@ -27,4 +29,17 @@ func readUnlessInterrupted(cmd *cobra.Command, what string, read func() ([]byte,
 	case <-cmd.Context().Done():
 		return "", errInterrupted
 	}
+}
+
+// An interruptible reader fails once its context has ended.
+type interruptible struct {
+	ctx context.Context
+	r   io.Reader
+}
+
+func (i interruptible) Read(p []byte) (int, error) {
+	if err := context.Cause(i.ctx); err != nil {
+		return 0, err
+	}
+	return i.r.Read(p)
 }

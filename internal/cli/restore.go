@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"io"
 	"os"
 
@@ -67,17 +66,4 @@ func restoreFrom(cmd *cobra.Command, input io.Reader, folder folderFlags, checkO
 		newConsole(cmd).notef("restored the channels %q into %q", channels, path)
 	}
 	return err
-}
-
-// An interruptible reader fails once its context has ended.
-type interruptible struct {
-	ctx context.Context
-	r   io.Reader
-}
-
-func (i interruptible) Read(p []byte) (int, error) {
-	if err := context.Cause(i.ctx); err != nil {
-		return 0, err
-	}
-	return i.r.Read(p)
 }

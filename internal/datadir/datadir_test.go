@@ -19,12 +19,13 @@ import (
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/message"
 	"github.com/callsign-mq/callsign/internal/state"
+	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/internal/txlog"
 )
 
 const root = "/data"
 
-var must = disktest.Must
+var must = testkit.Must
 
 func open(t *testing.T, fs vfs.FS) *Dir {
 	t.Helper()

@@ -17,6 +17,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/codec"
 	"github.com/callsign-mq/callsign/internal/disk"
 	"github.com/callsign-mq/callsign/internal/disk/disktest"
+	"github.com/callsign-mq/callsign/internal/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -25,7 +26,7 @@ var scale = flag.Int("scale", 1, "multiplies the number of seeds and flips")
 
 const dir = "/state"
 
-var must = disktest.Must
+var must = testkit.Must
 
 type entries map[string]string
 

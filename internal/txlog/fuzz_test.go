@@ -9,8 +9,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/callsign-mq/callsign/internal/codec"
-	"github.com/callsign-mq/callsign/internal/disk/disktest"
 	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/testkit"
 )
 
 // FuzzFrame gives any bytes a valid mark and checksum, so that it reaches the fields.
@@ -82,7 +82,7 @@ func FuzzManifest(f *testing.F) {
 
 func readAll(t *testing.T, s specimen, fs vfs.FS) error {
 	_, err := Verify(fs, dir)
-	disktest.Must(t, err)
+	testkit.Must(t, err)
 	l, err := Open(fs, dir, Options{})
 	if err != nil {
 		return err

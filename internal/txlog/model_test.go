@@ -14,6 +14,7 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/disk/disktest"
 	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/testkit"
 )
 
 var scale = flag.Int("scale", 1, "multiplies the number of seeds")
@@ -21,7 +22,7 @@ var scale = flag.Int("scale", 1, "multiplies the number of seeds")
 const dir = "/log"
 
 var (
-	must       = disktest.Must
+	must       = testkit.Must
 	everything = message.Ranges{{From: 1, To: math.MaxInt64}}
 )
 

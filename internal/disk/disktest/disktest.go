@@ -16,6 +16,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/callsign-mq/callsign/internal/disk"
+	"github.com/callsign-mq/callsign/internal/testkit"
 )
 
 // Rand returns a generator that depends on the seed alone.
@@ -59,14 +60,6 @@ func EachFailure(run func(failing func(vfs.FS) vfs.FS)) (runs int) {
 	}
 }
 
-// Must fails the test on an error.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // Files are the contents of files, by path.
 type Files map[string]string
 
@@ -75,19 +68,19 @@ func ReadFiles(t testing.TB, fs vfs.FS, dir string) Files {
 	t.Helper()
 	files := Files{}
 	names, err := fs.List(dir)
-	Must(t, err)
+	testkit.Must(t, err)
 	for _, name := range names {
 		path := fs.PathJoin(dir, name)
 		info, err := fs.Stat(path)
-		if Must(t, err); info.IsDir() {
+		if testkit.Must(t, err); info.IsDir() {
 			maps.Copy(files, ReadFiles(t, fs, path))
 			continue
 		}
 		file, err := fs.Open(path)
-		Must(t, err)
+		testkit.Must(t, err)
 		content, err := io.ReadAll(file)
-		Must(t, err)
-		Must(t, file.Close())
+		testkit.Must(t, err)
+		testkit.Must(t, file.Close())
 		files[path] = string(content)
 	}
 	return files
@@ -123,9 +116,9 @@ func (f Files) Flipped(path string, offset, bit int) Files {
 func (f Files) WriteTo(t testing.TB, fs vfs.FS) {
 	t.Helper()
 	for path, content := range f {
-		Must(t, disk.MakeDir(fs, fs.PathDir(path)))
-		Must(t, disk.WriteFile(fs, path, strings.NewReader(content)))
-		Must(t, disk.SyncDir(fs, fs.PathDir(path)))
+		testkit.Must(t, disk.MakeDir(fs, fs.PathDir(path)))
+		testkit.Must(t, disk.WriteFile(fs, path, strings.NewReader(content)))
+		testkit.Must(t, disk.SyncDir(fs, fs.PathDir(path)))
 	}
 }
 
