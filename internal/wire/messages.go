@@ -78,5 +78,7 @@ func (k *Chunk) code(c *codec.Coder) {
 	codec.Uint(c, &k.First)
 	codec.Uint(c, &k.Time)
 	codec.Uint(c, &k.Deliveries)
-	codec.Bytes(c, &k.Messages)
+	if codec.Bytes(c, &k.Messages); c.Decoding() && k.Count > len(k.Messages) {
+		c.Fail() // each message takes at least a byte
+	}
 }
