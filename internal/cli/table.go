@@ -36,10 +36,12 @@ func (t *table) add(cells ...string) { t.rows = append(t.rows, cells) }
 func (t *table) print(w io.Writer) error {
 	// One very long cell pushes its own row along, and not every other.
 	const widest = 60
+	// Only a cell's start is measured, since a message can have a megabyte.
+	width := func(cell string) int { return uniseg.StringWidth(cell[:min(len(cell), 1<<10)]) }
 	widths := make([]int, len(t.right))
 	for _, row := range t.rows {
 		for i, cell := range row {
-			widths[i] = max(widths[i], min(widest, uniseg.StringWidth(cell)))
+			widths[i] = max(widths[i], min(widest, width(cell)))
 		}
 	}
 	var text []byte
@@ -48,7 +50,7 @@ func (t *table) print(w io.Writer) error {
 			if cell == "" {
 				cell = "-"
 			}
-			if pad := strings.Repeat(" ", max(0, widths[i]-uniseg.StringWidth(cell))); t.right[i] {
+			if pad := strings.Repeat(" ", max(0, widths[i]-width(cell))); t.right[i] {
 				text = append(text, pad+cell+"  "...)
 			} else {
 				text = append(text, cell+pad+"  "...)

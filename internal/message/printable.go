@@ -11,6 +11,8 @@ import (
 func AppendPrintable(buf []byte, line string) []byte {
 	for _, r := range line {
 		switch {
+		case ' ' <= r && r <= '~':
+			buf = append(buf, byte(r))
 		case r == '\t':
 			buf = append(buf, ' ')
 		case unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control):
