@@ -60,3 +60,11 @@ func TestPasswdTakesOneLineAndNeverRepeatsAPassword(t *testing.T) {
 		}
 	}
 }
+
+func TestAStoredChannelThatIsNotConfiguredDrawsAWarning(t *testing.T) {
+	s := testproc.StartServer(t, "channels: {orders: {}}")
+	s.Stop()
+	s.Configure("channels: {ordres: {}}")
+	s.Start()
+	s.AwaitStderr(`its files are kept until it is" channel=orders`)
+}

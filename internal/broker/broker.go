@@ -139,7 +139,18 @@ func (b *Broker) Reconfigure(configs map[string]ChannelConfig) error {
 	if err := closeAll(gone, "the channel has been reconfigured"); err != nil {
 		b.logger.Error("cannot close a channel", "error", err)
 	}
+	b.warnOfUnusedFiles(configs)
 	return nil
+}
+
+// warnOfUnusedFiles speaks up for backlogs that no list would show.
+func (b *Broker) warnOfUnusedFiles(configs map[string]ChannelConfig) {
+	stored, _ := b.dir.Channels() // it is only a warning
+	for _, name := range stored {
+		if config, ok := configs[name]; !ok || !config.Persistent() {
+			b.logger.Warn("the data folder holds a channel that is not configured with persistence; its files are kept until it is", "channel", name)
+		}
+	}
 }
 
 // openAll opens several channels at a time, since each mostly waits for syncs. It

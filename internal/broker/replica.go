@@ -14,7 +14,7 @@ import (
 // follow: they apply and store the same batches, as a restart would. A copy stops
 // leading the way it survives a failed write, by opening again from its files.
 
-var errNotOwner = fault.New(fault.Unavailable, "this node does not own the channel now; connect again")
+var errNotOwner = fault.New(fault.Unavailable, "the channel is changing owner, or this node cannot reach a majority of its cluster; connect again")
 
 // ErrGap says that batches are missing between a copy and the one that it is given.
 var ErrGap = errors.New("the batches that this copy needs next are no longer in the cluster's stream")
