@@ -157,7 +157,7 @@ func (c *Channel) Checkpoint() *Checkpoint {
 		fields(out)
 		return out.Buffer()[start:]
 	}
-	cp.entries = append(cp.entries, entry{[]byte{prefixTotals}, encode(true, c.totals.fields)})
+	cp.entries = append(cp.entries, entry{[]byte{prefixTotals}, encode(true, c.fields)})
 	for key, n := range c.fresh.names {
 		cp.entries = append(cp.entries, entry{nameKey(key), encode(!n.deleted, n.fields)})
 	}

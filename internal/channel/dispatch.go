@@ -14,7 +14,7 @@ func (c *Channel) dispatch() {
 			c.wake(f)
 		}
 	}
-	for i := 0; i < len(c.awake); i++ {
+	for i := 0; i < len(c.awake); i++ { //nolint:intrange // serving one feed may wake another
 		f := c.awake[i]
 		c.catchUp(f)
 		if d := f.durable; d != nil {

@@ -179,10 +179,10 @@ func (c *Channel) install(d *durable) {
 	if d.matcher, err = match.Parse(d.matchText); err != nil {
 		c.fail(fmt.Errorf("read the matcher of durable %q: %w", d.fullName(), err))
 	}
-	if d.feed.durable == nil {
+	if d.durable == nil {
 		c.inOrder = append(c.inOrder, d)
 	}
-	d.feed.durable, d.keyed = d, d.typ == LastValue
+	d.durable, d.keyed = d, d.typ == LastValue
 	if !d.keyed {
 		d.values = nil
 	} else if d.values == nil {

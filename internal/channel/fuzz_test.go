@@ -23,8 +23,9 @@ func eventfulRig(t tester) *rig {
 	c.do(MapCall{1, MapSet, "m", "k", []byte("{}")}, Ack{1, at(2)}, Release{3, at(1), false}, Release{3, at(2), true})
 	c.do(Ack{3, at(2, 3)}).do(Release{3, at(1), false})
 	r.named("gone").subscribe(mine, 1)
-	r.GiveName("gone", "bob")
-	r.DeleteName("gone")
+	if r.GiveName("gone", "bob") != nil || r.DeleteName("gone") != nil {
+		panic("the name is not stored")
+	}
 	r.wait(time.Hour)
 	r.checkpoint()
 	return r

@@ -15,7 +15,7 @@ func (c *Channel) Load() error {
 	key := []byte{prefixTotals}
 	if value := c.get(key); value != nil {
 		in := codec.Decoder(value)
-		c.totals.fields(in)
+		c.fields(in)
 		c.require(key, in.Err() == nil && c.head > 0)
 	}
 	c.scan([]byte{prefixDurable}, []byte{prefixDurable + 1}, c.loadDurable)

@@ -56,7 +56,7 @@ func TestSoak(t *testing.T) {
 		<-ticker.C
 		metrics = scrape(t, s)
 		for i, g := range gauges {
-			gauges[i].samples = append(g.samples, g.read())
+			gauges[i].samples = append(gauges[i].samples, g.read())
 		}
 		if sample%3 == 0 {
 			proxy.Cut()

@@ -243,7 +243,7 @@ func TestThePageMayLoadNothingFromElsewhere(t *testing.T) {
 	srv := server.StartTest(t)
 	for path, media := range map[string]string{"/": "text/html", "/console": "text/html", "/console/app.js": "text/javascript"} {
 		response, err := http.Get("http://" + srv.Addr() + path)
-		testkit.Value(response, err)
+		testkit.Must(t, err)
 		response.Body.Close()
 		header := response.Header
 		if policy := header.Get("Content-Security-Policy"); !strings.HasPrefix(header.Get("Content-Type"), media) ||

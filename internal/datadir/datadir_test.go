@@ -167,7 +167,7 @@ func TestAChannelsNameStaysInsideItsFolder(t *testing.T) {
 func TestABackupThatIsCutOrChangedIsRefused(t *testing.T) {
 	backup := backupOf(t, map[string]int{"a": 5})
 	const trailer = 1024 + 512 // tar's end, and the padding of our own
-	for i := 0; i < len(backup)-trailer; i++ {
+	for i := range len(backup) - trailer {
 		if _, err := CheckBackup(bytes.NewReader(backup[:i])); !errors.Is(err, ErrBadBackup) {
 			t.Fatalf("cut at %d of %d: %v", i, len(backup), err)
 		}

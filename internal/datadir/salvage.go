@@ -166,7 +166,7 @@ func SalvageFormat(fs vfs.FS, path string) (*disk.DamageError, error) {
 	d := &Dir{fs: fs, path: fs.PathJoin(path)}
 	var damage *disk.DamageError
 	if _, err := d.checkFormat(); !errors.Is(err, fault.Damaged) || !errors.As(err, &damage) {
-		return nil, nil //nolint:nilerr // Open reports whatever else is wrong.
+		return nil, nil // Open reports whatever else is wrong.
 	}
 	if ours, err := disk.Exists(fs, d.join(channelsName)); !ours {
 		return nil, err

@@ -21,7 +21,7 @@ func TestMetricsCountAndNoClientAddsASeries(t *testing.T) {
 	})
 	scrape := func() string {
 		response, err := http.Get("http://" + srv.Addr() + "/metrics")
-		testkit.Value(response, err)
+		testkit.Must(t, err)
 		defer response.Body.Close()
 		return string(testkit.Value(io.ReadAll(response.Body)))
 	}

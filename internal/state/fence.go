@@ -164,7 +164,7 @@ func (f *fence) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
 func (f *fence) List(dir string) ([]string, error) {
 	names, err := f.FS.List(dir)
 	if err = f.readFailed(err); f.err() != nil {
-		return names, nil
+		return names, nil //nolint:nilerr // The fence holds the error, and the store reports it.
 	}
 	return names, err
 }

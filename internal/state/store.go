@@ -55,7 +55,7 @@ func (s *Store) stopWhenTripped() {
 	defer close(s.stopped)
 	<-s.fence.tripped
 	s.usersMu.Lock()
-	s.usersMu.Unlock() //nolint:staticcheck,gocritic // Waits out an enter that saw the fence standing.
+	s.usersMu.Unlock() //nolint:staticcheck // Waits out an enter that saw the fence standing.
 	s.users.Wait()
 	_ = s.db.Close() // nothing that it does reaches the disk
 }

@@ -71,8 +71,9 @@ func (w *writer) writeFrames(frames []frame, offset int64, suffix []byte) (int64
 		buf = w.appendFrame(buf, &frames[i], offset+int64(len(buf)))
 	}
 	end := offset + int64(len(buf))
-	*pooled = append(buf, suffix...)
-	return end, w.writeAt(*pooled, offset)
+	buf = append(buf, suffix...)
+	*pooled = buf
+	return end, w.writeAt(buf, offset)
 }
 
 // commit makes a batch durable at offset. It writes no zeros beyond limit.
