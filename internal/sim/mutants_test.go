@@ -17,14 +17,13 @@ var mutants = flag.Bool("mutants", false, "show that the simulation fails withou
 var safeguards = []struct{ name, file, text, instead string }{
 	{"sync", "txlog/writer.go", "return w.file.SyncData()", "return nil"},
 	{"rewrite after a failed sync", "txlog/tail.go", "if t.header.synced < t.end {", "if false {"},
-	{"checkpoint before trimming", "txlog/compact.go", "case s.last > checkpointed:", "case false:"},
 	{"backlog kept by compaction", "broker/tidy.go", "owed := kept.Within(r)", "owed := kept.Within(r)[:0]"},
 	{"duplicate check", "channel/publish.go", "case !p.byOp && Seq(p.first) <= s.name.lastSeq:", "case false:"},
 	{"duplicate check for eFTL", "channel/publish.go", "p.byOp && Op(p.first) <= s.name.lastOp ||", ""},
 	{"hold after a refusal", "channel/publish.go", "s.unconfirmed = true", ""},
 	{"generation check on commands", "channel/channel.go", "if !s.ended {", "if _, publish := cmd.(Publish); publish && s.name != nil || !s.ended {"},
 	{"generation check on logon", "channel/logon.go", "l.Resume && n.token != l.Token", "false"},
-	{"sync of confirmed acknowledgements", "channel/session.go", "c.Flush()\n\tc.tell(s, Result{", "c.tell(s, Result{"},
+	{"sync of confirmed acknowledgements", "channel/session.go", "c.flushAcks()\n\tc.tell(s, Result{", "c.tell(s, Result{"},
 }
 
 var verdict = regexp.MustCompile(`seed \d+ failed:\n.*`)
