@@ -33,7 +33,7 @@ func newDirectReader(conn net.Conn) *directReader {
 	d := &directReader{raw: raw}
 	d.attempt = func(fd uintptr) bool {
 		for !d.tryRead(fd) {
-			if !d.poller.again() {
+			if !d.poller.retry(fd) {
 				return false
 			}
 		}

@@ -30,6 +30,7 @@ type poller struct {
 	turns   int    // rises with each quick turn, and falls steeply with any other
 	since   int64
 	polling bool
+	muted   bool // small input does not wake the runtime's own poller
 }
 
 // Poll lets Read spin for up to limit before it sleeps, during a quick exchange of
@@ -37,7 +38,8 @@ type poller struct {
 // Poll has no effect under TLS or on one CPU, and belongs to Read's goroutine.
 func (c *Conn) Poll(limit time.Duration, expected func() bool) {
 	if c.in.direct != nil && runtime.GOMAXPROCS(0) > 1 {
-		c.in.direct.poller = poller{limit: int64(limit), expected: expected}
+		p := &c.in.direct.poller
+		p.limit, p.expected = int64(limit), expected
 	}
 }
 
@@ -66,4 +68,20 @@ func (p *poller) end(bytes int) {
 	} else {
 		p.turns /= 4
 	}
+}
+
+// retry reports whether to read a socket again rather than sleep on it. Input would
+// still wake the thread that sleeps on all sockets, at the sender's expense, so the
+// socket is muted from the first spin until the reader next sleeps.
+func (p *poller) retry(fd uintptr) bool {
+	spin := p.again()
+	if spin == p.muted {
+		return spin
+	}
+	wakeAtBytes := 1
+	if p.muted = spin; spin {
+		wakeAtBytes = maxTurnBytes + 1
+	}
+	_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, wakeAtBytes) // both work, or neither
+	return true                                                                              // for what came while it was muted
 }

@@ -34,3 +34,11 @@ func TestAReaderPollsOnlyInAQuickExchangeOfItsOwn(t *testing.T) {
 		}
 	}
 }
+
+func TestAReaderThatHasStoppedPollingIsWokenByASmallMessage(t *testing.T) {
+	client, server := pair(t, "ws")
+	p := &server.in.direct.poller
+	p.limit, p.turns, p.reads = int64(time.Millisecond), minTurns, reads.Load()
+	time.AfterFunc(50*time.Millisecond, func() { _ = client.Send(Binary, []byte("late")) })
+	wantMessage(t, server, []byte("late"))
+}

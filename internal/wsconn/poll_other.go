@@ -9,6 +9,6 @@ func (*Conn) Poll(time.Duration, func() bool) {}
 
 type poller struct{}
 
-func (poller) begin()      {}
-func (poller) again() bool { return false }
-func (poller) end(int)     {}
+func (poller) begin()             {}
+func (poller) retry(uintptr) bool { return false }
+func (poller) end(int)            {}
