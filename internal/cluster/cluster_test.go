@@ -249,11 +249,7 @@ func trimAndMend(t *testing.T) {
 	text := strings.Repeat(`{"text":"`+strings.Repeat("x", 10_000)+"\"}\n", 5000)
 	publish(t, owner.Server, text)
 	testproc.Eventually(t, "the stream and its journal to shrink", func() bool {
-		var total int64
-		for _, size := range files(filepath.Join(victim.Data, "cluster")) {
-			total += size
-		}
-		return slowly(total < int64(len(text))/2)
+		return slowly(bytesUnder(filepath.Join(victim.Data, "cluster")) < int64(len(text))/2)
 	})
 
 	victim.Stop()

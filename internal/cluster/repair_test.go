@@ -1,0 +1,94 @@
+//go:build linux
+
+package cluster_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/callsign-mq/callsign/internal/testkit"
+	"github.com/callsign-mq/callsign/internal/testproc"
+)
+
+func TestRepair(t *testing.T) {
+	together(t, map[string]func(*testing.T){
+		"a node that is far behind copies": farBehind,
+		"a backup restores a cluster":      restoring,
+	})
+}
+
+func bytesUnder(dir string) (total int64) {
+	for _, size := range files(dir) {
+		total += size
+	}
+	return total
+}
+
+func farBehind(t *testing.T) {
+	c := startNodes(t, 3, oneChannel)
+	owner := c.owner(c.all[0], nil)
+	absent := c.others(owner)[0]
+	createDurable(t, owner.Server)
+	publish(t, owner.Server, testkit.Lines(1, 10))
+	absent.Stop()
+
+	const mib = 1 << 20
+	filler, client := []byte(`{"text":"`+strings.Repeat("x", mib-100)+`"}`), c.connect("filler", owner.URL("channel"))
+	for range 300 {
+		testkit.Must(t, client.PublishAsync(c.context(), filler))
+	}
+	testkit.Must(t, client.Flush(c.context()))
+	testproc.Eventually(t, "the stream to be trimmed without the absent node", func() bool {
+		return slowly(bytesUnder(filepath.Join(owner.Data, "cluster")) < 128*mib)
+	})
+	absent.Start()
+	absent.AwaitStderr("too far behind")
+
+	// Its copy must do alone.
+	for _, n := range c.all {
+		n.Kill()
+	}
+	drain(t, leave(t, absent), testkit.Lines(1, 10)+string(filler)+"\n")
+	if size := bytesUnder(absent.Data); size < 299*mib {
+		t.Errorf("the node has copied %d bytes", size)
+	}
+}
+
+// leave runs a stopped node's data folder as a single server.
+func leave(t *testing.T, n *node) *testproc.Server {
+	testkit.Must(t, os.RemoveAll(filepath.Join(n.Data, "cluster")))
+	alone := testproc.NewServer(t, oneChannel)
+	alone.Data = n.Data
+	alone.Start()
+	return alone
+}
+
+func restoring(t *testing.T) {
+	c := startNodes(t, 3, oneChannel)
+	owner := c.owner(c.all[0], nil)
+	createDurable(t, owner.Server)
+	publish(t, owner.Server, testkit.Lines(1, 10))
+	backup := filepath.Join(t.TempDir(), "backup.tar")
+	owner.Client("backup", backup).Output(t)
+	lostFuture := owner.Client("sub", "--from", "now", "--bookmarks", "--count", "1").Start(t)
+	lostFuture.Await("a message after the backup arrived", func() bool {
+		publish(t, owner.Server, testkit.Lines(99, 99))
+		return lostFuture.Printed() > 0
+	})
+	bookmark := strings.Fields(lostFuture.Output())[0]
+
+	for _, n := range c.all {
+		n.Kill()
+		testkit.Must(t, os.RemoveAll(n.Data))
+	}
+	testproc.Command{Args: []string{"restore", "--data", c.all[2].Data, backup}}.Output(t)
+	c.start()
+	c.all[2].Stop() // so that a node with a copy of the restored files owns them
+	publish(t, c.all[0].Server, testkit.Lines(11, 1000))
+	drain(t, c.all[1].Server, testkit.Lines(1, 1000))
+	if result := c.all[0].Client("sub", "--from", bookmark, "--count", "1").Run(t); !strings.Contains(result.Stderr, "restored") {
+		t.Errorf("a bookmark from after the backup gave %+v", result)
+	}
+}
