@@ -55,7 +55,7 @@ func run(args []string, stdout, stderr io.Writer) error {
 	flags.StringVar(&o.Suite, "suite", "peers", "the suite to run: peers, latency or features")
 	flags.StringVar(&o.Works, "works", "", "run these works, of any suite: names or `patterns`, comma-separated")
 	flags.StringVar(&o.Systems, "systems", "", "run only these `systems`, comma-separated: callsign, redis, nats, rabbitmq")
-	flags.IntVar(&o.Rounds, "rounds", 0, "how often to run each work (default: 3, but fewer for the slowest)")
+	flags.IntVar(&o.Rounds, "rounds", 0, "how often to run each work (default: 3, but 7 for the noisiest and fewer for the slowest)")
 	flags.Float64Var(&o.Scale, "scale", 1, "multiply counts and durations by this")
 	flags.StringVar(&o.Callsign, "callsign", "", "measure this callsign `program` (default: the one compiled in)")
 	flags.StringVar(&o.Profiles, "profiles", "", "write CPU profiles of the Callsign server and the load to this `folder`")

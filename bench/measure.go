@@ -42,7 +42,7 @@ type result struct {
 // one goes first each time, so that the machine's drift favours none.
 func measure(o options, works []work, progress io.Writer) (rep report, failure error) {
 	rep.Date, rep.Machine = time.Now().Format(time.DateOnly), describeMachine()
-	for round := range cmp.Or(o.Rounds, usualRounds) {
+	for round := range cmp.Or(o.Rounds, noisyRounds) {
 		for _, w := range works {
 			for i := range w.entrants {
 				system, began := w.entrants[(i+round)%len(w.entrants)].system, time.Now()

@@ -49,14 +49,14 @@ func peerWorks() []work {
 		entrants: []entrant{ours, redisBatch.deduplicating(), natsBatch.deduplicating(), rabbit},
 		figures:  rate("Pipelined, de-duplicated publish", 4),
 	}, {
-		name: "publish-4k", job: load.Job{Count: 250_000, Limit: time.Second, Size: 4 << 10}, run: verified(load.Pipelined),
+		name: "publish-4k", job: load.Job{Count: 250_000, Limit: time.Second, Size: 4 << 10}, run: verified(load.Pipelined), rounds: noisyRounds,
 		entrants: []entrant{ours, redisBatch.inBatchesOf(250), natsBatch.inBatchesOf(1000), rabbit},
 		figures:  rate("Pipelined publish, 4 KiB", 2),
 	}, {
-		name: "publish-one", job: flood(1), run: verified(load.RoundTrips), entrants: oneByOne,
+		name: "publish-one", job: flood(1), run: verified(load.RoundTrips), rounds: noisyRounds, entrants: oneByOne,
 		figures: []figure{{key: "p50", title: "One publish at a time, median", unit: seconds, target: 0.6}},
 	}, {
-		name: "publish-64", job: flood(64), run: verified(load.RoundTrips), entrants: oneByOne,
+		name: "publish-64", rounds: noisyRounds, job: flood(64), run: verified(load.RoundTrips), entrants: oneByOne,
 		figures: rate("64 clients, one publish at a time each", 1.5),
 	}, {
 		name: "drain", job: backlog(700_000, 1), run: timed(load.Drain),

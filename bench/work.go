@@ -10,7 +10,8 @@ import (
 	"github.com/callsign-mq/callsign/internal/load"
 )
 
-const usualRounds = 3
+// Works that are bound by the disk or the kernel vary the most, and get more rounds.
+const usualRounds, noisyRounds = 3, 7
 
 // A work is one job that several systems do in turn.
 type work struct {
