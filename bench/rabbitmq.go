@@ -63,7 +63,8 @@ distribution.listener.interface = 127.0.0.1
 }
 
 func (s *rabbitSystem) version() string {
-	return string(regexp.MustCompile(`\d+\.\d+\.\d+`).Find(s.proc.output()))
+	banner := regexp.MustCompile(`RabbitMQ \d+\.\d+\.\d+`).Find(s.proc.output())
+	return string(bytes.TrimPrefix(banner, []byte("RabbitMQ ")))
 }
 
 func (s *rabbitSystem) server() *proc { return s.proc }
