@@ -63,8 +63,8 @@ distribution.listener.interface = 127.0.0.1
 }
 
 func (s *rabbitSystem) version() string {
-	banner := regexp.MustCompile(`RabbitMQ \d+\.\d+\.\d+`).Find(s.proc.output())
-	return string(bytes.TrimPrefix(banner, []byte("RabbitMQ ")))
+	_, banner, _ := bytes.Cut(s.proc.output(), []byte("RabbitMQ"))
+	return string(regexp.MustCompile(`\d+\.\d+\.\d+`).Find(banner))
 }
 
 func (s *rabbitSystem) server() *proc { return s.proc }
