@@ -12,17 +12,11 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/internal/testproc"
 )
 
 const miB = 1 << 20
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func bounded(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), 5*patience)
@@ -33,7 +27,7 @@ func bounded(t *testing.T) context.Context {
 func connect(t *testing.T, s *testproc.Server, channel, name string) *callsign.Client {
 	t.Helper()
 	c, err := callsign.Connect(bounded(t), s.URL(channel), callsign.Name(name))
-	must(t, err)
+	testkit.Must(t, err)
 	t.Cleanup(func() { _ = c.Close(t.Context()) })
 	return c
 }
@@ -41,7 +35,7 @@ func connect(t *testing.T, s *testproc.Server, channel, name string) *callsign.C
 func subscribe(t *testing.T, c *callsign.Client, options ...callsign.SubscribeOption) *callsign.Subscription {
 	t.Helper()
 	sub, err := c.Subscribe(bounded(t), options...)
-	must(t, err)
+	testkit.Must(t, err)
 	return sub
 }
 
@@ -98,7 +92,7 @@ func folderMiB(s *testproc.Server) (size float64) {
 func statusMiB(t *testing.T, s *testproc.Server, field string) float64 {
 	t.Helper()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.PID()))
-	must(t, err)
+	testkit.Must(t, err)
 	return figure(t, string(status), field+":") / 1024
 }
 

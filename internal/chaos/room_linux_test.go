@@ -14,6 +14,7 @@ import (
 
 	"github.com/callsign-mq/callsign"
 	"github.com/callsign-mq/callsign/internal/eftltest"
+	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/internal/testproc"
 )
 
@@ -26,16 +27,16 @@ func TestScatteredBacklogLetsTheFolderShrink(t *testing.T) {
 	}
 	s := testproc.StartServer(t, fmt.Sprintf("channels: {orders: {retain: {size: %dMiB}}}", retainMiB))
 	reader, rare := connect(t, s, "orders", "reader"), []callsign.SubscribeOption{callsign.Durable("rare"), callsign.Match(`{"rare":true}`)}
-	must(t, subscribe(t, reader, rare...).Close(bounded(t)))
+	testkit.Must(t, subscribe(t, reader, rare...).Close(bounded(t)))
 	count := totalMiB * miB / messageBytes
-	must(t, load(bounded(t), connect(t, s, "orders", "loader"), count))
+	testkit.Must(t, load(bounded(t), connect(t, s, "orders", "loader"), count))
 
 	loaded, atFirst := time.Now(), folderMiB(s)
 	s.Await("the folder had shrunk", func() bool { return folderMiB(s) < 1.25*float64(retainMiB)+8 })
 	t.Logf("%d MiB published and %d MiB retained: the folder had %.0f MiB at the end, and %.0f MiB after %.1f s",
 		totalMiB, retainMiB, atFirst, folderMiB(s), time.Since(loaded).Seconds())
 	s.Crash()
-	must(t, drain(bounded(t), subscribe(t, reader, rare...), rareEvery, count))
+	testkit.Must(t, drain(bounded(t), subscribe(t, reader, rare...), rareEvery, count))
 }
 
 // smallDisk mounts a file system of 32 MiB.
@@ -44,7 +45,7 @@ func smallDisk(t *testing.T) string {
 	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=32m"); err != nil {
 		t.Skipf("cannot mount a tmpfs, which takes root: %v", err)
 	}
-	t.Cleanup(func() { must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	t.Cleanup(func() { testkit.Must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
 	return dir
 }
 
@@ -82,8 +83,8 @@ func TestPublishingResumesOnceAFullDiskIsDrained(t *testing.T) {
 			s.Data = filepath.Join(data, "data")
 			s.Start()
 			reader, loader := connect(t, s, "channel", "reader"), connect(t, s, "channel", "loader")
-			must(t, subscribe(t, reader, callsign.Durable("backlog")).Close(ctx))
-			must(t, load(ctx, loader, 12*miB/messageBytes))
+			testkit.Must(t, subscribe(t, reader, callsign.Durable("backlog")).Close(ctx))
+			testkit.Must(t, load(ctx, loader, 12*miB/messageBytes))
 			if c.meanwhile != nil {
 				c.meanwhile(t, s)
 			}
@@ -95,9 +96,9 @@ func TestPublishingResumesOnceAFullDiskIsDrained(t *testing.T) {
 				}
 				restart()
 			}
-			must(t, drain(ctx, subscribe(t, reader, callsign.Durable("backlog")), 1, int(loader.Stats().LastSeq)))
+			testkit.Must(t, drain(ctx, subscribe(t, reader, callsign.Durable("backlog")), 1, int(loader.Stats().LastSeq)))
 			s.Await("publishing had resumed", func() bool { return load(ctx, loader, 1) == nil })
-			must(t, load(ctx, loader, 4*miB/messageBytes))
+			testkit.Must(t, load(ctx, loader, 4*miB/messageBytes))
 		})
 	}
 }
@@ -107,8 +108,8 @@ func race(t *testing.T, s *testproc.Server, channel string, count int) time.Dura
 	sub, ctx := subscribe(t, connect(t, s, channel, "reader"), callsign.Durable("all")), bounded(t)
 	began, drained := time.Now(), make(chan error, 1)
 	go func() { drained <- drain(ctx, sub, 1, count) }()
-	must(t, load(ctx, connect(t, s, channel, "loader"), count))
-	must(t, <-drained)
+	testkit.Must(t, load(ctx, connect(t, s, channel, "loader"), count))
+	testkit.Must(t, <-drained)
 	return time.Since(began).Round(time.Millisecond)
 }
 
@@ -121,20 +122,20 @@ func TestStalledSubscribersCostLittleMemoryAndHoldNobodyUp(t *testing.T) {
 	// One program stops taking messages from its client, another stops reading its socket.
 	stalled := subscribe(t, connect(t, s, "stalled", "busy"), callsign.Durable("all"))
 	deaf, err := eftltest.Connect(s.URL("stalled"), eftltest.Options{ClientID: "deaf", MaxPendingAcks: 100_000})
-	must(t, err)
+	testkit.Must(t, err)
 	defer deaf.Drop()
 	_, err = deaf.Subscribe(eftltest.Call{Durable: "all"})
-	must(t, err)
+	testkit.Must(t, err)
 
 	took := race(t, s, "stalled", count)
-	must(t, drain(bounded(t), stalled, 1, count))
+	testkit.Must(t, drain(bounded(t), stalled, 1, count))
 	peak := statusMiB(t, s, "VmHWM")
 	if t.Logf("%d MiB passed two stalled subscribers in %v; the server's memory peaked at %.0f MiB", totalMiB, took, peak); peak > mostMiB {
 		t.Errorf("want at most %.0f MiB", mostMiB)
 	}
 	if *large {
 		// This one is away, so that the log must keep as much.
-		must(t, subscribe(t, connect(t, s, "control", "away"), callsign.Durable("all")).Close(bounded(t)))
+		testkit.Must(t, subscribe(t, connect(t, s, "control", "away"), callsign.Durable("all")).Close(bounded(t)))
 		t.Logf("with no stalled subscriber it takes %v", race(t, s, "control", count))
 	}
 }

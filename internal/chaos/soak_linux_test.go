@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/internal/testproc"
 )
 
@@ -16,10 +17,10 @@ var soak = flag.Duration("soak", 0, "how long TestSoak runs, such as 20m")
 
 func scrape(t *testing.T, s *testproc.Server) string {
 	response, err := http.Get("http://" + s.Addr + "/metrics")
-	must(t, err)
+	testkit.Must(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	must(t, err)
+	testkit.Must(t, err)
 	return string(text)
 }
 

@@ -25,7 +25,7 @@ func byLoad(a, b *beat) int { return cmp.Compare(a.owned(), b.owned()) }
 
 // candidates returns the other nodes that could own a channel at once.
 func (n *Node) candidates(channelName string) []*beat {
-	return slices.DeleteFunc(n.roster.reachable(), func(b *beat) bool { return !b.Ready || !b.Copies[channelName].Sound })
+	return slices.DeleteFunc(n.roster.ready(), func(b *beat) bool { return !b.Copies[channelName].Sound })
 }
 
 // heir returns a node that should own a channel after this one, if there is any.
@@ -87,8 +87,7 @@ func (n *Node) awaitHeirs() {
 	deadline := time.After(handoverTime)
 	for !n.allOwned() {
 		news := n.roster.news()
-		ready := slices.DeleteFunc(n.roster.reachable(), func(b *beat) bool { return !b.Ready })
-		if len(ready) < n.roster.majority() {
+		if len(n.roster.ready()) < n.roster.majority() {
 			return
 		}
 		select {

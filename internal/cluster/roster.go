@@ -103,6 +103,11 @@ func (r *roster) reachable() []*beat {
 	return slices.DeleteFunc(r.known(), func(b *beat) bool { return !r.answers(b) })
 }
 
+// ready returns the reachable nodes that have caught up.
+func (r *roster) ready() []*beat {
+	return slices.DeleteFunc(r.reachable(), func(b *beat) bool { return !b.Ready })
+}
+
 // leased reports whether this node is in touch with a majority.
 func (r *roster) leased() bool { return 1+len(r.reachable()) >= r.majority() }
 

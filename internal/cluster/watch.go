@@ -68,8 +68,7 @@ func differences(a, b *beat) []string {
 // while every other node has been well.
 func (w *watch) ailing(bus *bus) time.Duration {
 	n := w.node
-	ready := slices.DeleteFunc(n.roster.reachable(), func(b *beat) bool { return !b.Ready })
-	othersWell := w.othersWell.lasted(1+len(ready) >= n.roster.size)
+	othersWell := w.othersWell.lasted(1+len(n.roster.ready()) >= n.roster.size)
 	longest := w.metaBad.lasted(!bus.server.JetStreamIsCurrent())
 	for _, r := range *n.replicas.Load() {
 		longest = max(longest, time.Duration(r.ailing.Load()))

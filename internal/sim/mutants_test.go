@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/callsign-mq/callsign/internal/testkit"
 )
 
 var mutants = flag.Bool("mutants", false, "show that the simulation fails without each safeguard, at the cost of a build for each")
@@ -35,16 +37,16 @@ func TestSimulationFailsWithoutEachSafeguard(t *testing.T) {
 	for _, s := range safeguards {
 		t.Run(s.name, func(t *testing.T) {
 			original, err := filepath.Abs(filepath.Join("..", s.file))
-			must(t, err)
+			testkit.Must(t, err)
 			source, err := os.ReadFile(original)
-			if must(t, err); !strings.Contains(string(source), s.text) {
+			if testkit.Must(t, err); !strings.Contains(string(source), s.text) {
 				t.Fatalf("%s no longer has %q", s.file, s.text)
 			}
 			mutant, overlay := filepath.Join(t.TempDir(), "mutant.go"), filepath.Join(t.TempDir(), "overlay.json")
-			must(t, os.WriteFile(mutant, []byte(strings.Replace(string(source), s.text, s.instead, 1)), 0o600))
+			testkit.Must(t, os.WriteFile(mutant, []byte(strings.Replace(string(source), s.text, s.instead, 1)), 0o600))
 			replacements, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{original: mutant}})
-			must(t, err)
-			must(t, os.WriteFile(overlay, replacements, 0o600))
+			testkit.Must(t, err)
+			testkit.Must(t, os.WriteFile(overlay, replacements, 0o600))
 
 			output, err := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-run", "^TestSimulation$", ".", "-seeds", "1000").CombinedOutput()
 			if err == nil || !verdict.Match(output) {
@@ -52,12 +54,5 @@ func TestSimulationFailsWithoutEachSafeguard(t *testing.T) {
 			}
 			t.Logf("%s", verdict.Find(output))
 		})
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
