@@ -102,3 +102,6 @@ func (d *disk) tend() {
 		}
 	}
 }
+
+// FreeBytes returns how much this node can still take, after every reserve. It may be negative.
+func (b *Broker) FreeBytes() int64 { return b.disk.free() }
