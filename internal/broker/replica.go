@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"errors"
+	"math"
 
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/fault"
@@ -38,6 +39,18 @@ type Replicator interface {
 	Replicate(message.Batch) bool
 	// Leased reports whether no other node can have become the owner yet.
 	Leased() bool
+	// Room returns how many more bytes of batches a majority can take. It may be
+	// negative, and does not wait.
+	Room() int64
+}
+
+// clusterRoom returns how many more bytes of batches a majority of the cluster can
+// take, and a huge number outside one. The caller holds mu.
+func (e *engine) clusterRoom() int64 {
+	if e.replicator == nil {
+		return math.MaxInt64 / 2
+	}
+	return e.replicator.Room()
 }
 
 // replicate reports whether the cluster, if there is one, lets a Cut go on.

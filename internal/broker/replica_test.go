@@ -28,6 +28,7 @@ type recorder struct {
 }
 
 func (r *recorder) Leased() bool { return !r.refuse }
+func (r *recorder) Room() int64  { return 1 << 40 }
 
 func (r *recorder) Replicate(b message.Batch) bool {
 	b.Messages, b.Records = slices.Clone(b.Messages), slices.Clone(b.Records)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -61,6 +62,8 @@ func (t *term) Replicate(b message.Batch) bool {
 }
 
 func (t *term) Leased() bool { return t.ctx.Err() == nil && t.node.roster.leased() }
+
+func (t *term) Room() int64 { return math.MaxInt64 / 2 }
 
 // claim makes this node the channel's owner, until it no longer can be.
 func (r *replica) claim(ctx context.Context) error {
