@@ -15,9 +15,6 @@ import (
 	"github.com/callsign-mq/callsign/internal/wsconn"
 )
 
-// turnaround is how soon a nearby client that waits for each answer sends again.
-const turnaround = 120 * time.Microsecond
-
 var heartbeat = wire.Append(nil, &wire.Heartbeat{})
 
 // A connection is the reading half of one client. It belongs to the goroutine
@@ -46,7 +43,6 @@ func Serve(socket *wsconn.Conn, env edge.Env) {
 	}
 	socket.SetReadDeadline(time.Time{})
 	socket.SetReadLimit(wire.MaxFrameBytes)
-	socket.Poll(turnaround, nil)
 	watchdog := edge.Watch(socket, env.Native, func() { socket.Beat(wsconn.Binary, heartbeat) }, c.session.Close)
 	defer watchdog.Stop()
 

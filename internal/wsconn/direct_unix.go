@@ -18,7 +18,6 @@ type directReader struct {
 	size    int
 	buf     []byte
 	err     error
-	poller  poller
 }
 
 func newDirectReader(conn net.Conn) *directReader {
@@ -31,27 +30,18 @@ func newDirectReader(conn net.Conn) *directReader {
 		return nil
 	}
 	d := &directReader{raw: raw}
-	d.attempt = func(fd uintptr) bool {
-		for !d.tryRead(fd) {
-			if !d.poller.retry(fd) {
-				return false
-			}
-		}
-		return true
-	}
+	d.attempt = d.tryRead
 	return d
 }
 
 // read waits for input and returns it in a pooled buffer of at least size bytes.
 func (d *directReader) read(size int) ([]byte, error) {
 	d.size = size
-	d.poller.begin()
 	if err := d.raw.Read(d.attempt); err != nil {
 		return nil, err
 	}
 	buf, err := d.buf, d.err
 	d.buf, d.err = nil, nil
-	d.poller.end(len(buf))
 	return buf, err
 }
 

@@ -1,0 +1,6 @@
+package wsconn
+
+import "time"
+
+// Poll has no effect.
+func (*Conn) Poll(time.Duration, func() bool) {}
