@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -23,6 +24,15 @@ const (
 
 // IsUpgrade reports whether r asks for a WebSocket.
 func IsUpgrade(r *http.Request) bool { return strings.EqualFold(r.Header.Get("Upgrade"), "websocket") }
+
+// LostUpgrade reports whether r set out as a request for a WebSocket, and a proxy
+// has since removed what belongs to one hop only.
+func LostUpgrade(r *http.Request) bool {
+	if r.Header.Get("Sec-WebSocket-Key") == "" {
+		return false
+	}
+	return !IsUpgrade(r) || !r.ProtoAtLeast(1, 1) || !strings.Contains(strings.ToLower(r.Header.Get("Connection")), "upgrade")
+}
 
 // Upgrade answers r and takes over its socket. It agrees on the first subprotocol
 // that the client offers and protocols lists, or on none. On failure the client
@@ -52,6 +62,8 @@ type DialOptions struct {
 	Header   http.Header // added to the request
 	// NetDial, if not nil, opens the socket.
 	NetDial func(ctx context.Context, network, address string) (net.Conn, error)
+	// Proxy, if not nil and without NetDial, chooses a proxy as in http.Transport.
+	Proxy func(*http.Request) (*url.URL, error)
 }
 
 // A RefusedError is an HTTP answer in place of the upgrade.
@@ -65,11 +77,15 @@ func (e *RefusedError) Error() string {
 }
 
 // Dial connects to a ws or wss URL. The context bounds only the handshake.
-func Dial(ctx context.Context, url string, opts DialOptions) (*Conn, error) {
+func Dial(ctx context.Context, target string, opts DialOptions) (*Conn, error) {
+	netDial, err := opts.dialerFor(target)
+	if err != nil {
+		return nil, err
+	}
 	var refused *RefusedError
 	dialer := ws.Dialer{
 		TLSClient: func(socket net.Conn, host string) net.Conn { return tlsClient(socket, host, opts.TLS) },
-		NetDial:   opts.NetDial,
+		NetDial:   netDial,
 		Header:    ws.HandshakeHeaderHTTP(opts.Header),
 		OnStatusError: func(status int, _ []byte, response io.Reader) {
 			refused = &RefusedError{Status: status, Body: readRefusal(response)}
@@ -78,7 +94,7 @@ func Dial(ctx context.Context, url string, opts DialOptions) (*Conn, error) {
 	if opts.Protocol != "" {
 		dialer.Protocols = []string{opts.Protocol}
 	}
-	stream, buffered, agreed, err := dialer.Dial(ctx, url)
+	stream, buffered, agreed, err := dialer.Dial(ctx, target)
 	switch {
 	case refused != nil:
 		return nil, refused
