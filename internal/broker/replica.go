@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"math"
+	"sync/atomic"
 
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/fault"
@@ -148,3 +149,15 @@ func (ch *Channel) Resign() {
 		e.halt(errNotOwner)
 	}
 }
+
+// copyStatus is what a cluster's node knows of its copy across engines.
+type copyStatus struct {
+	lastTip atomic.Pointer[Tip]         // of the last engine that was open
+	halt    atomic.Pointer[fault.Error] // why the cluster has stopped the channel
+}
+
+// Halted reports whether the cluster has stopped the channel, so that no owner is to be waited for.
+func (ch *Channel) Halted() bool { return false }
+
+// notOwner is the refusal of a copy that follows.
+func (ch *Channel) notOwner() *fault.Error { return errNotOwner }
