@@ -66,7 +66,9 @@ func (c *Client) try(ctx context.Context, a *attempt, persist bool) {
 func (c *Client) connectTo(ctx context.Context, url string, logonTimeout time.Duration) (*wsconn.Conn, *wire.Welcome, error) {
 	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	conn, err := wsconn.Dial(dialing, url, wsconn.DialOptions{Protocol: wire.Subprotocol, TLS: c.options.tls})
+	conn, err := wsconn.Dial(dialing, url, wsconn.DialOptions{
+		Protocol: wire.Subprotocol, TLS: c.options.tls, Proxy: http.ProxyFromEnvironment,
+	})
 	if err != nil && dialing.Err() != nil && ctx.Err() == nil {
 		return nil, nil, fault.New(fault.Unavailable, "the server did not answer within %s", dialTimeout)
 	} else if err != nil {
@@ -99,6 +101,8 @@ func (c *Client) dialError(err error) error {
 			code = fault.Forbidden
 		case refused.Status == http.StatusNotFound && !c.welcomed:
 			code = fault.NoChannel
+		case refused.Status == http.StatusUpgradeRequired && !c.welcomed:
+			code = fault.Protocol // a proxy drops the Upgrade header
 		}
 	}
 	return fmt.Errorf("%w: %w", code, err)

@@ -2,12 +2,10 @@ package callsign
 
 import (
 	"crypto/tls"
-	"net/url"
-	"path"
-	"strings"
 
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/limit"
+	"github.com/callsign-mq/callsign/internal/serverurl"
 	"github.com/callsign-mq/callsign/internal/wsconn"
 )
 
@@ -91,25 +89,15 @@ func newOptions(urls string, given []Option) (options, error) {
 
 // parseURLs moves credentials out of the URLs, so that no error can show them.
 func (o *options) parseURLs(list string) error {
-	for i, text := range strings.Split(list, ",") {
-		if text = strings.TrimSpace(text); text == "" {
-			continue
-		}
-		u, err := url.Parse(text)
-		if err != nil || u.Scheme != "ws" && u.Scheme != "wss" || u.Host == "" {
-			return fault.New(fault.BadRequest, "URL number %d is not like ws://host:8585/channel or wss://host:8585/channel", i+1)
-		}
+	urls, err := serverurl.ParseChannels(list)
+	for _, u := range urls {
 		if u.User != nil {
 			o.user = u.User.Username()
 			o.password, _ = u.User.Password()
-			u.User = nil
 		}
-		o.urls, o.channel = append(o.urls, u.String()), path.Base(u.Path)
+		o.urls, o.channel = append(o.urls, u.WebSocket), u.Channel
 	}
-	if len(o.urls) == 0 {
-		return fault.New(fault.BadRequest, "no URL was given")
-	}
-	return nil
+	return err
 }
 
 func (o *options) loadCA() (err error) {

@@ -2,30 +2,14 @@ package callsign
 
 import (
 	"bytes"
-	"runtime"
-	"time"
 
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/feed"
 	"github.com/callsign-mq/callsign/internal/wire"
 )
 
-// quickAnswer is how soon a nearby server with a fast disk answers.
-const quickAnswer = 350 * time.Microsecond
-
-// answerDue reports whether a caller is blocked on the server. One that has just
-// been answered gets the chance to ask again first.
-func (l *link) answerDue() bool {
-	runtime.Gosched()
-	c := l.client
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return len(c.waiters)+len(c.calls) > 0
-}
-
 // readLoop takes the server's frames until the connection ends, and returns why.
 func (l *link) readLoop() error {
-	l.conn.Poll(quickAnswer, l.answerDue)
 	for {
 		_, data, err := l.conn.Read()
 		if err != nil {

@@ -151,6 +151,11 @@ func (s *Socket) receive(deadline time.Time) (Frame, error) {
 	if err != nil {
 		return Frame{}, fmt.Errorf("%w: %s", io.ErrUnexpectedEOF, err.Error())
 	}
+	if raw.Header.OpCode == ws.OpPing {
+		_ = s.SetWriteDeadline(time.Now().Add(s.timeout))
+		_, _ = s.Write(ws.MustCompileFrame(ws.MaskFrameInPlace(ws.NewPongFrame(raw.Payload)))) // the next read reports a broken socket
+		return s.receive(deadline)
+	}
 	if raw.Header.OpCode == ws.OpClose {
 		code, reason := ws.ParseCloseFrameData(raw.Payload)
 		_ = s.Close()
