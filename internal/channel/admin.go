@@ -36,7 +36,7 @@ func (c *Channel) DeleteName(name string) *fault.Error {
 	n, err := c.storedName(name)
 	if err == nil {
 		c.kick(name, "the name was deleted")
-		c.deleteName(n)
+		c.deleteName(n, LostToDeletion, "an administrator deleted its client's name")
 	}
 	return err
 }
@@ -66,39 +66,48 @@ func (c *Channel) withDurable(id DurableID, act func(*durable)) *fault.Error {
 func (c *Channel) Purge(id DurableID) (purged int, err *fault.Error) {
 	err = c.withDurable(id, func(d *durable) {
 		purged = d.owed.Len()
-		// In slices, so that a scattered backlog needs no huge list or record.
-		for !d.owed.Empty() {
-			c.move(d, moveDropped, d.owed.First(1<<16, message.Range{To: c.head}))
-		}
-		c.tellGap(d)
+		c.drop(d, LostToPurge, c.allPositions())
 	})
 	return purged, err
 }
 
 // DeleteDurable deletes a durable and ends its subscriptions. A static one that
-// is configured is emptied instead.
+// is configured is emptied instead. A subscriber that is away hears of what it has
+// lost when it returns.
 func (c *Channel) DeleteDurable(id DurableID) *fault.Error {
-	return c.withDurable(id, func(d *durable) { c.remove(d, "an administrator deleted it") })
+	const why = "an administrator deleted it"
+	return c.withDurable(id, func(d *durable) {
+		switch {
+		case d.static && !d.retired:
+			c.drop(d, LostToPurge, c.allPositions())
+			c.discard(d, d.dead.Within(c.allPositions()...))
+		case !d.static && len(d.subscribers()) == 0 && c.unreported(d) > 0:
+			c.removeUnannounced(d, LostToDeletion, why)
+		default:
+			c.remove(d, LostToDeletion, why)
+		}
+	})
 }
 
 // Requeue makes the dead letters within some ranges owed again, with no
 // deliveries counted, and returns how many there were.
 func (c *Channel) Requeue(id DurableID, within message.Ranges) (int, *fault.Error) {
-	return c.moveDead(id, moveRequeued, within)
+	var letters message.Ranges
+	err := c.withDurable(id, func(d *durable) {
+		letters = d.dead.Within(within...)
+		c.move(d, moveRequeued, letters)
+		c.wake(&d.feed)
+	})
+	return letters.Len(), err
 }
 
 // Discard deletes the dead letters within some ranges, and returns how many
 // there were.
 func (c *Channel) Discard(id DurableID, within message.Ranges) (int, *fault.Error) {
-	return c.moveDead(id, moveDiscarded, within)
-}
-
-func (c *Channel) moveDead(id DurableID, how move, within message.Ranges) (int, *fault.Error) {
 	var letters message.Ranges
 	err := c.withDurable(id, func(d *durable) {
 		letters = d.dead.Within(within...)
-		c.move(d, how, letters)
-		c.wake(&d.feed)
+		c.discard(d, letters)
 	})
 	return letters.Len(), err
 }

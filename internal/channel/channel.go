@@ -91,6 +91,8 @@ type Channel struct {
 	capped    match.Index[*durable]
 	unrouted  message.Block // messages that a stored record has yet to account for
 
+	headAtStart message.Position // an earlier run may have delivered what is below it
+
 	// Who is connected.
 	holders  map[string][]*Session // by name
 	online   map[string]*name      // by key
@@ -107,12 +109,17 @@ type Channel struct {
 	awake       []*feed
 	space       space
 
+	unfinished func() Command // the rest of the command that Do is carrying out
+	retries    retryQueue
+	losses     lossLog
+
 	counters Counters
 	clock
 }
 
 // totals is the recorded state that belongs to no name or durable.
 type totals struct {
+	version     uint64 // of the checkpoint
 	index       uint64 // of the last batch
 	term        Term
 	head        message.Position // of the next message
@@ -124,6 +131,8 @@ type totals struct {
 	assigned    int    // how many assigned names exist
 	lastDurable DurableID
 	epochs      []epoch
+	// tombstoneCount spares most channels a read of the store for each new durable.
+	tombstoneCount int
 }
 
 // New returns an empty channel. Bring it up to date with Load and Apply, and
@@ -131,7 +140,7 @@ type totals struct {
 func New(env Env) *Channel {
 	return &Channel{
 		env:      env,
-		totals:   totals{head: 1},
+		totals:   totals{version: checkpointVersion, head: 1},
 		durables: map[durableKey]*durable{},
 		byID:     map[DurableID]*durable{},
 		owned:    map[string]map[*durable]bool{},
@@ -161,12 +170,12 @@ func (c *Channel) Start(now time.Time, settings Settings, epoch message.Epoch) e
 	if len(c.epochs) == 0 {
 		c.emit(&epochStarted{epoch})
 	}
+	c.headAtStart = c.head
 	for _, d := range c.sortedDurables() {
 		if d.attended {
 			c.note(&attended{d.id, false, c.uptimeNow()})
 		}
-		d.cursor = d.sent
-		d.retry = d.owed.Within(message.Range{To: d.sent})
+		c.resumeDelivery(d)
 	}
 	c.Configure(settings)
 	return c.broken
@@ -174,10 +183,16 @@ func (c *Channel) Start(now time.Time, settings Settings, epoch message.Epoch) e
 
 // Do carries out a command. One from a session that has ended, by a takeover
 // for instance, has no effect.
-func (c *Channel) Do(s *Session, cmd Command) {
+//
+// A publish that would hold the channel for long is done only in part. The driver
+// then lets others have a turn, calls rest while they do, and passes on its result
+// before the client's next command.
+func (c *Channel) Do(s *Session, cmd Command) (rest func() Command) {
 	if !s.ended {
 		cmd.handle(c, s)
 	}
+	rest, c.unfinished = c.unfinished, nil
+	return rest
 }
 
 // Busy reports whether a Cut has anything to do.
@@ -204,7 +219,7 @@ func (c *Channel) Cut() (Cut, error) {
 	c.open.Mail, c.spare.Mail = c.spare.Mail[:0], cut.Mail
 	if c.due() {
 		c.index++
-		c.stamp = max(c.stamp, c.now.UnixMicro())
+		c.stamp = c.nextStamp()
 		cut.Batch = c.open.Batch
 		cut.Batch.Index, cut.Batch.Time, cut.Batch.Records = c.index, c.stamp, c.records.Buffer()
 		c.open.Batch.Chunk = message.Chunk{First: c.head, Messages: c.spare.Batch.Messages[:0]}

@@ -18,13 +18,20 @@ import (
 //	'k' id(8) key(16)             the position of a last value
 //	'm' length(2) map 0x00 key    a map's value
 //	'n' name                      a name
+//	'x' length(2) client 0 name   a tombstone
+//
+// A later release may add fields at a value's end, and raises checkpointVersion.
 const (
-	prefixTotals  = 'c'
-	prefixDurable = 'd'
-	prefixValue   = 'k'
-	prefixMap     = 'm'
-	prefixName    = 'n'
+	prefixTotals    = 'c'
+	prefixDurable   = 'd'
+	prefixValue     = 'k'
+	prefixMap       = 'm'
+	prefixName      = 'n'
+	prefixTombstone = 'x'
 )
+
+// checkpointVersion is in the totals, which every checkpoint writes. Version 1 has none.
+const checkpointVersion = 2
 
 func nameKey(name string) []byte { return append([]byte{prefixName}, name...) }
 
@@ -55,6 +62,11 @@ func (t *totals) fields(c *codec.Coder) {
 		codec.Uint(c, &e.first)
 		codec.Uint(c, &e.generation)
 	})
+	if c.More() {
+		t.version = checkpointVersion
+		codec.Uint(c, &t.version)
+		codec.Uint(c, &t.tombstoneCount)
+	}
 }
 
 func (t *tally) fields(c *codec.Coder) {
@@ -69,33 +81,45 @@ func (d *durable) progressFields(c *codec.Coder) {
 	codec.Bool(c, &d.attended)
 	codec.Uint(c, &d.idleSince)
 	codec.Uint(c, &d.dropped)
-	codec.Uint(c, &d.told)
+	codec.Uint(c, &d.acknowledged)
 	codec.Uint(c, &d.sent)
 	d.dead.Code(c)
-	var tried []message.Position
-	if len(d.tries) > 0 {
-		tried = slices.Sorted(maps.Keys(d.tries))
+	codeByPosition(c, &d.tries)
+	if c.More() {
+		codec.String(c, &d.creator)
+		codec.String(c, &d.predecessor)
+		codeByPosition(c, &d.notBefore)
 	}
-	codec.List(c, &tried, func(p *message.Position) {
+}
+
+// codeByPosition codes a count, and each position with its value.
+func codeByPosition[V codec.Integer](c *codec.Coder, table *map[message.Position]V) {
+	var positions []message.Position
+	if len(*table) > 0 {
+		positions = slices.Sorted(maps.Keys(*table))
+	}
+	codec.List(c, &positions, func(p *message.Position) {
 		codec.Uint(c, p)
-		count := d.tries[*p]
-		if codec.Uint(c, &count); d.tries == nil {
-			d.tries = map[message.Position]int{}
+		value := (*table)[*p]
+		codec.Uint(c, &value)
+		if *table == nil {
+			*table = map[message.Position]V{}
 		}
-		d.tries[*p] = count
+		(*table)[*p] = value
 	})
 }
 
 // changes is the recorded state that the store does not have yet.
 type changes struct {
-	durables int // how many are unsaved
-	names    map[string]*name
-	maps     map[string]*mapDelta
-	bytes    int // roughly, of names and maps
+	durables   int // how many are unsaved
+	names      map[string]*name
+	maps       map[string]*mapDelta
+	tombstones tombstones
+	bytes      int // roughly, of names and maps
 }
 
 func newChanges() changes {
-	return changes{names: map[string]*name{}, maps: map[string]*mapDelta{}}
+	return changes{names: map[string]*name{}, maps: map[string]*mapDelta{}, tombstones: tombstones{}}
 }
 
 // UnsavedBytes returns roughly how much memory the next checkpoint will free.
@@ -160,6 +184,11 @@ func (c *Channel) Checkpoint() *Checkpoint {
 	cp.entries = append(cp.entries, entry{[]byte{prefixTotals}, encode(true, c.fields)})
 	for key, n := range c.fresh.names {
 		cp.entries = append(cp.entries, entry{nameKey(key), encode(!n.deleted, n.fields)})
+	}
+	for client, byName := range c.fresh.tombstones {
+		for name, t := range byName {
+			cp.entries = append(cp.entries, entry{tombstoneKey(client, name), encode(t != nil, t.fields)})
+		}
 	}
 	c.inOrder = slices.DeleteFunc(c.inOrder, func(d *durable) bool {
 		if !d.unsaved {

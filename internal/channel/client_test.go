@@ -66,7 +66,9 @@ func (c *client) drop() {
 
 func (c *client) do(commands ...Command) *client {
 	for _, cmd := range commands {
-		c.rig.Do(c.session, cmd)
+		for rest := c.rig.Do(c.session, cmd); rest != nil; {
+			rest = c.rig.Do(c.session, rest())
+		}
 	}
 	c.rig.commit()
 	return c
@@ -155,6 +157,9 @@ func describeEvent(event Event) string {
 		}
 		return text
 	case Gap:
+		if e.Deleted != "" {
+			return fmt.Sprintf("gap %d after a deletion", e.Dropped)
+		}
 		return fmt.Sprintf("gap %d", e.Dropped)
 	case Progress:
 		return fmt.Sprintf("progress %d", e.Position)
@@ -227,9 +232,17 @@ var (
 
 	alice = Identity{User: "alice", Groups: []string{"desk"}}
 	bob   = Identity{User: "bob"}
+	root  = Identity{User: "root", Groups: Administrators}
 )
 
 func (call Call) matching(text string) Call {
 	call.Matcher = text
 	return call
+}
+
+func asError(err *fault.Error) error {
+	if err == nil {
+		return nil
+	}
+	return err
 }

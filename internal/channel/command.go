@@ -74,6 +74,14 @@ type Subscribe struct {
 	Call
 	Window int  // most unacknowledged messages, at least 1
 	Paused bool // deliver nothing before Resume
+	// MustExist refuses the call, with fault.Deleted, rather than create a durable.
+	MustExist bool
+	// NotOwned refuses, with fault.NameRequired, a durable that would belong to the
+	// client's name. A client sets it if its name will not outlive it.
+	NotOwned bool
+	// IgnoresGaps says that the edge cannot show a Gap, which then waits for a
+	// subscriber that can.
+	IgnoresGaps bool
 }
 
 // A Call is the part of a subscribe call that decides what it attaches to.
@@ -107,19 +115,29 @@ const (
 // Ack settles exactly these messages and frees their room in the window. Every
 // subscription must acknowledge, with or without a durable: the channel knows no
 // acknowledgement modes, which are a matter of when an edge or client sends this.
-// Messages from an earlier connection to the same durable, in the same epoch,
-// may be named too. There is no answer; follow with Sync for one.
+// Messages that the name was given earlier from the same durable, in the same
+// epoch, may be named too; any others are left alone. There is no answer; follow
+// with Sync for one.
 type Ack struct {
 	Sub       SubID
 	Positions message.Ranges
 }
 
-// Release gives unacknowledged messages back, to be delivered again before any
-// newer ones.
+// AckGap says that the program has seen a Gap, and all before it. Like Ack, it has
+// no answer, and may come on a later subscription to the durable.
+type AckGap struct {
+	Sub  SubID
+	Mark GapMark
+}
+
+// Release gives unacknowledged messages back. A shared durable delivers them again
+// after a back-off, and any other at once, before newer ones.
 type Release struct {
 	Sub       SubID
 	Positions message.Ranges
 	Unseen    bool // the program never got them, so the delivery does not count
+	// Delay, if not nil, replaces a shared durable's back-off, up to MaxRetryDelay.
+	Delay *time.Duration
 }
 
 // SetWindow changes a subscription's window.

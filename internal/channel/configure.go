@@ -65,6 +65,7 @@ func (c *Channel) define(def definition) {
 		}
 		c.evictAll(d, fault.New(fault.Deleted, "static durable %q was changed in the configuration; its backlog is kept", d.name))
 		c.setPolicy(d, Policy{})
+		d.retryAll()
 	}
 	c.emit(&defined{def, c.uptimeNow()})
 }
@@ -77,7 +78,7 @@ func (c *Channel) retire(d *durable) {
 		c.env.Logger.Warn("static durable is no longer configured; it keeps its backlog until it is configured again or deleted",
 			"durable", d.name, "messages", n)
 	} else {
-		c.remove(d, "it is no longer configured")
+		c.remove(d, LostToDeletion, "it is no longer configured")
 	}
 }
 
@@ -86,6 +87,7 @@ func (c *Channel) setPolicy(d *durable, p Policy) {
 		c.capped.Remove(d.matcher, d)
 	}
 	p.AckWait = cmp.Or(p.AckWait, DefaultAckWait)
+	p.Retry = cmp.Or(p.Retry, DefaultRetry)
 	if d.policy = p; d.refuses() {
 		c.capped.Add(d.matcher, d)
 	}

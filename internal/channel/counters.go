@@ -14,6 +14,15 @@ type Counters struct {
 	Refused      uint64 // messages that a publisher was told were not stored
 	// Disconnects counts ended connections and refused logons by their cause.
 	Disconnects map[fault.Code]uint64
+	// Lost counts the messages that durables gave up unacknowledged, by the cause.
+	Lost map[LossCause]uint64
+}
+
+func (n *Counters) lost(cause LossCause, messages int) {
+	if n.Lost == nil {
+		n.Lost = map[LossCause]uint64{}
+	}
+	n.Lost[cause] += uint64(messages)
 }
 
 func (n *Counters) disconnected(cause fault.Code) {
@@ -27,5 +36,6 @@ func (n *Counters) disconnected(cause fault.Code) {
 func (c *Channel) Counters() Counters {
 	counters := c.counters
 	counters.Disconnects = maps.Clone(counters.Disconnects)
+	counters.Lost = maps.Clone(counters.Lost)
 	return counters
 }

@@ -20,7 +20,7 @@ func (c *Channel) dispatch() {
 		if d := f.durable; d != nil {
 			c.serveDurable(d)
 		} else if len(f.members) > 0 {
-			c.serve(f.members[0])
+			c.servePrivate(f.members[0])
 		}
 		f.awake = false
 	}
@@ -39,29 +39,15 @@ func (c *Channel) serveDurable(d *durable) {
 	}
 	// What subscribers hold is theirs already, so the bound is on what waits.
 	if d.dropsOldest() {
-		c.drop(d, d.owed.Len()-d.holding-d.policy.MaxMessages, posset.End)
-		c.tellGap(d)
+		c.dropOldest(d, d.owed.Len()-d.holding-d.policy.MaxMessages)
 	}
 }
 
-// drop discards up to n of the oldest messages below a position that nobody holds.
-func (c *Channel) drop(d *durable, n int, below message.Position) {
-	for n > 0 {
-		positions, _ := d.take(n, below)
-		if len(positions) == 0 {
-			return
-		}
-		c.move(d, moveDropped, positions)
-		n -= positions.Len()
+func (c *Channel) servePrivate(m *member) {
+	if m.durable != nil {
+		c.tellGap(m.durable)
 	}
-}
-
-func (c *Channel) tellGap(d *durable) {
-	if d.told < d.dropped && len(d.members) > 0 {
-		m := d.members[0]
-		c.tell(m.session, Gap{m.sub, d.dropped - d.told})
-		c.note(&gapTold{d.id})
-	}
+	c.serve(m)
 }
 
 // serve fills the window of a feed's only member.

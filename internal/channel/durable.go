@@ -3,7 +3,9 @@ package channel
 import (
 	"cmp"
 	"container/list"
+	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -42,7 +44,8 @@ type definition struct {
 	keyField  string
 	matchText string
 	template  string
-	retired   bool // static but no longer configured: it keeps its backlog and collects nothing
+	creator   string // the user who made a dynamic one; empty if that is not known
+	retired   bool   // static but no longer configured: it keeps its backlog and collects nothing
 }
 
 func (d *definition) fields(c *codec.Coder) {
@@ -64,17 +67,19 @@ type durable struct {
 
 	attended  bool
 	idleSince time.Duration // in uptime
-	dropped   uint64
-	told      uint64 // how much of dropped a subscriber has heard of
+	gaps
 
 	// A shared durable has delivered each owed message below sent once, unless
 	// tries says otherwise.
 	sent  message.Position
 	tries map[message.Position]int
 	dead  posset.Set
+	// notBefore has the uptime until which a message that came back must wait.
+	notBefore map[message.Position]time.Duration
 	// line has the members that may have room, in the order of their turns, so that
 	// a message costs the same however many members there are.
-	line *list.List
+	line     *list.List
+	returned returned
 
 	values *lastValues
 	policy Policy // from the settings; not recorded
@@ -131,11 +136,19 @@ func (c *Channel) durablesOf(client string) []*durable {
 
 // remove deletes a durable with all that it holds. A static one that is still
 // configured is emptied instead, and keeps its subscribers.
-func (c *Channel) remove(d *durable, why string) {
+func (c *Channel) remove(d *durable, cause LossCause, why string) {
+	held := c.backlog(d) + d.dead.Len()
+	c.counters.lost(cause, held)
 	if d.static && !d.retired {
+		c.env.Logger.Warn("durable emptied", "durable", d.fullName(), "messages", held, "cause", why)
 		c.emit(&removed{d.id, false})
 		return
 	}
+	level := slog.LevelInfo
+	if held > 0 {
+		level = slog.LevelWarn
+	}
+	c.env.Logger.Log(context.Background(), level, "durable deleted", "durable", d.fullName(), "messages", held, "cause", why)
 	c.evictAll(d, fault.New(fault.Deleted, "durable %q was deleted: %s", d.fullName(), why))
 	c.setPolicy(d, Policy{})
 	c.emit(&removed{d.id, true})
@@ -151,6 +164,9 @@ func (*defined) kind() recordKind { return kindDefined }
 func (r *defined) fields(c *codec.Coder) {
 	r.definition.fields(c)
 	codec.Uint(c, &r.at)
+	if c.More() {
+		codec.String(c, &r.creator)
+	}
 }
 
 func (r *defined) apply(c *Channel) {
@@ -165,6 +181,7 @@ func (r *defined) apply(c *Channel) {
 	}
 	if d == nil {
 		d = &durable{idleSince: r.at}
+		c.inheritTombstone(d, r.durableKey)
 	} else if !d.retired {
 		c.stopCollecting(&d.feed)
 	}
@@ -238,7 +255,8 @@ func (r *removed) apply(c *Channel) {
 		return
 	}
 	d.owed, d.dead, d.collected, d.retry, d.tries = posset.Set{}, posset.Set{}, tally{}, nil, nil
-	d.told = d.dropped
+	d.notBefore, d.returned = nil, returned{}
+	d.acknowledgeGaps(d.dropped)
 	if d.values != nil {
 		d.values.prune(&d.owed)
 	}

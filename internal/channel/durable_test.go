@@ -108,7 +108,7 @@ func TestAcknowledgementFromAnEarlierConnectionCounts(t *testing.T) {
 	r := newRig(t, defaults())
 	c := r.named("desk").subscribe(mine, 2)
 	r.publish(blanks(3)...)
-	c.redial().skip().do(Subscribe{1, mine, 10, false}, Ack{1, at(1, 9)}).expect("subscribed desk.d", "[2]", "[3]")
+	c.redial().skip().do(Subscribe{Sub: 1, Call: mine, Window: 10}, Ack{1, at(1, 9)}).expect("subscribed desk.d", "[2]", "[3]")
 }
 
 func TestWindowPauseAndRelease(t *testing.T) {
@@ -224,8 +224,8 @@ func TestExpiredMessagesAreCountedAndAnnounced(t *testing.T) {
 	holder.expect("[1]", "gap 1").ack(1).expect("[3]")
 	r.restart()
 	equal(t, "dropped", r.durable("away.d").Dropped, 2)
-	r.named("away").subscribe(mine, 5).expect("gap 2", "[3]")
-	r.named("away").subscribe(mine, 5).expect("[3]")
+	r.named("away").subscribe(mine, 5).expect("gap 2", "[3]").ack(3)
+	r.named("away").subscribe(mine, 5).expect()
 }
 
 func TestIdleDurableExpiresByUptime(t *testing.T) {

@@ -29,8 +29,10 @@ func (c *Channel) Recover(id message.Epoch, lost message.Ranges) {
 	c.emit(&epochStarted{id})
 	for _, d := range c.sortedDurables() {
 		c.catchUp(&d.feed)
-		c.move(d, moveDropped, d.owed.Within(lost...))
-		c.move(d, moveDiscarded, d.dead.Within(lost...))
+		c.drop(d, LostToDamage, d.owed.Within(lost...))
+		letters := d.dead.Within(lost...)
+		c.move(d, moveDiscarded, letters)
+		c.noteLoss(d, LostToDamage, letters.Len())
 	}
 }
 

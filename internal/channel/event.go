@@ -74,11 +74,14 @@ type Subscribed struct {
 	Created bool // this call made the durable
 	// After is, without a durable, the position after which delivery starts.
 	After message.Position
-	Err   *fault.Error
+	// Warning, if not empty, says why the call may not have done what was meant.
+	Warning string
+	Err     *fault.Error
 }
 
-// Left answers Leave. The subscription is over even if Err, with fault.InUse,
-// says that the durable stays for its other members.
+// Left answers Leave. The subscription is over even if Err says that the durable
+// stays: for its other members (fault.InUse), or because this user may not delete it
+// (fault.Forbidden).
 type Left struct {
 	Sub SubID
 	Err *fault.Error
@@ -112,10 +115,23 @@ type SnapshotEnd struct{ Sub SubID }
 // Paused answers every Pause, after the messages that were handed out before it.
 type Paused struct{ Sub SubID }
 
-// Gap says that messages were dropped from the durable before delivery.
+// Gap says that messages were dropped from the durable before delivery. It comes
+// again, to this subscriber or the next, until it is acknowledged: by AckGap, or by
+// an Ack for a message that was delivered after it. A paused subscription gets none.
 type Gap struct {
 	Sub     SubID
-	Dropped uint64
+	Dropped uint64 // since the last Gap that is acknowledged or that this subscription got
+	// Deleted, if not empty, says why an earlier durable of this name was deleted.
+	// Dropped then includes what that held, but not what was published before this
+	// one was created, and so may be zero.
+	Deleted string
+	Mark    GapMark
+}
+
+// A GapMark identifies a Gap, which covers the drops from Total-Dropped up to Total.
+type GapMark struct {
+	Durable DurableID
+	Total   uint64 // all that the durable has ever dropped
 }
 
 // Progress says that a replay has been given all that it selects up to and

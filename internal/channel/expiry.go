@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -39,6 +40,18 @@ func (c *Channel) Advance(now time.Time) { c.now = now }
 
 func (c *Channel) uptimeNow() time.Duration { return c.uptimeAtStart + max(0, c.now.Sub(c.started)) }
 
+// nextStamp returns the time for a batch. It hides a small step back of the clock.
+// After a large one, it was the earlier times that were wrong, or else these are;
+// the log copes with both.
+func (c *Channel) nextStamp() int64 {
+	now := c.now.UnixMicro()
+	if c.stamp > now+message.ClockTolerance.Microseconds() {
+		c.env.Logger.Warn("the clock has gone back", "from", time.UnixMicro(c.stamp).UTC(), "to", c.now.UTC())
+		return now
+	}
+	return max(c.stamp, now)
+}
+
 // setTimed must follow any change to a durable's members or policy.
 func (c *Channel) setTimed(d *durable) {
 	if d.policy.MessageTTL > 0 || d.policy.IdleTTL > 0 && !d.static || d.typ == Shared && len(d.members) > 0 {
@@ -52,6 +65,8 @@ func (c *Channel) setTimed(d *durable) {
 // calls it several times a second.
 func (c *Channel) Tick() {
 	defer c.Flush()
+	defer c.logLossesIfDue()
+	c.retryDue()
 	if c.now.Before(c.nextSweep) {
 		return
 	}
@@ -71,8 +86,7 @@ func (c *Channel) Tick() {
 		}
 		c.expireMessages(d, known)
 		if c.idleTooLong(d) {
-			c.env.Logger.Info("idle durable deleted", "durable", d.fullName(), "messages", c.backlog(d))
-			c.remove(d, "it was idle for too long")
+			c.removeUnannounced(d, LostToIdleness, fmt.Sprintf("it had no subscriber for %v (idle_ttl)", d.policy.IdleTTL))
 		}
 	}
 	c.tendPrivateFeeds()
@@ -83,7 +97,7 @@ func (c *Channel) Tick() {
 
 // RecordUptime saves the uptime, if anything depends on it.
 func (c *Channel) RecordUptime() {
-	if c.assigned > 0 || len(c.timed) > 0 {
+	if c.assigned > 0 || len(c.timed) > 0 || len(c.retries) > 0 {
 		c.emit(&clocked{c.uptimeNow()})
 	}
 }
@@ -119,8 +133,7 @@ func (c *Channel) expiredBelow(d *durable, known horizons) message.Position {
 
 func (c *Channel) expireMessages(d *durable, known horizons) {
 	if horizon := c.expiredBelow(d, known); horizon > 0 {
-		c.drop(d, everything, horizon)
-		c.tellGap(d)
+		c.dropBelow(d, horizon)
 	}
 }
 
@@ -177,10 +190,7 @@ func (c *Channel) expireName(n *name) bool {
 	if !c.overdue(n) {
 		return false
 	}
-	if durables := len(c.owned[n.key]); durables > 0 {
-		c.env.Logger.Info("assigned name expired", "name", n.key, "durables", durables)
-	}
-	c.deleteName(n)
+	c.deleteName(n, LostToNameExpiry, "its client's assigned name expired")
 	return true
 }
 

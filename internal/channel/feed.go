@@ -10,7 +10,8 @@ import (
 // is recorded. A replay, a live subscription and a subscriber to last values
 // each have a private one that ends with them.
 //
-// Every owed position below cursor is either held by a member or in retry.
+// Every owed position below cursor is held by a member, in retry, or among a shared
+// durable's returned messages.
 // The fields that a publish touches come first, to share a cache line.
 type feed struct {
 	collected tally // since owed was last empty; it sizes the backlog
@@ -102,13 +103,7 @@ func (c *Channel) wake(f *feed) {
 // waiting returns the first n messages below a position that nobody holds:
 // those that came back if there are any, else new ones.
 func (f *feed) waiting(n int, below message.Position) (positions message.Ranges, again bool) {
-	for _, r := range f.retry {
-		if n == 0 || r.From >= below {
-			break
-		}
-		r.To = min(r.To, below, r.From+message.Position(min(n, r.Len())))
-		positions, n = append(positions, r), n-r.Len()
-	}
+	positions = f.retry.First(n, below)
 	if len(positions) > 0 {
 		return positions, true
 	}

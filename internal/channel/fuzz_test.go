@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/codec"
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
@@ -20,8 +19,12 @@ func eventfulRig(t tester) *rig {
 	r.Claim(1)
 	c := r.connect(Logon{Name: "app", Protocol: EFTL}).subscribe(mine, 2).subscribe(prices, 2).skip().subscribe(work, 3)
 	r.named("").do(PublishSeq(1, block(keyed(1, 2, 3, 2)...)), PublishSeq(1, block(blanks(300)...))).drop()
-	c.do(MapCall{1, MapSet, "m", "k", []byte("{}")}, Ack{1, at(2)}, Release{3, at(1), false}, Release{3, at(2), true})
-	c.do(Ack{3, at(2, 3)}).do(Release{3, at(1), false})
+	c.do(MapCall{1, MapSet, "m", "k", []byte("{}")}, Ack{1, at(2)}, Release{Sub: 3, Positions: at(1)}, Release{Sub: 3, Positions: at(2), Unseen: true})
+	c.do(Ack{3, at(2, 3)}).do(Release{Sub: 3, Positions: at(1)})
+	c.do(AckGap{1, GapMark{r.durable("app.d").ID, 5}})
+	r.named("away").subscribe(mine, 1).drop()
+	r.publish("{}")
+	r.must(asError(r.DeleteDurable(r.durable("away.d").ID)))
 	r.named("gone").subscribe(mine, 1)
 	if r.GiveName("gone", "bob") != nil || r.DeleteName("gone") != nil {
 		panic("the name is not stored")
@@ -36,11 +39,9 @@ func TestEventfulLogHasEveryKindOfRecord(t *testing.T) {
 	r.checkRebuild()
 	missing := maps.Clone(blankRecords)
 	for _, b := range r.log {
-		for in := codec.Decoder(b.Records); len(in.Buffer()) > 0; {
-			var kind recordKind
-			codec.Uint(in, &kind)
-			blankRecords[kind]().fields(in)
-			delete(missing, kind)
+		for record, err := range decodeRecords(b.Records) {
+			r.must(err)
+			delete(missing, record.kind())
 		}
 	}
 	if len(missing) > 0 {

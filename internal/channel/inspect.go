@@ -39,11 +39,12 @@ type DurableInfo struct {
 	Backlog int
 	// Bytes is the backlog at the average size of the messages collected since
 	// it was last empty.
-	Bytes   uint64
-	Oldest  message.Position // zero with no backlog
-	Dead    int
-	Dropped uint64
-	Members []MemberInfo
+	Bytes    uint64
+	Oldest   message.Position // zero with no backlog
+	Dead     int
+	Retrying int // of Backlog, those that wait for a retry
+	Dropped  uint64
+	Members  []MemberInfo
 }
 
 // MemberInfo describes a subscriber to a durable.
@@ -74,6 +75,7 @@ func (c *Channel) describe(d *durable) DurableInfo {
 	info := DurableInfo{
 		ID: d.id, Name: d.fullName(), Client: d.client, Type: d.typ, Static: d.static, Retired: d.retired,
 		Key: d.keyField, Matcher: d.matchText, Backlog: c.backlog(d), Dead: d.dead.Len(), Dropped: d.dropped,
+		Retrying: d.returned.delayed.Len(),
 	}
 	if info.Backlog > 0 {
 		info.Oldest = d.owed.Min()

@@ -14,9 +14,11 @@ import (
 func (c *Channel) Load() error {
 	key := []byte{prefixTotals}
 	if value := c.get(key); value != nil {
-		in := codec.Decoder(value)
-		c.fields(in)
-		c.require(key, in.Err() == nil && c.head > 0)
+		c.decodeEntry(key, value, c.fields)
+		c.require(key, c.head > 0)
+	}
+	if c.version > checkpointVersion {
+		return newerFormat("the checkpoint, of version %d,", c.version)
 	}
 	c.scan([]byte{prefixDurable}, []byte{prefixDurable + 1}, c.loadDurable)
 	for _, d := range c.byID {
@@ -25,6 +27,17 @@ func (c *Channel) Load() error {
 		}
 	}
 	return c.broken
+}
+
+// decodeEntry breaks the channel unless fields reads exactly the value, and reports
+// whether it is whole.
+func (c *Channel) decodeEntry(key, value []byte, fields func(*codec.Coder)) bool {
+	in := codec.Decoder(value)
+	fields(in)
+	if len(in.Buffer()) > 0 {
+		c.fail(newerFormat("the checkpoint's entry %q", key))
+	}
+	return c.require(key, in.Err() == nil)
 }
 
 // require breaks the channel unless an entry is sound, and reports whether it is whole.
@@ -36,12 +49,14 @@ func (c *Channel) require(key []byte, sound bool) bool {
 }
 
 func (c *Channel) loadDurable(key, value []byte) bool {
-	d, in := &durable{definition: new(definition)}, codec.Decoder(value)
-	d.fields(in)
-	d.owed.Code(in)
-	d.progressFields(in)
+	d := &durable{definition: new(definition)}
+	c.decodeEntry(key, value, func(in *codec.Coder) {
+		d.fields(in)
+		d.owed.Code(in)
+		d.progressFields(in)
+	})
 	highest := max(d.owed.Max(), d.dead.Max(), message.Position(d.followed.messages))
-	if !c.require(key, in.Err() == nil && highest < c.head && c.byID[d.id] == nil) {
+	if !c.require(key, highest < c.head && c.byID[d.id] == nil) {
 		return false
 	}
 	followed := d.followed

@@ -18,13 +18,14 @@ type member struct {
 	feed    *feed
 	durable *durable // nil for a replay or a live subscription
 
-	window   int
-	held     message.Ranges
-	holding  int // held.Len()
-	paused   bool
-	starved  bool // it is in one of the session's lists
-	detached bool
-	place    int // among its durable's subscribers
+	window      int
+	held        message.Ranges
+	holding     int // held.Len()
+	paused      bool
+	ignoresGaps bool
+	starved     bool // it is in one of the session's lists
+	detached    bool
+	place       int // among its durable's subscribers
 
 	// Positions below history were put in the feed unseen, when it was made, and
 	// filter picks from them as they are read.
@@ -81,37 +82,29 @@ func (c *Channel) rouse(m *member) {
 	c.wake(m.feed)
 }
 
-// giveBack returns messages from a member to its feed. With blame, the member
-// failed on them.
-func (c *Channel) giveBack(m *member, positions message.Ranges, blame bool) message.Ranges {
-	released := c.letGo(m, positions)
-	back := m.feed.owed.Within(released...)
+// giveBack returns messages from a member to its feed, for delivery at once. It
+// returns those that the feed is still owed.
+func (c *Channel) giveBack(m *member, positions message.Ranges) message.Ranges {
+	back := m.feed.owed.Within(c.letGo(m, positions)...)
 	m.feed.retry = m.feed.retry.Union(back)
-	if d := m.feed.durable; d != nil && blame && released.Len() == 1 && len(back) > 0 {
-		c.parkIfSpent(d, back[0].From)
+	if d := m.sharedDurable(); d != nil {
+		d.returned.noteHolder(back, m.session.logon.Name)
 	}
 	return back
 }
 
-func (c *Channel) giveBackUnseen(m *member, positions message.Ranges) {
-	if back := c.giveBack(m, positions, false); m.durable != nil && m.durable.typ == Shared {
-		c.move(m.durable, moveUnseen, back)
+// sharedDurable returns m's durable if that is shared, and else nil.
+func (m *member) sharedDurable() *durable {
+	if m.durable != nil && m.durable.typ == Shared {
+		return m.durable
 	}
+	return nil
 }
 
-func (cmd Ack) handle(c *Channel, s *Session) {
-	m := s.members[cmd.Sub]
-	if m == nil {
-		return
-	}
-	m.heard = c.now
-	released := c.letGo(m, cmd.Positions)
-	c.counters.Acknowledged += uint64(released.Len())
-	if d := m.feed.durable; d != nil {
-		c.move(d, moveSettled, cmd.Positions)
-		c.wake(m.feed)
-	} else {
-		m.feed.forget(released)
+func (c *Channel) giveBackUnseen(m *member, positions message.Ranges) {
+	back := c.giveBack(m, positions)
+	if d := m.sharedDurable(); d != nil {
+		c.move(d, moveUnseen, back)
 	}
 }
 
@@ -122,7 +115,10 @@ func (cmd Release) handle(c *Channel, s *Session) {
 		c.giveBackUnseen(m, cmd.Positions)
 	default:
 		m.heard = c.now
-		c.giveBack(m, cmd.Positions, true)
+		back := c.giveBack(m, cmd.Positions)
+		if d := m.sharedDurable(); d != nil {
+			c.retryReleased(d, back, cmd.Delay)
+		}
 	}
 }
 
@@ -189,10 +185,17 @@ func (cmd Missing) handle(c *Channel, s *Session) {
 func (c *Channel) detach(m *member, blame bool) {
 	f, d := m.feed, m.durable
 	delete(m.session.members, m.sub)
-	if f.durable == nil {
+	switch {
+	case f.durable == nil:
 		c.letGo(m, slices.Clone(m.held))
-	} else {
-		c.giveBack(m, slices.Clone(m.held), blame)
+	case blame && d.typ == Shared:
+		c.retryAbandoned(m)
+	default:
+		c.giveBack(m, slices.Clone(m.held))
+	}
+	if d != nil && d.informed == m {
+		d.informed, d.notices = nil, nil
+		c.wake(&d.feed)
 	}
 	m.detached = true
 	m.leaveLine()

@@ -70,6 +70,7 @@ func TestAgreesWithReference(t *testing.T) {
 
 func newModel(t *rapid.T) *model {
 	settings := withStatic(Static{Type: Standard, Match: matcher(`{"t":1}`)})
+	settings.Templates[string(Shared)] = Template{Shared, Policy{Retry: Retry{time.Second, DefaultAckWait}}}
 	// The reference ignores these, but a rebuilt channel must agree on them too.
 	settings.Durables["~bounded"] = Static{Type: Shared, Policy: Policy{MaxMessages: 3, DropOldest: true}}
 	settings.Durables["~fleeting"] = Static{Type: LastValue, Key: "k", Policy: Policy{MessageTTL: time.Minute}}
@@ -106,7 +107,7 @@ func (m *model) withProcess(t *rapid.T, act func(*process)) {
 
 func (m *model) logon(t *rapid.T) {
 	m.tokens++
-	m.open(Logon{Identity: oneOf(t, "user", alice, alice, bob), Name: oneOf(t, "name", "a", "b", "c"), Protocol: Native, Token: m.tokens})
+	m.open(Logon{Identity: oneOf(t, "user", alice, alice, bob, root), Name: oneOf(t, "name", "a", "b", "c"), Protocol: Native, Token: m.tokens})
 }
 
 func (m *model) resume(t *rapid.T) {
@@ -139,7 +140,11 @@ func (m *model) open(l Logon) {
 
 func (m *model) close(p *process, why string) {
 	p.online, p.answers = false, append(p.answers, "closed: "+why)
-	m.subs = slices.DeleteFunc(m.subs, func(s *plainSub) bool { return s.process == p })
+	for _, s := range slices.Clone(m.subs) {
+		if s.process == p {
+			m.detach(s)
+		}
+	}
 }
 
 // hangUp may pick a process that is long gone, whose commands and clean-up must do nothing.
@@ -193,7 +198,8 @@ func (m *model) subscribe(t *rapid.T) {
 		p.lastSub++
 		call, topic := oneOf(t, "call", mine, work, work, prices, Call{Durable: "auditor"}), oneOf(t, "topic", 0, 0, 1, 2)
 		s := &plainSub{process: p, id: p.lastSub, name: call.Durable, window: rapid.IntRange(1, 4).Draw(t, "window"), held: map[message.Position]bool{}}
-		fresh := &plainDurable{typ: cmp.Or(call.Type, Standard), topic: topic, owed: map[message.Position]int{}}
+		fresh := &plainDurable{typ: cmp.Or(call.Type, Standard), topic: topic, owed: map[message.Position]int{},
+			creator: p.logon.User, resting: map[message.Position]bool{}}
 		switch call {
 		case mine:
 			s.name, fresh.client = p.logon.Name+".d", p.logon.Name
@@ -231,7 +237,18 @@ func (m *model) attach(s *plainSub) {
 	m.subs = append(m.subs, s)
 }
 
+// abandon makes what a member of a shared durable holds wait, but for first deliveries.
+func (s *plainSub) abandon() {
+	for p := range s.held {
+		if s.durable.typ == Shared && s.durable.owed[p] > 1 {
+			s.durable.resting[p] = true
+		}
+	}
+	clear(s.held)
+}
+
 func (m *model) detach(s *plainSub) {
+	s.abandon()
 	m.subs = slices.DeleteFunc(m.subs, func(other *plainSub) bool { return other == s })
 }
 
@@ -246,6 +263,8 @@ func (m *model) leave(t *rapid.T) {
 	s, deletes, answer := oneOf(t, "subscription", m.subs...), rapid.Bool().Draw(t, "delete"), "left"
 	switch m.detach(s); {
 	case !deletes:
+	case s.process.logon.User != root.User && s.durable.client == "" && s.durable.creator != s.process.logon.User:
+		answer = "left: forbidden"
 	case len(m.membersOf(s.durable)) > 0:
 		answer = "left: durable in use"
 	case s.durable.static:
@@ -271,6 +290,8 @@ func (m *model) settle(t *rapid.T) {
 			positions = positions.AddOne(p)
 			if delete(s.held, p); consumes && !release {
 				delete(s.durable.owed, p)
+			} else if s.durable.typ == Shared {
+				s.durable.resting[p] = true
 			}
 		}
 	}

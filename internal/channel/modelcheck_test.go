@@ -59,7 +59,7 @@ func (m *model) next(s *plainSub) []message.Position {
 		return s.queue
 	}
 	return slices.DeleteFunc(s.durable.backlog(), func(p message.Position) bool {
-		return slices.ContainsFunc(m.membersOf(s.durable), func(member *plainSub) bool { return member.held[p] })
+		return s.durable.resting[p] || slices.ContainsFunc(m.membersOf(s.durable), func(member *plainSub) bool { return member.held[p] })
 	})
 }
 
@@ -144,14 +144,19 @@ func (m *model) stepCheckpoint(t *rapid.T) {
 	m.unsaved = m.Checkpoint()
 }
 
-// outwaitWorkers lets time pass until every member of a shared durable has lost what it holds.
+// outwaitWorkers lets time pass until every member of a shared durable has lost what it holds, and
+// every earlier retry is due.
 func (m *model) outwaitWorkers() {
 	m.time = m.time.Add(DefaultAckWait + time.Second)
 	m.Advance(m.time)
 	m.Tick()
+	m.RecordUptime()
+	for _, d := range m.ref.durables {
+		clear(d.resting)
+	}
 	for _, s := range m.subs {
 		if s.durable.typ == Shared && len(s.held) > 0 {
-			clear(s.held)
+			s.abandon()
 			s.process.issue(Ready{s.id}, "probe")
 		}
 	}

@@ -2,9 +2,11 @@ package channel
 
 import (
 	"maps"
+	"time"
 
 	"github.com/callsign-mq/callsign/internal/codec"
 	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/posset"
 )
 
 // A move is something that happens to messages in a durable.
@@ -13,7 +15,7 @@ type move uint8
 // These numbers are on disk.
 const (
 	moveSettled     move = iota + 1 // acknowledged
-	moveDropped                     // expired, pushed out or lost
+	moveDropped                     // expired, pushed out or lost; it may name some that are not owed
 	moveRedelivered                 // handed out again
 	moveUnseen                      // their last delivery does not count
 	moveParked                      // now dead letters
@@ -57,17 +59,24 @@ func (r *moved) apply(c *Channel) {
 		d.settle(r.positions)
 		// A late acknowledgement shows that a dead letter was dealt with after all.
 		d.dead.Remove(r.positions...)
+		deletePositions(d.returned.holders, r.positions)
 	case moveDropped:
-		d.dropped += uint64(r.positions.Len())
+		before := d.owed.Len()
 		d.settle(r.positions)
+		d.dropped += uint64(before - d.owed.Len())
+		deletePositions(d.returned.holders, r.positions)
 		if d.values != nil && len(d.values.newest) > 2*d.owed.Len()+1024 {
 			d.values.prune(&d.owed)
 		}
 	case moveParked:
 		d.dead.Add(d.owed.Within(r.positions...)...)
 		d.settle(r.positions)
+		if len(d.returned.holders) > 2*MaxWaitingRetries { // dead letters have no bound
+			deletePositions(d.returned.holders, r.positions)
+		}
 	case moveRedelivered:
 		d.recount(r.positions, func(n int) int { return n + 1 })
+		deletePositions(d.notBefore, r.positions)
 	case moveUnseen:
 		d.recount(r.positions, func(n int) int { return max(0, n-1) })
 	case moveRequeued:
@@ -78,17 +87,30 @@ func (r *moved) apply(c *Channel) {
 		d.retry = d.retry.Union(letters)
 	case moveDiscarded:
 		d.dead.Remove(r.positions...)
+		deletePositions(d.returned.holders, r.positions)
 	}
 }
 
 func (d *durable) settle(positions message.Ranges) {
 	d.forget(positions)
-	if len(d.tries) < positions.Len() {
-		maps.DeleteFunc(d.tries, func(p message.Position, _ int) bool { return positions.Contains(p) })
-		return
+	deletePositions(d.tries, positions)
+	deletePositions(d.notBefore, positions)
+	for _, set := range [...]*posset.Set{&d.returned.delayed, &d.returned.suspects, &d.returned.lastTries} {
+		if !set.Empty() {
+			set.Remove(positions...)
+		}
 	}
-	for p := range positions.All() {
-		delete(d.tries, p)
+}
+
+func deletePositions[V int | time.Duration | []string](table map[message.Position]V, positions message.Ranges) {
+	switch {
+	case len(table) == 0:
+	case len(table) < positions.Len():
+		maps.DeleteFunc(table, func(p message.Position, _ V) bool { return positions.Contains(p) })
+	default:
+		for p := range positions.All() {
+			delete(table, p)
+		}
 	}
 }
 
@@ -124,16 +146,5 @@ func (r *handedOut) fields(c *codec.Coder) {
 func (r *handedOut) apply(c *Channel) {
 	if d := c.changeDurable(r.id); d != nil {
 		d.sent = min(r.upTo, c.head)
-	}
-}
-
-// gapTold says that a subscriber has been told of every drop so far.
-type gapTold struct{ id DurableID }
-
-func (*gapTold) kind() recordKind        { return kindGapTold }
-func (r *gapTold) fields(c *codec.Coder) { codec.Uint(c, &r.id) }
-func (r *gapTold) apply(c *Channel) {
-	if d := c.changeDurable(r.id); d != nil {
-		d.told = d.dropped
 	}
 }

@@ -75,9 +75,8 @@ func (c *Channel) findName(key string) *name {
 }
 
 func (c *Channel) decodeName(key string, value []byte) *name {
-	n, in := &name{key: key}, codec.Decoder(value)
-	n.fields(in)
-	c.require(nameKey(key), in.Err() == nil)
+	n := &name{key: key}
+	c.decodeEntry(nameKey(key), value, n.fields)
 	return n
 }
 
@@ -100,9 +99,9 @@ func (c *Channel) hasState(n *name) bool {
 	return c.persistent() && (n.lastSeq > 0 || n.lastOp > 0 || len(c.owned[n.key]) > 0)
 }
 
-func (c *Channel) deleteName(n *name) {
+func (c *Channel) deleteName(n *name, cause LossCause, why string) {
 	for _, d := range c.durablesOf(n.key) {
-		c.remove(d, "its client's name was deleted")
+		c.remove(d, cause, why)
 	}
 	c.emit(&nameDeleted{n.key})
 }
@@ -237,6 +236,7 @@ func (r *nameDeleted) apply(c *Channel) {
 	if c.env.Store == nil {
 		delete(c.fresh.names, r.key)
 	}
+	c.dropTombstonesOf(r.key)
 }
 
 type nameGiven struct{ key, user string }

@@ -34,17 +34,19 @@ type plainName struct {
 }
 
 type plainDurable struct {
-	typ    Type
-	topic  int // zero selects all
-	client string
-	static bool
-	owed   map[message.Position]int // with how often each has been delivered
+	typ     Type
+	topic   int // zero selects all
+	client  string
+	static  bool
+	owed    map[message.Position]int // with how often each has been delivered
+	creator string
+	resting map[message.Position]bool // they wait for a retry
 }
 
 func (ref reference) clone() reference {
 	clone := reference{slices.Clone(ref.messages), maps.Clone(ref.names), map[string]*plainDurable{}}
 	for name, d := range ref.durables {
-		clone.durables[name] = &plainDurable{d.typ, d.topic, d.client, d.static, maps.Clone(d.owed)}
+		clone.durables[name] = &plainDurable{d.typ, d.topic, d.client, d.static, maps.Clone(d.owed), d.creator, maps.Clone(d.resting)}
 	}
 	return clone
 }

@@ -39,6 +39,7 @@ type Resolution struct {
 	Type     Type
 	Template string
 	Exists   bool
+	Warning  string // why this may not be what the caller meant
 
 	key      durableKey
 	keyField string
@@ -65,6 +66,9 @@ func (c *Channel) resolve(id Identity, client string, call Call, planned map[dur
 	if err != nil || r.Phase == PhaseNone {
 		return r, err
 	}
+	if err := c.mayAttach(id, r.key); err != nil {
+		return r, err
+	}
 	d := cmp.Or(c.durables[r.key], planned[r.key])
 	r.Durable, r.Exists, r.keyField = r.key.fullName(), c.durables[r.key] != nil, call.Key
 	if len(r.Durable) > limit.NameBytes {
@@ -83,6 +87,10 @@ func (c *Channel) resolve(id Identity, client string, call Call, planned map[dur
 		return r, fault.New(fault.Limit, "the channel has its limit of %d durables; delete some", limit.Durables)
 	case r.Type == LastValue:
 		r.matcher, r.keys = r.matcher.Split(call.Key)
+	}
+	if namesake := c.durables[durableKey{name: call.Durable}]; namesake != nil {
+		r.Warning = fmt.Sprintf("%q is a new standard durable of this client's own, beside the %s durable %q; to join that one, give its type",
+			r.Durable, namesake.typ, namesake.name)
 	}
 	return r, nil
 }

@@ -211,7 +211,7 @@ func dump(c *Channel) string {
 	fmt.Fprintf(&out, "%+v\n", c.totals)
 	for _, d := range c.sortedDurables() {
 		c.catchUp(&d.feed)
-		fmt.Fprintln(&out, *d.definition, d.owed.Within(all), d.collected, d.attended, d.idleSince, d.dropped, d.told, d.sent, d.tries, d.dead.Within(all))
+		fmt.Fprintln(&out, *d.definition, d.owed.Within(all), d.collected, d.attended, d.idleSince, d.dropped, d.acknowledged, d.predecessor, d.sent, d.tries, d.notBefore, d.dead.Within(all))
 		if d.values != nil {
 			values := maps.Clone(d.values.newest)
 			for key, p := range values {
@@ -225,12 +225,21 @@ func dump(c *Channel) string {
 	rest := maps.Clone(c.env.Store.(memoryStore))
 	for _, unsaved := range []changes{c.saving, c.fresh} {
 		(&Checkpoint{maps: unsaved.maps}).Write(rest)
+		for client, byName := range unsaved.tombstones {
+			for name, t := range byName {
+				if rest.Delete(tombstoneKey(client, name)); t != nil {
+					fields := codec.Encoder(nil)
+					t.fields(fields)
+					rest.Set(tombstoneKey(client, name), fields.Buffer())
+				}
+			}
+		}
 		for key := range unsaved.names {
 			rest.Set(nameKey(key), nil)
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(rest)) {
-		if key[0] == prefixMap {
+		if key[0] == prefixMap || key[0] == prefixTombstone {
 			fmt.Fprintf(&out, "%q %s\n", key, rest[key])
 		} else if n := c.findName(key[1:]); key[0] == prefixName && n != nil {
 			plain, fields := *n, codec.Encoder(nil)

@@ -58,6 +58,7 @@ func (c *Channel) LogoffAll(cause *fault.Error) {
 	for _, s := range c.sortedSessions() {
 		c.end(s, cause, "")
 	}
+	c.logLosses()
 }
 
 // Reauthorize brings every session up to date with the users' groups, and ends
@@ -71,31 +72,6 @@ func (c *Channel) Reauthorize(lookup func(user string) (Identity, bool)) {
 		}
 	}
 	c.enforceGroups()
-}
-
-func (c *Channel) enforceGroups() {
-	for _, s := range c.sortedSessions() {
-		if err := c.maySubscribe(s.logon.Identity); err != nil {
-			for _, m := range s.sortedMembers() {
-				c.evict(m, err)
-			}
-		}
-	}
-}
-
-func (c *Channel) mayPublish(id Identity) *fault.Error {
-	return permit(c.settings.Publish, id, "publish")
-}
-
-func (c *Channel) maySubscribe(id Identity) *fault.Error {
-	return permit(c.settings.Subscribe, id, "subscribe")
-}
-
-func permit(groups Groups, id Identity, verb string) *fault.Error {
-	if groups.Admit(id) {
-		return nil
-	}
-	return fault.New(fault.Forbidden, "user %q is in none of the groups in the channel's %s list", id.User, verb)
 }
 
 func (c *Channel) end(s *Session, cause *fault.Error, successor string) {
@@ -132,7 +108,7 @@ func (c *Channel) leaveName(s *Session, cause *fault.Error) {
 	c.note(&loggedOff{s.name.key, c.uptimeNow()})
 	delete(c.online, s.name.key)
 	if !c.persistent() && s.logon.Protocol == Native && cause.Code == fault.Closed {
-		c.deleteName(s.name)
+		c.deleteName(s.name, LostToDeletion, "its client has left")
 	}
 }
 

@@ -1,7 +1,6 @@
 package channel
 
 import (
-	"slices"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/match"
@@ -59,6 +58,8 @@ type Static struct {
 	Type  Type
 	Key   string         // last-value only
 	Match *match.Matcher // nil matches everything
+	// Groups, if not nil, are the only ones that may attach, and they may empty it.
+	Groups Groups
 	Policy
 }
 
@@ -66,6 +67,7 @@ type Static struct {
 type Policy struct {
 	AckWait       time.Duration // shared only
 	MaxDeliveries int           // shared only
+	Retry         Retry         // shared only
 	MessageTTL    time.Duration
 	IdleTTL       time.Duration // dynamic only
 	MaxMessages   int
@@ -88,20 +90,4 @@ func DefaultSettings(p Persistence) Settings {
 			string(LastValue): {Type: LastValue},
 		},
 	}
-}
-
-// An Identity is who a client authenticated as. The zero Identity is everyone
-// on a server without users.
-type Identity struct {
-	User   string
-	Groups []string
-}
-
-// Groups lists who may do something. Nil admits every user; empty admits none.
-type Groups []string
-
-// Admit reports whether id may. Without users, everyone may do everything.
-func (g Groups) Admit(id Identity) bool {
-	return g == nil || id.User == "" ||
-		slices.ContainsFunc(id.Groups, func(group string) bool { return slices.Contains(g, group) })
 }

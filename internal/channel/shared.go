@@ -2,7 +2,6 @@ package channel
 
 import (
 	"container/list"
-	"slices"
 
 	"github.com/callsign-mq/callsign/internal/message"
 	"github.com/callsign-mq/callsign/internal/posset"
@@ -10,7 +9,9 @@ import (
 
 // share deals a shared durable's messages to its members, in turn and evenly.
 func (c *Channel) share(d *durable) {
-	if c.redeliver(d) {
+	c.redeliver(d)
+	c.giveLastTries(d)
+	if len(d.retry) == 0 && d.returned.delayed.Len() < MaxWaitingRetries {
 		c.deal(d)
 	}
 }
@@ -54,14 +55,16 @@ func (m *member) endTurn() {
 	m.queueForRoom(m.holding > 0)
 }
 
-func anyMember(*member) bool    { return true }
 func idleMember(m *member) bool { return m.holding == 0 }
+
+// takesWork reports whether m is not being drained for a last try.
+func takesWork(m *member) bool { return m.durable.returned.draining != m }
 
 // deal hands out messages that have never been delivered.
 func (c *Channel) deal(d *durable) {
 	before := d.cursor
 	left, takers := d.owed.Len()-d.holding, 0
-	for m := d.nextMember(anyMember); m != nil; m = d.nextMember(anyMember) {
+	for m := d.nextMember(takesWork); m != nil; m = d.nextMember(takesWork) {
 		if takers = min(takers, d.line.Len()); takers == 0 {
 			takers = d.line.Len()
 		}
@@ -79,34 +82,61 @@ func (c *Channel) deal(d *durable) {
 	}
 }
 
-// redeliver hands out the messages that came back, and reports whether none is
-// left. A message on its last try goes to a member that holds nothing else: a
-// worker that dies takes its whole window with it, and only a message that
-// fails alone is known to be the cause. Until some member is free for it,
-// nothing newer is handed out.
-func (c *Channel) redeliver(d *durable) bool {
+// redeliver hands out the messages that came back and have waited. It sets aside the
+// suspects that have one try left.
+func (c *Channel) redeliver(d *durable) {
 	for len(d.retry) > 0 {
-		count := d.deliveries(d.retry[0].From)
-		lastTry := d.policy.MaxDeliveries > 0 && count > 0 && count+1 >= d.policy.MaxDeliveries
-		fits := anyMember
-		if lastTry {
-			fits = idleMember
+		first := d.retry[0].From
+		if d.needsLoneTry(first) {
+			positions, _ := d.take(1, posset.End)
+			d.returned.lastTries.Add(positions...)
+			continue
 		}
-		m := d.nextMember(fits)
+		c.giveLastTries(d)
+		m := d.nextMember(takesWork)
 		if m == nil {
-			return false
+			return
 		}
-		n := 1
-		if !lastTry {
-			n = d.alike(count, min(m.room(), maxRedeal))
-		}
-		positions, _ := d.take(n, posset.End)
-		c.move(d, moveRedelivered, positions)
-		c.give(m, positions, count+1)
-		m.suspect = lastTry
+		positions, _ := d.take(d.alike(d.deliveries(first), min(m.room(), maxRedeal)), posset.End)
+		c.giveAgain(m, positions)
 		m.endTurn()
 	}
-	return true
+}
+
+func (d *durable) needsLoneTry(p message.Position) bool {
+	count := d.deliveries(p)
+	return d.policy.MaxDeliveries > 0 && count > 0 && count+1 >= d.policy.MaxDeliveries && d.returned.suspects.Contains(p)
+}
+
+// giveLastTries hands each suspect to a member that holds nothing else: a worker that
+// dies takes its whole window with it, and only a message that fails alone is known
+// to be the cause. If no member is idle, one is drained while the others carry on.
+func (c *Channel) giveLastTries(d *durable) {
+	waiting := &d.returned.lastTries
+	for !waiting.Empty() {
+		m := d.nextMember(idleMember)
+		if m == nil {
+			break
+		}
+		positions := waiting.First(1, message.Range{To: posset.End})
+		waiting.Remove(positions...)
+		c.giveAgain(m, positions)
+		m.suspect = true
+		m.endTurn()
+	}
+	switch m := d.returned.draining; {
+	case waiting.Empty():
+		d.returned.draining = nil
+	case m == nil || m.detached || m.paused || m.probed:
+		d.returned.draining = d.nextMember(func(*member) bool { return true })
+	}
+}
+
+func (c *Channel) giveAgain(m *member, positions message.Ranges) {
+	d := m.durable
+	count := d.deliveries(positions[0].From)
+	c.move(d, moveRedelivered, positions)
+	c.give(m, positions, count+1)
 }
 
 // maxRedeal is how many returned messages one member gets in a turn.
@@ -116,7 +146,7 @@ const maxRedeal = 16
 // delivered count times.
 func (d *durable) alike(count, most int) (n int) {
 	for p := range d.retry.All() {
-		if n == most || d.deliveries(p) != count {
+		if n == most || d.deliveries(p) != count || d.needsLoneTry(p) {
 			break
 		}
 		n++
@@ -124,19 +154,11 @@ func (d *durable) alike(count, most int) (n int) {
 	return n
 }
 
-// parkIfSpent makes a dead letter of a message that has just failed alone.
-func (c *Channel) parkIfSpent(d *durable, p message.Position) {
-	if count := d.deliveries(p); d.policy.MaxDeliveries > 0 && count >= d.policy.MaxDeliveries {
-		c.move(d, moveParked, message.Ranges{}.AddOne(p))
-		c.env.Logger.Warn("message parked as a dead letter", "durable", d.fullName(), "position", p, "deliveries", count)
-	}
-}
-
 // reclaim takes messages back from members that have been silent for too long.
 func (c *Channel) reclaim(d *durable) {
 	for _, m := range d.members {
 		if m.holding > 0 && c.now.Sub(m.heard) >= d.policy.AckWait {
-			c.giveBack(m, slices.Clone(m.held), true)
+			c.retryAbandoned(m)
 			m.probed = true
 			c.tell(m.session, Probe{m.sub})
 		}

@@ -50,7 +50,9 @@ func TestHealthyWorkerKeepsWhatItHasPrefetched(t *testing.T) {
 	other.expect("[3 4] try 2")
 	slow.expect("[1 2 3 4]", "probe").ack(3)
 	other.drop()
-	slow.expect().do(Ready{1}).expect("[4] try 3")
+	slow.expect().do(Ready{1})
+	r.wait(time.Second)
+	slow.expect("[4] try 3")
 }
 
 func TestDeliveryCountsSurviveARestart(t *testing.T) {
@@ -78,6 +80,7 @@ func TestPoisonIsParkedAndItsNeighboursAreNot(t *testing.T) {
 	r.publish(blanks(3)...)
 	c.expect("[1 2 3]").drop()
 	worker().expect("[1 2 3] try 2").drop()
+	r.wait(time.Second)
 	worker().expect("[1] try 3").ack(1).expect("[2] try 3").drop()
 	worker().expect("[3] try 3").ack(3).expect()
 
@@ -89,7 +92,8 @@ func TestPoisonIsParkedAndItsNeighboursAreNot(t *testing.T) {
 	requeued, _ := r.Requeue(id, at(1, 2, 3))
 	equal(t, "requeued", requeued, 1)
 	for _, try := range []string{"[2]", "[2] try 2", "[2] try 3"} {
-		c.do().expect(try).do(Release{Sub: 1, Positions: at(2)})
+		r.wait(time.Second)
+		c.expect(try).do(Release{Sub: 1, Positions: at(2)})
 	}
 	discarded, _ := r.Discard(id, at(2))
 	equal(t, "discarded", discarded, 1)
@@ -100,9 +104,10 @@ func TestMemberOnALastTryGetsNothingElse(t *testing.T) {
 	r := newRig(t, withPolicy(Policy{MaxDeliveries: 2}))
 	c := r.named("worker").subscribe(work, 10)
 	r.publish("{}")
-	c.do(Release{Sub: 1, Positions: at(1)})
+	c.drop()
+	c = r.named("worker").subscribe(work, 10)
 	r.publish("{}")
-	c.expect("[1]", "[1] try 2").ack(1).expect("[2]")
+	c.expect("[1] try 2").ack(1).expect("[2]")
 }
 
 func TestOneDeliveryMeansOneForAMessageThatFailsAlone(t *testing.T) {

@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/callsign-mq/callsign/internal/fault"
@@ -25,7 +26,13 @@ func (c *Channel) subscribe(s *Session, cmd Subscribe, answer *Subscribed) *faul
 	if err != nil {
 		return err
 	}
-	m := &member{session: s, sub: cmd.Sub, window: clampWindow(cmd.Window), paused: cmd.Paused}
+	if cmd.MustExist && !r.Exists {
+		return fault.New(fault.Deleted, "durable %q has been deleted", r.Durable)
+	}
+	if cmd.NotOwned && r.key.client != "" {
+		return fault.New(fault.NameRequired, "standard durable %q would belong to an assigned name, so the next run could not find it", cmd.Durable)
+	}
+	m := &member{session: s, sub: cmd.Sub, window: clampWindow(cmd.Window), paused: cmd.Paused, ignoresGaps: cmd.IgnoresGaps}
 	if r.Phase == PhaseNone {
 		start, err := c.startOf(cmd.From)
 		if err != nil {
@@ -35,7 +42,7 @@ func (c *Channel) subscribe(s *Session, cmd Subscribe, answer *Subscribed) *faul
 		answer.After = start - 1
 	} else {
 		c.attach(m, r)
-		answer.Durable, answer.Type, answer.Created = r.Durable, r.Type, !r.Exists
+		answer.Durable, answer.Type, answer.Created, answer.Warning = r.Durable, r.Type, !r.Exists, r.Warning
 	}
 	if s.members == nil {
 		s.members = map[SubID]*member{}
@@ -52,8 +59,13 @@ func (c *Channel) subscribe(s *Session, cmd Subscribe, answer *Subscribed) *faul
 // attach joins a member to a durable, which it makes if need be.
 func (c *Channel) attach(m *member, r Resolution) {
 	if !r.Exists {
-		c.emit(&defined{r.definition(c.lastDurable + 1), c.uptimeNow()})
+		def := r.definition(c.lastDurable + 1)
+		def.creator = m.session.logon.User
+		c.emit(&defined{def, c.uptimeNow()})
 		c.setPolicy(c.durables[r.key], c.settings.Templates[r.Template].Policy)
+	}
+	if r.Warning != "" {
+		c.env.Logger.Warn("doubtful subscription", "name", m.session.logon.Name, "warning", r.Warning)
 	}
 	d := c.durables[r.key]
 	if l := m.session.logon; d.typ == Standard {
@@ -79,18 +91,22 @@ func (cmd Leave) handle(c *Channel, s *Session) {
 		}
 		c.detach(m, true)
 		if cmd.Delete && m.durable != nil {
-			answer.Err = c.unsubscribe(m.durable)
+			answer.Err = c.unsubscribe(s, m.durable)
 		}
 	}
 	c.flushAcks()
 	c.tell(s, answer)
 }
 
-func (c *Channel) unsubscribe(d *durable) *fault.Error {
+func (c *Channel) unsubscribe(s *Session, d *durable) *fault.Error {
+	if err := c.mayDelete(s.logon.Identity, d); err != nil {
+		return err
+	}
 	if n := len(d.subscribers()); n > 0 {
 		return fault.New(fault.InUse, "durable %q stays, with what it holds, because other subscribers are attached (%d)", d.fullName(), n)
 	}
-	c.remove(d, "unsubscribed")
+	l := s.logon
+	c.remove(d, LostToUnsubscribe, fmt.Sprintf("unsubscribed by name %q, user %q, from %s", l.Name, l.User, l.Address))
 	return nil
 }
 
@@ -116,7 +132,7 @@ func (cmd Unsubscribe) handle(c *Channel, s *Session) {
 				c.evict(m, fault.New(fault.Deleted, "this client has unsubscribed from durable %q", r.Durable))
 			}
 		}
-		return c.unsubscribe(d)
+		return c.unsubscribe(s, d)
 	})
 	c.tell(s, Result{Op: cmd.Op, Kind: OfUnsubscribe, Err: err})
 }

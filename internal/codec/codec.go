@@ -6,6 +6,7 @@ package codec
 import (
 	"encoding/binary"
 	"errors"
+	"slices"
 )
 
 // ErrMalformed reports input that is cut short or holds an impossible value.
@@ -17,6 +18,7 @@ type Coder struct {
 	buf      []byte
 	decoding bool
 	failed   bool
+	unended  bool // the input goes on with something else after the fields
 }
 
 // Encoder returns a Coder that appends to buf.
@@ -24,6 +26,14 @@ func Encoder(buf []byte) *Coder { return &Coder{buf: buf} }
 
 // Decoder returns a Coder that reads buf.
 func Decoder(buf []byte) *Coder { return &Coder{buf: buf, decoding: true} }
+
+// UnendedDecoder is Decoder for fields that nothing marks the end of, so that none
+// can have been added.
+func UnendedDecoder(buf []byte) *Coder { return &Coder{buf: buf, decoding: true, unended: true} }
+
+// More guards the fields that were added to the end of a format. It is false only
+// while reading input that was written without them.
+func (c *Coder) More() bool { return !c.decoding || !c.unended && len(c.buf) > 0 }
 
 // Decoding reports whether c reads.
 func (c *Coder) Decoding() bool { return c.decoding }
@@ -101,6 +111,16 @@ func Len(c *Coder, n *int) {
 		*n = 0
 		c.Fail()
 	}
+}
+
+// Sized writes what fields writes as Bytes would, with no copy if it is short.
+func Sized(c *Coder, fields func(*Coder)) {
+	start := len(c.buf)
+	c.buf = append(c.buf, 0)
+	fields(c)
+	var length [binary.MaxVarintLen64]byte
+	n := binary.PutUvarint(length[:], uint64(len(c.buf)-start-1))
+	c.buf = slices.Replace(c.buf, start, start+1, length[:n]...)
 }
 
 // List codes a count and then each item.

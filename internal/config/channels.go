@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -139,6 +140,7 @@ func readStatic(n Node) channel.Static {
 		s.Key = n.Text()
 		checkName(n, s.Key)
 	}
+	fields["groups"] = func(n Node) { s.Groups = n.Texts() }
 	fields["match"] = func(n Node) {
 		var err error
 		if s.Match, err = match.Parse(n.MatcherJSON()); err != nil {
@@ -160,15 +162,31 @@ func policyFields(t *channel.Type, p *channel.Policy) Fields {
 		"type":           func(n Node) { *t = OneOf(n, channel.Standard, channel.Shared, channel.LastValue) },
 		"ack_wait":       func(n Node) { p.AckWait = n.PositiveDuration() },
 		"max_deliveries": func(n Node) { p.MaxDeliveries = n.Int(0) },
+		"retry":          func(n Node) { p.Retry = readRetry(n) },
 		"message_ttl":    func(n Node) { p.MessageTTL = n.Duration() },
 		"max_messages":   func(n Node) { p.MaxMessages = n.Int(0) },
 		"when_full":      func(n Node) { p.DropOldest = OneOf(n, "refuse", "drop_oldest") == "drop_oldest" },
 	}
 }
 
+// readRetry lets a bound that is left out give way to the one that is given.
+func readRetry(n Node) channel.Retry {
+	var first, most time.Duration
+	n.Read(Fields{
+		"first": func(n Node) { first = n.PositiveDuration() },
+		"max":   func(n Node) { most = n.PositiveDuration() },
+	})
+	most = cmp.Or(most, max(first, channel.DefaultRetry.Max))
+	first = cmp.Or(first, min(most, channel.DefaultRetry.First))
+	if first > most || most > channel.MaxRetryDelay {
+		n.Fail("first may not be above max, nor max above %d days", channel.MaxRetryDelay/(24*time.Hour))
+	}
+	return channel.Retry{First: first, Max: most}
+}
+
 // settlePolicy applies what depends on the type, once all keys have been read.
 func settlePolicy(present map[string]Node, t channel.Type, p *channel.Policy) {
-	onlyFor(channel.Shared, t, present, "ack_wait", "max_deliveries")
+	onlyFor(channel.Shared, t, present, "ack_wait", "max_deliveries", "retry")
 	if t == channel.Shared && p.AckWait == 0 {
 		p.AckWait = channel.DefaultAckWait
 	}

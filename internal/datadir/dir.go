@@ -30,7 +30,7 @@ const (
 
 // FormatVersion rises whenever any file in a data folder, or in a backup, changes
 // in a way that an older release would misread.
-const FormatVersion = 1
+const FormatVersion = 2
 
 // formatNote marks a folder as ours.
 var formatNote = disk.Note{Magic: "Callsign data folder\n", Version: FormatVersion}
@@ -61,6 +61,24 @@ func Open(fs vfs.FS, path string) (*Dir, error) {
 		return nil, d.abandon(err)
 	}
 	return d, nil
+}
+
+// Upgrade marks a folder of an older format as current, so that older releases refuse
+// it. It must precede any write to a channel. No other file needs changing: old
+// batches and checkpoint entries are read as they are, beside new ones.
+func (d *Dir) Upgrade() error {
+	previous := disk.Note{Magic: formatNote.Magic, Version: FormatVersion - 1}
+	err := previous.Read(d.fs, d.join(formatName), noFields)
+	if errors.Is(err, disk.ErrNewerFormat) {
+		return disk.SyncDir(d.fs, d.path) // an earlier run may have died before it did
+	}
+	if err == nil {
+		err = formatNote.Write(d.fs, d.join(formatName), noFields)
+	}
+	if err != nil {
+		return fmt.Errorf("upgrade the data folder %q to format %d: %w", d.path, FormatVersion, err)
+	}
+	return nil
 }
 
 // OpenExisting is Open for a folder that a server has used. It creates none.

@@ -40,7 +40,7 @@ const (
 	UnknownDurable  Code = 27 // the name leads to no durable and none can be created
 	NoTemplate      Code = 28 // the channel has no template for the type
 	Mismatch        Code = 29 // the durable has another matcher, type or key
-	Unsupported     Code = 30 // an ems channel does not offer this
+	Unsupported     Code = 30 // an ems channel does not offer this, or data is of a newer release
 	BadRequest      Code = 31 // the call's arguments contradict each other
 	Displaced       Code = 32 // another subscriber took the standard durable
 	InUse           Code = 33 // other members are attached, so the durable stays
@@ -50,6 +50,7 @@ const (
 	NoResponder     Code = 37 // no subscription matches the request
 	NotFound        Code = 38 // no such name, durable or message
 	Damaged         Code = 39 // stored data failed its checksum or is missing
+	NameRequired    Code = 40 // the durable would belong to a name that does not last
 )
 
 var names = map[Code]string{
@@ -62,7 +63,7 @@ var names = map[Code]string{
 	UnknownDurable: "unknown durable", NoTemplate: "no template", Mismatch: "durable differs",
 	Unsupported: "not supported", BadRequest: "bad request", Displaced: "displaced", InUse: "durable in use",
 	Deleted: "durable deleted", BadBookmark: "bad bookmark", HistoryGone: "history gone",
-	NoResponder: "no responder", NotFound: "not found", Damaged: "data damaged",
+	NoResponder: "no responder", NotFound: "not found", Damaged: "data damaged", NameRequired: "name required",
 }
 
 // Error returns the code's short name.

@@ -5,6 +5,7 @@ package message
 import (
 	"encoding/binary"
 	"iter"
+	"time"
 )
 
 // A Block is messages laid end to end. It has the same form in a native frame,
@@ -132,9 +133,13 @@ func (c Chunk) Cut(n int) (head, tail Chunk) {
 
 // A Batch is what one commit adds to a channel's log, wholly or not at all.
 // With no messages, First is the position that the next message will get.
-// Time never falls from one batch to the next.
+// Time falls from one batch to the next only if the clock has gone back by more
+// than ClockTolerance.
 type Batch struct {
 	Index uint64 // 1 for a log's first batch, then rising by 1
 	Chunk
 	Records []byte // the channel's own records, opaque to the log
 }
+
+// ClockTolerance is how far a stored time may lie ahead of the clock and still count as right.
+const ClockTolerance = time.Minute

@@ -152,3 +152,23 @@ func (rs *Ranges) Code(c *codec.Coder) {
 		end = r.To
 	})
 }
+
+// First returns, in memory of their own, the lowest n positions of rs below a bound.
+func (rs Ranges) First(n int, below Position) (first Ranges) {
+	for _, r := range rs {
+		if n <= 0 || r.From >= below {
+			break
+		}
+		r.To = min(r.To, below, r.From+Position(min(n, r.Len())))
+		first, n = append(first, r), n-r.Len()
+	}
+	return first
+}
+
+// End returns the position after the highest, or zero if there is none.
+func (rs Ranges) End() Position {
+	if len(rs) == 0 {
+		return 0
+	}
+	return rs[len(rs)-1].To
+}
