@@ -23,6 +23,8 @@ const (
 	// maxPendingBytes may wait for another node before NATS drops the route to it.
 	maxPendingBytes = 256 << 20
 	startTimeout    = 10 * time.Second
+	// warningInterval spaces warnings whose cause repeats.
+	warningInterval = 10 * time.Second
 )
 
 // A bus is the embedded NATS server, with JetStream, and our connection to it.
@@ -44,7 +46,7 @@ func startBus(config Config, security *tls.Config) (*bus, error) {
 		return nil, err
 	}
 	b := &bus{server: server, log: &natsLog{logger: config.Logger.With("part", "jetstream")}}
-	b.log.strangers.Interval = 10 * time.Second
+	b.log.strangers.Interval, b.log.otherReleases.Interval = warningInterval, warningInterval
 	server.SetLoggerV2(b.log, false, false, false)
 	if err := b.connect(); err != nil {
 		b.close()
@@ -68,12 +70,14 @@ func natsOptions(config Config, address *net.TCPAddr, security *tls.Config) *nat
 		MaxPayload:        maxEntryBytes,
 		MaxPending:        maxPendingBytes,
 		Cluster: natsd.ClusterOpts{
-			Name:         "callsign",
-			Port:         address.Port,
-			TLSConfig:    security,
-			TLSTimeout:   5,
-			NoAdvertise:  true,
-			PoolSize:     -1,
+			Name:        "callsign",
+			Port:        address.Port,
+			TLSConfig:   security,
+			TLSTimeout:  5,
+			NoAdvertise: true,
+			// With a pool, NATS gives Raft a connection of its own, so beats, which use
+			// the pool's one, never wait behind batches.
+			PoolSize:     1,
 			Compression:  natsd.CompressionOpts{Mode: natsd.CompressionOff},
 			PingInterval: 2 * time.Second,
 			MaxPingsOut:  3,
@@ -139,9 +143,9 @@ func (b *bus) close() {
 // natsLog passes on what the embedded server has to say. Its routine is of no
 // interest, since the node reports what matters in Callsign's own terms.
 type natsLog struct {
-	logger    *slog.Logger
-	fatal     atomic.Pointer[string]
-	strangers rate.Sometimes
+	logger                   *slog.Logger
+	fatal                    atomic.Pointer[string]
+	strangers, otherReleases rate.Sometimes
 }
 
 func (l *natsLog) Tracef(string, ...any) {}
@@ -155,6 +159,11 @@ func (l *natsLog) Warnf(format string, args ...any) {
 
 func (l *natsLog) Errorf(format string, args ...any) {
 	switch text := fmt.Sprintf(format, args...); {
+	case strings.Contains(text, errHandedToLink.Error()):
+	case strings.Contains(text, errOtherRelease.Error()), strings.Contains(text, "application protocol"):
+		l.otherReleases.Do(func() {
+			l.logger.Warn("a peer of another release was refused; stop all nodes, upgrade them all, and start them again", "text", text)
+		})
 	case strings.Contains(text, "certificate"):
 		l.strangers.Do(func() {
 			l.logger.Warn("a peer was refused; every node needs the same cluster secret", "text", text)

@@ -4,7 +4,7 @@
 // has a stream with a replica on each node, and belongs to the node that leads that
 // stream. The owner puts each batch of its log into the stream before it stores or
 // acknowledges it. The other nodes read the stream into their own logs, and pass
-// their clients through to the owner.
+// their clients through to the owner, each on a connection of its own (see links).
 //
 // Safety does not rest on there being one owner at a time. Each entry names the
 // batch that it follows, and every node ignores one that does not fit (see
@@ -24,6 +24,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/callsign-mq/callsign/internal/broker"
 )
@@ -55,11 +57,15 @@ func CheckAlone(data string) error {
 // A Node is one server's part in a cluster.
 type Node struct {
 	config   Config
-	security *tls.Config
+	security *tls.Config // for NATS
 	broker   *broker.Broker
 	passed   http.Handler // serves the requests that other nodes pass to this one
 	roster   *roster
-	client   *http.Transport // reaches a node by its name
+	links    *links
+	client   *http.Transport // reaches a node by its name, over links
+
+	stopLinks   func()
+	linkWarning rate.Sometimes
 
 	tunnels  atomic.Pointer[tunnels]
 	replicas atomic.Pointer[map[string]*replica]
@@ -77,9 +83,12 @@ func New(config Config, b *broker.Broker) (*Node, error) {
 		return nil, err
 	}
 	n := &Node{
-		config: config, security: security, broker: b,
+		config: config, broker: b,
 		roster: newRoster(config.Node, len(config.Peers)), urgent: make(chan struct{}, 1),
 	}
+	n.links = newLinks(config, security, n.roster)
+	n.security = sharePort(security, n.links.accept)
+	n.linkWarning.Interval = warningInterval
 	n.client = &http.Transport{DialContext: n.dial, DisableCompression: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}
 	n.replicas.Store(&map[string]*replica{})
 	n.running, n.stop = context.WithCancel(context.Background())
@@ -94,6 +103,7 @@ func (n *Node) Start(passed http.Handler) error {
 	if errors.As(err, new(portError)) {
 		return fmt.Errorf("listen for the cluster on %q: %w", n.config.Listen, err)
 	}
+	n.stopLinks = n.links.start(n.linkHandler())
 	n.done.Go(func() { n.run(bus, err) })
 	return nil
 }
@@ -102,6 +112,7 @@ func (n *Node) Start(passed http.Handler) error {
 func (n *Node) Close() {
 	n.stop()
 	n.done.Wait()
+	n.stopLinks()
 	n.client.CloseIdleConnections()
 }
 

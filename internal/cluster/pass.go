@@ -59,12 +59,16 @@ func (n *Node) elsewhere(ctx context.Context, channelName string) string {
 }
 
 // dial opens a connection to the node whose name is the address's host.
-func (n *Node) dial(_ context.Context, _, address string) (net.Conn, error) {
+func (n *Node) dial(ctx context.Context, _, address string) (net.Conn, error) {
 	node, _, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err
 	}
-	return n.tunnels.Load().dial(node)
+	conn, err := n.links.dial(ctx, node)
+	if err != nil && ctx.Err() == nil && n.links.reaches(node) {
+		n.linkWarning.Do(func() { n.config.Logger.Warn("cannot open a connection to another node", "error", err) })
+	}
+	return conn, err
 }
 
 // A route takes clients' requests to another node.
@@ -100,14 +104,35 @@ func (n *Node) Pass(w http.ResponseWriter, r *http.Request, channelName string) 
 			http.Error(w, lostOwner, http.StatusServiceUnavailable)
 		},
 	}
+	if r.Body != http.NoBody {
+		r = r.WithContext(r.Context()) // a copy, since net/http looks at its own body afterwards
+		r.Body = &pacedBody{ReadCloser: r.Body, client: http.NewResponseController(w)}
+	}
 	proxy.ServeHTTP(w, r)
 	return true
 }
 
+// A pacedBody is a request's body that is read as fast as the owner takes it. The
+// time for which the owner makes the client wait does not count against the client.
+type pacedBody struct {
+	io.ReadCloser
+	client *http.ResponseController
+	ended  bool
+}
+
+func (b *pacedBody) Read(p []byte) (int, error) {
+	if !b.ended {
+		_ = b.client.SetReadDeadline(time.Now().Add(requestTimeout)) // on a closed socket the read fails too
+	}
+	n, err := b.ReadCloser.Read(p)
+	b.ended = err != nil
+	return n, err
+}
+
 const lostOwner = "the channel's owner cannot be reached; try again"
 
-// tunnelHandler serves other nodes: their clients, and their calls for a copy.
-func (n *Node) tunnelHandler() http.Handler {
+// linkHandler serves other nodes: their clients, and their calls for a copy.
+func (n *Node) linkHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.RemoteAddr = r.Header.Get(clientHeader); r.RemoteAddr != "" {
 			n.passed.ServeHTTP(w, r)

@@ -25,13 +25,17 @@ func (n *Node) State() admin.ClusterState {
 	unheard := slices.Clone(n.config.Peers)
 	for _, b := range beats {
 		reachable := b == self || n.roster.answers(b)
+		address := b.Address
+		if listed, _ := n.links.peers.lookup(b.Node); listed != "" {
+			address = listed
+		}
 		state.Nodes = append(state.Nodes, admin.Node{
-			Name: b.Node, Address: b.Address, Reachable: reachable, Ready: reachable && b.Ready,
+			Name: b.Node, Address: address, Reachable: reachable, Ready: reachable && b.Ready,
 			SettingsDiffer: reachable && len(differences(self, b)) > 0,
 		})
-		unheard = slices.DeleteFunc(unheard, func(address string) bool { return address == b.Address })
+		unheard = slices.DeleteFunc(unheard, func(listed string) bool { return listed == address })
 	}
-	// A node may listen on another address than the one that it is listed under.
+	// A node that has been heard may not have been found at its listed address yet.
 	missing := max(0, n.roster.size-len(beats))
 	if len(unheard) != missing {
 		unheard = make([]string, missing)

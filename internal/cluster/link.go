@@ -1,0 +1,264 @@
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/wsconn"
+)
+
+const (
+	// linkTimeout bounds the making of a link. A thousand clients may come at once.
+	linkTimeout = 10 * time.Second
+	// requestTimeout bounds a request's arrival, as on the clients' port.
+	requestTimeout = 2 * time.Minute
+)
+
+// silence takes what net/http has to say of broken links, which both ends notice.
+var silence = log.New(io.Discard, "", 0)
+
+// links are the connections between this node and the others, apart from NATS's
+// routes. Each is mutual TLS on a socket of its own, begins with the two nodes'
+// names, and then carries HTTP: one passed-through client, or one copy.
+type links struct {
+	self     string
+	security *tls.Config
+	roster   *roster
+	peers    *directory
+	accepted *acceptQueue
+	server   *http.Server
+	workers  sync.WaitGroup
+
+	mu   sync.Mutex
+	open map[*linkSocket]linkState // nil once closed
+}
+
+type linkState struct {
+	node   string // empty until the names are exchanged
+	dialed bool
+	since  time.Time
+}
+
+// A linkSocket lies under a link's TLS.
+type linkSocket struct {
+	*net.TCPConn
+	links *links
+}
+
+func (s *linkSocket) Close() error {
+	s.links.mu.Lock()
+	delete(s.links.open, s)
+	s.links.mu.Unlock()
+	return s.TCPConn.Close()
+}
+
+func newLinks(config Config, security *tls.Config, roster *roster) *links {
+	return &links{
+		self: config.Node, security: security, roster: roster, peers: newDirectory(config.Peers),
+		accepted: newAcceptQueue(), open: map[*linkSocket]linkState{},
+	}
+}
+
+// start serves the links that other nodes open, until stop is called.
+func (l *links) start(handler http.Handler) (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	l.server = &http.Server{Handler: handler, ReadTimeout: requestTimeout, ErrorLog: silence}
+	l.workers.Go(func() { _ = l.server.Serve(l.accepted) }) // until it is closed
+	l.workers.Go(func() {
+		for ; ctx.Err() == nil; pause(ctx, beatEvery) {
+			l.closeUnreachable()
+		}
+	})
+	for _, address := range l.peers.addresses {
+		l.workers.Go(func() { l.peers.identify(ctx, address, l.nameAt) })
+	}
+	return func() {
+		cancel()
+		l.mu.Lock()
+		for socket := range l.open {
+			_ = socket.TCPConn.Close()
+		}
+		l.open = nil
+		l.mu.Unlock()
+		_ = l.accepted.Close()
+		_ = l.server.Close() // its sockets are closed already
+		l.workers.Wait()
+	}
+}
+
+// track notes what is known of a socket. It closes one that comes too late.
+func (l *links) track(socket *linkSocket, node string, dialed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.open == nil {
+		_ = socket.TCPConn.Close()
+		return
+	}
+	l.open[socket] = linkState{node, dialed, time.Now()}
+}
+
+// closeUnreachable breaks the links with nodes that have stopped answering, so that
+// nobody waits on a frozen one. A node may hear us, and dial, before we hear it.
+func (l *links) closeUnreachable() {
+	reachable := map[string]bool{"": true} // a handshake has its own time-out
+	for _, b := range l.roster.reachable() {
+		reachable[b.Node] = true
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for socket, state := range l.open {
+		if !reachable[state.node] && (state.dialed || time.Since(state.since) > lease) {
+			_ = socket.TCPConn.Close()
+			delete(l.open, socket)
+		}
+	}
+}
+
+// accept takes a socket that has come to the cluster's port. It does not block.
+func (l *links) accept(tcp *net.TCPConn) {
+	socket := &linkSocket{tcp, l}
+	l.track(socket, "", false)
+	l.workers.Go(func() {
+		conn := wsconn.ServerTLS(socket, l.security)
+		node, err := l.exchangeNames(conn)
+		if err != nil {
+			_ = socket.Close() // a route from the same peer fails too, and is logged
+			return
+		}
+		l.track(socket, node, false)
+		l.accepted.push(conn)
+	})
+}
+
+// dial opens a link to a node.
+func (l *links) dial(ctx context.Context, node string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, linkTimeout)
+	// A connect to a machine that is gone would outlast the election of its successor.
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer cancel()
+	watching.Go(func() {
+		for ctx.Err() == nil && l.reaches(node) {
+			pause(ctx, beatEvery)
+		}
+		cancel()
+	})
+
+	address, err := l.peers.await(ctx, node)
+	if err != nil {
+		return nil, err
+	}
+	conn, found, err := l.connect(ctx, address, node)
+	if err == nil && found != node {
+		_ = conn.NetConn().Close()
+		err = fmt.Errorf("node %q answered", found)
+	}
+	if err != nil {
+		l.peers.recheck()
+		return nil, fmt.Errorf("connect to node %q at %s: %w", node, address, err)
+	}
+	return conn, nil
+}
+
+func (l *links) reaches(node string) bool {
+	for _, b := range l.roster.reachable() {
+		if b.Node == node {
+			return true
+		}
+	}
+	return false
+}
+
+// nameAt returns the name of the node that answers at an address.
+func (l *links) nameAt(ctx context.Context, address string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, linkTimeout)
+	defer cancel()
+	conn, node, err := l.connect(ctx, address, "")
+	if err == nil {
+		_ = conn.Close()
+	}
+	return node, err
+}
+
+// connect opens a link to an address, which ends if the expected node stops answering.
+func (l *links) connect(ctx context.Context, address, expected string) (conn *tls.Conn, node string, err error) {
+	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, "", err
+	}
+	socket := &linkSocket{tcp.(*net.TCPConn), l}
+	l.track(socket, expected, true)
+	disarm := context.AfterFunc(ctx, func() { _ = socket.Close() })
+	conn = tls.Client(socket, l.security)
+	if err = requestHandover(ctx, socket); err == nil {
+		node, err = l.exchangeNames(conn)
+	}
+	if inTime := disarm(); !inTime {
+		err = ctx.Err()
+	}
+	if err != nil {
+		_ = socket.Close()
+		return nil, "", err
+	}
+	return conn, node, nil
+}
+
+// exchangeNames completes the handshake. Each end sends its name after a 16-bit length.
+func (l *links) exchangeNames(conn *tls.Conn) (node string, err error) {
+	_ = conn.SetDeadline(time.Now().Add(linkTimeout)) // on a closed socket the write fails too
+	if _, err := conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(l.self))), l.self...)); err != nil {
+		return "", err
+	}
+	var length uint16
+	if err := binary.Read(conn, binary.BigEndian, &length); err != nil {
+		return "", err
+	}
+	name := make([]byte, length)
+	if _, err := io.ReadFull(conn, name); err != nil {
+		return "", err
+	}
+	return string(name), conn.SetDeadline(time.Time{})
+}
+
+// An acceptQueue is a net.Listener for connections that are accepted elsewhere.
+type acceptQueue struct {
+	conns  chan net.Conn
+	closed chan struct{}
+	once   sync.Once
+}
+
+func newAcceptQueue() *acceptQueue {
+	return &acceptQueue{conns: make(chan net.Conn), closed: make(chan struct{})}
+}
+
+func (q *acceptQueue) push(conn net.Conn) {
+	select {
+	case q.conns <- conn:
+	case <-q.closed:
+		_ = conn.Close()
+	}
+}
+
+func (q *acceptQueue) Accept() (net.Conn, error) {
+	select {
+	case conn := <-q.conns:
+		return conn, nil
+	case <-q.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (q *acceptQueue) Close() error {
+	q.once.Do(func() { close(q.closed) })
+	return nil
+}
+
+func (q *acceptQueue) Addr() net.Addr { return &net.TCPAddr{} }
