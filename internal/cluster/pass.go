@@ -65,7 +65,7 @@ func (n *Node) dial(ctx context.Context, _, address string) (net.Conn, error) {
 		return nil, err
 	}
 	conn, err := n.links.dial(ctx, node)
-	if err != nil && ctx.Err() == nil && n.links.reaches(node) {
+	if err != nil && !errors.Is(err, context.Canceled) && n.links.reaches(node) {
 		n.linkWarning.Do(func() { n.config.Logger.Warn("cannot open a connection to another node", "error", err) })
 	}
 	return conn, err

@@ -16,14 +16,14 @@ import (
 //	dialer                                 acceptor
 //	ClientHello, ALPN handoverProtocol ->  duplicates the socket
 //	                                   <-  alert; NATS closes its descriptor
-//	ClientHello, ALPN peerProtocol     ->  the link's own handshake
+//	ClientHello                        ->  the link's own handshake
 //
 // The dialer waits for the alert, so neither handshake reads the other's bytes.
 const (
-	// peerProtocol is agreed on every route and link. It changes whenever nodes of
-	// two releases could misread each other. Those of data format 1 offer none.
-	peerProtocol     = "callsign/2"
-	handoverProtocol = "callsign-link"
+	// routeProtocol changes whenever nodes of two releases could misread each other.
+	// Those of data format 1 offer none.
+	routeProtocol    = "callsign/2"
+	handoverProtocol = routeProtocol + "/link"
 )
 
 var (
@@ -31,9 +31,9 @@ var (
 	errOtherRelease = errors.New("the peer runs a release that this one cannot form a cluster with")
 )
 
-// requirePeerProtocol runs once the peer has shown the cluster's certificate.
-func requirePeerProtocol(state tls.ConnectionState) error {
-	if state.NegotiatedProtocol != peerProtocol {
+// requireRouteProtocol runs once the peer has shown the cluster's certificate.
+func requireRouteProtocol(state tls.ConnectionState) error {
+	if state.NegotiatedProtocol != routeProtocol {
 		return errOtherRelease
 	}
 	return nil
@@ -42,6 +42,7 @@ func requirePeerProtocol(state tls.ConnectionState) error {
 // sharePort returns the TLS settings for NATS, which give the sockets of links to accept.
 func sharePort(security *tls.Config, accept func(*net.TCPConn)) *tls.Config {
 	shared := security.Clone()
+	shared.NextProtos, shared.VerifyConnection = []string{routeProtocol}, requireRouteProtocol
 	shared.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		if !slices.Contains(hello.SupportedProtos, handoverProtocol) {
 			return nil, nil

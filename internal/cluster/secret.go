@@ -47,10 +47,5 @@ func mutualTLS(secret string) (*tls.Config, error) {
 		RootCAs:      trusted,
 		ClientCAs:    trusted,
 		ClientAuth:   tls.RequireAndVerifyClientCert,
-
-		NextProtos:       []string{peerProtocol},
-		VerifyConnection: requirePeerProtocol,
-		// No client of ours resumes a session.
-		SessionTicketsDisabled: true,
 	}, nil
 }
