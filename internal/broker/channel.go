@@ -22,6 +22,8 @@ const recentDisconnects = 1000
 // A Channel keeps one channel running. When its engine fails, because a write
 // or a sync did, the Channel opens another from what is really on disk.
 type Channel struct {
+	copyStatus
+
 	broker *Broker
 	name   string
 	logger *slog.Logger
@@ -164,7 +166,7 @@ func (ch *Channel) View(look func(*channel.Channel)) error {
 func (ch *Channel) Change(change func(*channel.Channel)) error {
 	e := ch.engine.Load()
 	if e.following.Load() {
-		return errNotOwner
+		return ch.notOwner()
 	}
 	return e.change(change, nil)
 }

@@ -34,6 +34,8 @@ type bus struct {
 	conn   *nats.Conn
 	js     jetstream.JetStream
 	log    *natsLog
+
+	abstains bool // it runs without JetStream
 }
 
 func startBus(config Config, security *tls.Config) (*bus, error) {
@@ -45,7 +47,7 @@ func startBus(config Config, security *tls.Config) (*bus, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &bus{server: server, log: &natsLog{logger: config.Logger.With("part", "jetstream")}}
+	b := &bus{server: server, abstains: config.abstains, log: &natsLog{logger: config.Logger.With("part", "jetstream")}}
 	b.log.strangers.Interval, b.log.otherReleases.Interval = warningInterval, warningInterval
 	server.SetLoggerV2(b.log, false, false, false)
 	if err := b.connect(); err != nil {
@@ -62,7 +64,7 @@ func natsOptions(config Config, address *net.TCPAddr, security *tls.Config) *nat
 		ServerName: config.Node,
 		DontListen: true,
 		NoSigs:     true,
-		JetStream:  true,
+		JetStream:  !config.abstains,
 		// The default is a share of what is free at the start. The broker guards the disk.
 		JetStreamMaxStore: 1 << 60,
 		StoreDir:          config.streamDir(),
@@ -124,7 +126,7 @@ func (b *bus) failure() error {
 	switch reason := b.log.fatal.Load(); {
 	case reason != nil:
 		return errors.New(*reason)
-	case !b.server.JetStreamEnabled():
+	case !b.abstains && !b.server.JetStreamEnabled():
 		return errors.New("JetStream has shut itself down")
 	case b.conn.IsClosed():
 		return fmt.Errorf("the connection to JetStream is closed: %w", b.conn.LastError())

@@ -38,6 +38,8 @@ type Config struct {
 	Secret string
 	Data   string // the server's data folder
 	Logger *slog.Logger
+
+	abstains bool // the bus runs without JetStream, so the node has no vote
 }
 
 const streamDirName = "cluster"
@@ -61,6 +63,7 @@ type Node struct {
 	broker   *broker.Broker
 	passed   http.Handler // serves the requests that other nodes pass to this one
 	roster   *roster
+	standing standing
 	links    *links
 	client   *http.Transport // reaches a node by its name, over links
 
@@ -99,7 +102,7 @@ func New(config Config, b *broker.Broker) (*Node, error) {
 // serves the clients that they pass through.
 func (n *Node) Start(passed http.Handler) error {
 	n.passed = passed
-	bus, err := startBus(n.config, n.security)
+	bus, err := n.firstBus()
 	if errors.As(err, new(portError)) {
 		return fmt.Errorf("listen for the cluster on %q: %w", n.config.Listen, err)
 	}

@@ -37,12 +37,12 @@ func (n *Node) owner(channelName string) string {
 func (n *Node) elsewhere(ctx context.Context, channelName string) string {
 	var deadline <-chan time.Time
 	for {
-		news := n.roster.news()
+		news, ch := n.roster.news(), n.broker.Channel(channelName)
 		owner := n.owner(channelName)
 		switch {
 		case owner == n.config.Node:
 			return ""
-		case owner != "" || n.broker.Channel(channelName) == nil || !n.roster.leased():
+		case owner != "" || ch == nil || ch.Halted() || !n.roster.leased():
 			return owner
 		case deadline == nil:
 			deadline = time.After(ownerWait)
