@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/callsign-mq/callsign/internal/auth"
 	"github.com/callsign-mq/callsign/internal/config"
 	"github.com/callsign-mq/callsign/internal/wsconn"
 )
@@ -19,7 +20,8 @@ import (
 // server, and refuses an ambiguous path. It reports whether to go on, and has
 // answered the request if not.
 func (s *Server) guard(w http.ResponseWriter, r *http.Request) bool {
-	if err := s.settings.Load().admit(r); err != nil {
+	set := s.settings.Load()
+	if err := set.admit(r); err != nil {
 		s.originWarning.Do(func() { s.logger.Warn("request refused", "address", r.RemoteAddr, "cause", err) })
 		http.Error(w, err.Error(), http.StatusForbidden)
 		return false
@@ -35,6 +37,15 @@ func (s *Server) guard(w http.ResponseWriter, r *http.Request) bool {
 		return true
 	}
 	header.Set("Access-Control-Allow-Origin", origin)
+	// EventSource cannot send a header, so it depends on a password that the browser
+	// keeps. Only watching, which changes nothing, is open to that.
+	if set.lists(origin) && watchCall.MatchString(r.URL.EscapedPath()) {
+		header.Set("Access-Control-Allow-Credentials", "true")
+	}
+	if set.admitKnownOrigin(r, origin) != nil && !needsCORS(r) {
+		// The page is admitted only by "*", and any password here is the browser's, not the page's.
+		r.Header.Del("Authorization")
+	}
 	if r.Method == http.MethodOptions && r.Header.Get("Access-Control-Request-Method") != "" {
 		header.Set("Access-Control-Allow-Methods", "GET, POST, PUT, DELETE")
 		header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
@@ -49,9 +60,20 @@ func (s *Server) guard(w http.ResponseWriter, r *http.Request) bool {
 // redirect it to a tidy path, where removing a key can become destroying a map.
 var untidyCall = regexp.MustCompile(`/v1(/.*)?/(/|\.\.?(/|$))`)
 
+var watchCall = regexp.MustCompile(`^/[^/]+/v1/watch$`)
+
+// needsCORS reports whether a request is of a kind to which a page can add headers.
+func needsCORS(r *http.Request) bool {
+	mode := r.Header.Get("Sec-Fetch-Mode")
+	return !wsconn.IsUpgrade(r) && mode != "no-cors" && mode != "navigate"
+}
+
 func (set *settings) admit(r *http.Request) error {
 	if origin := r.Header.Get("Origin"); origin != "" {
-		return set.admitOrigin(r, origin)
+		if slices.Contains(set.AllowedOrigins, config.Any) {
+			return nil
+		}
+		return set.admitKnownOrigin(r, origin)
 	}
 	if wsconn.IsUpgrade(r) {
 		return nil // a browser would have sent its origin
@@ -67,11 +89,18 @@ func (set *settings) admit(r *http.Request) error {
 	return set.admitHost(r)
 }
 
-func (set *settings) admitOrigin(r *http.Request, origin string) error {
-	normal, host, ok := config.NormalOrigin(origin)
-	if slices.Contains(set.AllowedOrigins, config.Any) || ok && slices.Contains(set.AllowedOrigins, normal) {
+// lists reports whether allowed_origins names the origin itself.
+func (set *settings) lists(origin string) bool {
+	normal, _, ok := config.NormalOrigin(origin)
+	return ok && slices.Contains(set.AllowedOrigins, normal)
+}
+
+// admitKnownOrigin admits listed pages, local ones and our own.
+func (set *settings) admitKnownOrigin(r *http.Request, origin string) error {
+	if set.lists(origin) {
 		return nil
 	}
+	normal, host, ok := config.NormalOrigin(origin)
 	if ok && config.IsLoopbackHost(host) && arrivedOnLoopback(r) {
 		return nil
 	}
@@ -104,9 +133,11 @@ func opensConsole(r *http.Request) bool {
 	return r.Method == http.MethodGet && r.URL.Path == "/" && r.Header.Get("Sec-Fetch-Dest") == "document"
 }
 
+// arrivedOnLoopback is false for a remote client of a trusted proxy on this machine.
 func arrivedOnLoopback(r *http.Request) bool {
 	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	return ok && local.IP.IsLoopback()
+	client, _ := auth.ParseAddress(r.RemoteAddr)
+	return ok && local.IP.IsLoopback() && client.IsLoopback()
 }
 
 var machineName = sync.OnceValue(func() string {

@@ -55,6 +55,7 @@ func TestWhichRequestsCountAsForeign(t *testing.T) {
 		address, _, hasTLS := strings.Cut(c.arrival, " ")
 		ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.ParseIP(address)})
 		r := httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)
+		r.RemoteAddr = address + ":50000"
 		if setHeaders(r, c.headers); hasTLS {
 			r.TLS = new(tls.ConnectionState)
 		}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"fmt"
 	"net"
 
@@ -19,7 +20,13 @@ func listenAddress(set *settings) (*net.TCPAddr, error) {
 // checkExposure keeps a server that admits everyone off the network, unless that
 // is what was asked for.
 func checkExposure(set *settings, address *net.TCPAddr) error {
-	if address.IP.IsLoopback() || len(set.Users) > 0 || set.Anonymous {
+	switch {
+	case len(set.Users) > 0 || set.Anonymous:
+		return nil
+	case len(set.TrustedProxies) > 0:
+		return errors.New("with no users, anyone who reaches a proxy in trusted_proxies could do everything; " +
+			"add users to the configuration, or set anonymous: true in it")
+	case address.IP.IsLoopback():
 		return nil
 	}
 	return fmt.Errorf("with no users, anyone who reaches %q could do everything; "+

@@ -23,17 +23,25 @@ func (s *Server) routes() *http.ServeMux {
 // guards all else.
 func (s *Server) handler(routes http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		r.RemoteAddr = s.settings.Load().clientAddress(r)
+		redirects := &relativeRedirects{ResponseWriter: w, from: r.URL}
 		switch {
 		case r.URL.Path == "/healthz":
 			fmt.Fprintln(w, "ok")
+		case strings.HasSuffix(r.URL.Path, "/healthz") && strings.Count(r.URL.Path, "/") == 2:
+			// A command is asking whether the step is a proxy's path prefix. It
+			// must not have to wait for the owner of a channel of that name.
+			http.NotFound(w, r)
 		case r.URL.Path == "/readyz":
 			s.serveReady(w)
+		case wsconn.LostUpgrade(r):
+			s.refuseLostUpgrade(w, r)
 		case !s.guard(w, r):
 		case wsconn.IsUpgrade(r):
 			s.serveWebSocket(w, r, s.node)
-		case s.node != nil && s.node.Pass(w, r, channelOf(r.URL.Path)):
+		case s.node != nil && s.node.Pass(redirects, r, channelOf(r.URL.Path)):
 		default:
-			routes.ServeHTTP(w, r)
+			routes.ServeHTTP(redirects, r)
 		}
 	})
 }

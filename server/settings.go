@@ -3,11 +3,8 @@ package server
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"log"
 	"log/slog"
-	"reflect"
-	"strings"
 
 	"github.com/callsign-mq/callsign/internal/config"
 )
@@ -16,17 +13,23 @@ import (
 // them whole.
 type settings struct {
 	*config.Config
+	source      []byte       // the YAML
 	certificate *certificate // nil without TLS
 	limits      limits
+	groupLists  groupLists
 }
 
 func loadSettings(options Options) (*settings, error) {
-	c, err := loadConfig(options)
+	source, err := readSource(options)
+	if err != nil {
+		return nil, err
+	}
+	c, err := config.Parse(cmp.Or(options.ConfigFile, "configuration"), source)
 	if err != nil {
 		return nil, err
 	}
 	c.Listen, c.Data = cmp.Or(options.Listen, c.Listen), cmp.Or(options.Data, c.Data)
-	set := &settings{Config: c, limits: fitLimits(c.MaxConnections, openFileLimit())}
+	set := &settings{Config: c, source: source, groupLists: groupListsOf(c), limits: fitLimits(c.MaxConnections, openFileLimit())}
 	if c.TLS != nil {
 		if set.certificate, err = loadCertificate(*c.TLS); err != nil {
 			return nil, err
@@ -35,12 +38,12 @@ func loadSettings(options Options) (*settings, error) {
 	return set, nil
 }
 
-func loadConfig(options Options) (*config.Config, error) {
+func readSource(options Options) ([]byte, error) {
 	switch {
 	case options.ConfigFile == "":
-		return config.Parse("configuration", []byte(options.Config))
+		return []byte(options.Config), nil
 	case options.Config == "":
-		return config.Load(options.ConfigFile)
+		return config.ReadFile(options.ConfigFile)
 	default:
 		return nil, errors.New("give Options.Config or Options.ConfigFile, not both")
 	}
@@ -62,8 +65,9 @@ func Check(options Options) (warnings []string, err error) {
 }
 
 // Reload reads the configuration and the certificate again, and applies them at
-// once. Clients whose user is gone or has a new password are disconnected. If it
-// returns an error, nothing has changed.
+// once. Clients whose user is gone or has a new password are disconnected. It
+// refuses to remove the last user, or a list of who may use a channel or a durable.
+// If it returns an error, nothing has changed.
 func (s *Server) Reload() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -72,7 +76,9 @@ func (s *Server) Reload() error {
 	}
 	set, err := loadSettings(s.options)
 	if err == nil {
-		err = cmp.Or(needsRestart(s.settings.Load(), set), checkExposure(set, s.address))
+		old := s.settings.Load()
+		set.groupLists.remember(old.groupLists)
+		err = cmp.Or(checkWhole(old, set), needsRestart(old, set), checkRestrictions(old, set), checkExposure(set, s.address))
 	}
 	if err == nil {
 		err = s.broker.Reconfigure(set.Channels)
@@ -93,25 +99,6 @@ func (s *Server) adopt(set *settings) {
 	for _, warning := range set.Warnings {
 		s.logger.Warn("doubtful configuration", "warning", warning.Error())
 	}
-}
-
-func needsRestart(old, next *settings) error {
-	var changed []string
-	note := func(key string, differs bool) {
-		if differs {
-			changed = append(changed, key)
-		}
-	}
-	note("listen", old.Listen != next.Listen)
-	note("data", old.Data != next.Data)
-	note("whether there is tls", (old.TLS == nil) != (next.TLS == nil))
-	note("cluster", !reflect.DeepEqual(old.Cluster, next.Cluster))
-	note("remember_logons", old.RememberLogons != next.RememberLogons)
-	note("log.format", old.Log.JSON != next.Log.JSON)
-	if len(changed) > 0 {
-		return fmt.Errorf("only a restart can change %s", strings.Join(changed, ", "))
-	}
-	return nil
 }
 
 func (s *Server) newLogger(set *settings) *slog.Logger {

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +35,7 @@ func startSite(t *testing.T, config string) *site {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
 	s := &site{t: t, ctx: ctx, file: filepath.Join(t.TempDir(), "callsign.yaml")}
-	s.must(os.WriteFile(s.file, []byte(config), 0o600))
+	s.must(os.WriteFile(s.file, []byte(cmp.Or(config, "{}")), 0o600))
 	s.Server = StartTestWith(t, Options{ConfigFile: s.file, LogOutput: s})
 	return s
 }
@@ -67,7 +68,7 @@ func (s *site) want(err, kind error) {
 
 func (s *site) reload(config string) error {
 	s.t.Helper()
-	s.must(os.WriteFile(s.file, []byte(config), 0o600))
+	s.must(os.WriteFile(s.file, []byte(cmp.Or(config, "{}")), 0o600))
 	return s.Reload()
 }
 

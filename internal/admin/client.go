@@ -1,26 +1,23 @@
 package admin
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
 	"net/url"
-
-	"github.com/callsign-mq/callsign/internal/fault"
+	"sync/atomic"
 )
 
 // A Client calls the API. A refusal is a *fault.Error.
 type Client struct {
-	// Servers, each a scheme and a host, are tried in turn until one can be reached.
+	// Servers, each a scheme, a host and any path prefix, are tried in turn until one can be reached.
 	Servers        []*url.URL
 	Channel        string
 	User, Password string
 	Transport      http.RoundTripper // nil: the default
+
+	answered atomic.Int32 // the index of the server that answered last, which is tried first
 }
 
 // Status returns the overview.
@@ -134,50 +131,4 @@ func exchange[Reply any](ctx context.Context, c *Client, method, path string, bo
 		return reply, fmt.Errorf("read the server's reply: %w", err)
 	}
 	return reply, nil
-}
-
-// send returns a successful response. A question goes on to the next server if one
-// does not answer. A change does so only if it cannot have arrived, so none is made twice.
-func (c *Client) send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
-	var unreachable []error
-	for _, server := range c.Servers {
-		request, err := http.NewRequestWithContext(ctx, method, server.String()+Prefix+path, bytes.NewReader(body))
-		if err != nil {
-			return nil, err
-		}
-		request.Header.Set("Content-Type", "application/json")
-		if c.User != "" {
-			request.SetBasicAuth(c.User, c.Password)
-		}
-		response, err := (&http.Client{Transport: c.Transport}).Do(request)
-		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
-			unreachable = append(unreachable, fmt.Errorf("cannot reach %s: %w", server.Host, op.Err))
-			continue
-		}
-		if wrapped, ok := errors.AsType[*url.Error](err); ok {
-			switch {
-			case !wrapped.Timeout() || ctx.Err() != nil:
-				return nil, wrapped.Err
-			case method != http.MethodGet:
-				return nil, fmt.Errorf("%s did not answer, and may or may not have made the change", server.Host)
-			}
-			unreachable = append(unreachable, fmt.Errorf("%s accepted the connection but did not answer in time", server.Host))
-			continue
-		}
-		if err != nil || response.StatusCode == http.StatusOK {
-			return response, err
-		}
-		return nil, readRefusal(response)
-	}
-	return nil, errors.Join(unreachable...)
-}
-
-func readRefusal(response *http.Response) error {
-	defer response.Body.Close()
-	text, _ := io.ReadAll(io.LimitReader(response.Body, 16<<10)) // the status is enough to go on
-	var f failure
-	if json.Unmarshal(text, &f) != nil || f.Error.Code == 0 {
-		return fmt.Errorf("the server answered with status %d: %.300q", response.StatusCode, bytes.TrimSpace(text))
-	}
-	return (*fault.Error)(&f.Error)
 }

@@ -107,7 +107,7 @@ var (
 	errBusy    = fault.New(fault.Unavailable, "too many passwords are waiting to be checked; try again")
 )
 
-// Authenticate returns who the client at address (host:port) is. It fails with
+// Authenticate returns who the client at address (an IP address, with or without a port) is. It fails with
 // fault.Unauthenticated, the same for an unknown user as for a wrong password, or
 // with fault.Unavailable if its turn does not come before ctx ends.
 func (a *Authenticator) Authenticate(ctx context.Context, address, user, password string) (channel.Identity, *fault.Error) {

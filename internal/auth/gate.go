@@ -3,6 +3,7 @@ package auth
 import (
 	"context"
 	"net/netip"
+	"strings"
 	"sync"
 )
 
@@ -56,11 +57,19 @@ func (gs *gates[K]) enter(ctx context.Context, key K) (leave func(), ok bool) {
 	}
 }
 
+// ParseAddress returns the IP address of a client, which may come with a port.
+func ParseAddress(address string) (addr netip.Addr, ok bool) {
+	withPort, err := netip.ParseAddrPort(address)
+	if addr = withPort.Addr(); err != nil {
+		addr, err = netip.ParseAddr(strings.Trim(address, "[]"))
+	}
+	return addr.Unmap().WithZone(""), err == nil
+}
+
 // sourceOf returns what one party can be assumed to control: an IPv4 address or
 // an IPv6 subnet.
 func sourceOf(address string) netip.Addr {
-	parsed, _ := netip.ParseAddrPort(address) // all that are not IP share one source
-	addr := parsed.Addr().Unmap()
+	addr, _ := ParseAddress(address) // all that are not IP share one source
 	if addr.Is6() {
 		return netip.PrefixFrom(addr, 64).Masked().Addr()
 	}

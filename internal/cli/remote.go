@@ -2,14 +2,10 @@ package cli
 
 import (
 	"bufio"
-	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/callsign-mq/callsign/internal/admin"
-	"github.com/callsign-mq/callsign/internal/wsconn"
 )
 
 const (
@@ -51,12 +46,12 @@ func (f *adminFlags) command(cmd *cobra.Command, run func(r remote, args []strin
 		cmd.ValidArgsFunction = cobra.NoFileCompletions
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		api, err := f.client()
-		if err != nil {
-			return err
+		api, err := f.client(cmd.Context(), cmd)
+		if err == nil {
+			defer api.Transport.(*http.Transport).CloseIdleConnections()
+			err = run(remote{f, cmd, api}, args)
 		}
-		defer api.Transport.(*http.Transport).CloseIdleConnections()
-		if err = run(remote{f, cmd, api}, args); err != nil && cmd.Context().Err() != nil {
+		if err != nil && cmd.Context().Err() != nil {
 			return errInterrupted
 		}
 		return f.withRemedy(err)
@@ -85,40 +80,6 @@ func (f *adminFlags) addJSONFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.json, "json", false, "print JSON")
 }
 
-// client takes the URLs that pub and sub take, and those of the console too.
-func (f *adminFlags) client() (*admin.Client, error) {
-	password, err := f.password()
-	if err != nil {
-		return nil, err
-	}
-	api := &admin.Client{User: f.user, Password: password, Channel: f.channel}
-	schemes := map[string]string{"ws": "http", "http": "http", "wss": "https", "https": "https"}
-	for i, text := range strings.Split(strings.Trim(f.url, ", "), ",") {
-		u, err := url.Parse(strings.TrimSpace(text))
-		if err != nil || schemes[u.Scheme] == "" || u.Host == "" {
-			return nil, usagef("URL number %d is not like ws://host:8585/channel or http://host:8585", i+1)
-		}
-		if u.User != nil {
-			api.User = u.User.Username()
-			api.Password, _ = u.User.Password()
-		}
-		api.Servers = append(api.Servers, &url.URL{Scheme: schemes[u.Scheme], Host: u.Host})
-		api.Channel = cmp.Or(api.Channel, strings.Trim(u.Path, "/"))
-	}
-	api.Channel = cmp.Or(api.Channel, "channel")
-	verifying := new(tls.Config)
-	if f.ca != "" {
-		if verifying.RootCAs, err = wsconn.LoadRoots(f.ca); err != nil {
-			return nil, err
-		}
-	}
-	api.Transport = &http.Transport{
-		DialContext: (&net.Dialer{Timeout: dialPatience}).DialContext, TLSClientConfig: verifying,
-		TLSHandshakeTimeout: dialPatience, ResponseHeaderTimeout: cmp.Or(f.patience, answerPatience),
-	}
-	return api, nil
-}
-
 // confirm says what is about to happen, and fails unless someone agrees.
 func (r remote) confirm(format string, args ...any) error {
 	if r.yes {
@@ -140,12 +101,12 @@ func (r remote) confirm(format string, args ...any) error {
 // nowhere to show an error, so one only makes for no offers.
 func (f *adminFlags) completion(search func(ctx context.Context, api *admin.Client, typed string) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-		api, err := f.client()
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
+		defer cancel()
+		api, err := f.client(ctx, cmd)
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionPatience)
-		defer cancel()
 		// Clients choose these names, and completion scripts evaluate what they are given.
 		return slices.DeleteFunc(search(ctx, api, typed), func(name string) bool {
 			return !strings.HasPrefix(name, typed) || !plainWord.MatchString(name)

@@ -3,8 +3,10 @@
 package config
 
 import (
+	"bytes"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,9 +32,11 @@ type Config struct {
 	Anonymous      bool     // may listen beyond loopback without users
 	AllowedOrigins []string // as NormalOrigin gives them, or Any
 	AllowedHosts   []string // as NormalHost gives them, or Any
+	TrustedProxies []netip.Prefix
 
 	MaxConnections int
 	LogonTimeout   time.Duration
+	KeepAlive      time.Duration // the longest that a connection or a stream stays silent
 	Native, EFTL   edge.Heartbeat
 	Log            Log
 
@@ -65,26 +69,42 @@ func Default() *Config {
 		RememberLogons: true,
 		MaxConnections: 100_000,
 		LogonTimeout:   edge.DefaultLogonTimeout,
+		KeepAlive:      15 * time.Second,
 		Native:         edge.DefaultNativeHeartbeat,
 		EFTL:           edge.DefaultEFTLHeartbeat,
 	}
 }
 
-// Load reads a configuration file. Relative paths in it start from its folder.
+// Load is ReadFile and Parse.
 func Load(path string) (*Config, error) {
-	data, err := os.ReadFile(path)
+	data, err := ReadFile(path)
 	if err != nil {
-		return nil, fmt.Errorf("read the configuration: %w", err)
+		return nil, err
 	}
 	return Parse(path, data)
 }
 
-// Parse is Load for a file that has been read already.
+// ReadFile reads a configuration file for Parse. It refuses an empty one, which is
+// what a failed attempt to write it leaves, and would mean a server without users.
+func ReadFile(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, fmt.Errorf("the configuration %s is empty; if the defaults are meant, write {} in it", path)
+	}
+	return data, nil
+}
+
+// Parse checks a configuration, and fills its variables from the environment.
+// Relative paths in it start from the folder of path.
 func Parse(path string, data []byte) (*Config, error) {
 	doc, err := ParseYAML(path, data)
 	if err != nil {
 		return nil, err
 	}
+	doc.lookupEnv = os.LookupEnv
 	c := Default()
 	c.Data = filepath.Join(filepath.Dir(path), c.Data)
 	present := doc.Root().Read(Fields{
@@ -98,6 +118,8 @@ func Parse(path string, data []byte) (*Config, error) {
 		"anonymous":       func(n Node) { c.Anonymous = n.Bool() },
 		"allowed_origins": func(n Node) { c.AllowedOrigins = readOrigins(n) },
 		"allowed_hosts":   func(n Node) { c.AllowedHosts = readHosts(n) },
+		"trusted_proxies": func(n Node) { c.TrustedProxies = readProxies(n) },
+		"keep_alive":      func(n Node) { c.KeepAlive = readKeepAlive(n) },
 		"max_connections": func(n Node) { c.MaxConnections = n.Int(1) },
 		"logon_timeout":   func(n Node) { c.LogonTimeout = n.PositiveDuration() },
 		"log":             c.Log.read,
@@ -130,7 +152,7 @@ func Parse(path string, data []byte) (*Config, error) {
 func readPath(n Node) string {
 	path := n.Text()
 	if strings.HasPrefix(path, "~") || strings.HasPrefix(path, "$") {
-		n.Fail("~ and variables are not expanded; write the whole path")
+		n.Fail("~ and $NAME are not expanded; write the whole path, or ${NAME}")
 	}
 	if filepath.IsAbs(path) {
 		return path
@@ -139,6 +161,9 @@ func readPath(n Node) string {
 }
 
 func readUsers(n Node) map[string]auth.User {
+	if n.IsNull() {
+		n.Fail("name at least one user, or write {} to run without authentication")
+	}
 	users := map[string]auth.User{}
 	for name, entry := range n.Entries() {
 		checkName(entry, name)

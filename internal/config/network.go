@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -48,10 +49,29 @@ func readAddress(n Node) string {
 func readTLS(n Node) *TLS {
 	t := new(TLS)
 	n.Require(n.Read(Fields{
-		"cert": func(n Node) { t.Cert = readPath(n) },
-		"key":  func(n Node) { t.Key = readPath(n) },
+		"cert": func(n Node) { t.Cert = readPEMPath(n) },
+		"key":  func(n Node) { t.Key = readPEMPath(n) },
 	}), "cert", "key")
 	return t
+}
+
+// readPEMPath looks for a file that a variable names at once. The variable may hold
+// the key itself by mistake, and a later error would show it as a path.
+func readPEMPath(n Node) string {
+	path := readPath(n)
+	if _, err := os.Stat(path); err != nil && n.hasVariable() {
+		n.Fail("%s does not give the path of a file", n.value.text)
+	}
+	return path
+}
+
+var bareVariable = regexp.MustCompile(`^(\$[A-Z_][A-Z0-9_]*|\$\(\w+\)|%\w+%)$`)
+
+func readSecret(n Node) Secret {
+	if bareVariable.MatchString(n.value.text) {
+		n.Fail("this looks like a variable's name, and would itself be the secret; write a variable as ${NAME}")
+	}
+	return Secret(n.Text())
 }
 
 const (
@@ -74,7 +94,7 @@ func readCluster(n Node) *Cluster {
 	c := new(Cluster)
 	present := n.Read(Fields{
 		"listen": func(n Node) { c.Listen = readNodeAddress(n) },
-		"secret": func(n Node) { c.Secret = Secret(n.Text()) },
+		"secret": func(n Node) { c.Secret = readSecret(n) },
 		"node": func(n Node) {
 			if c.Node = n.Text(); !plainKey.MatchString(c.Node) || len(c.Node) > maxFolderNameBytes {
 				n.Fail("a node's name has up to %d letters, digits, - and _", maxFolderNameBytes)
@@ -146,4 +166,31 @@ func readHosts(n Node) (hosts []string) {
 		hosts = append(hosts, NormalHost(host))
 	}
 	return hosts
+}
+
+func readProxies(n Node) (proxies []netip.Prefix) {
+	for _, item := range n.Items() {
+		text := item.Text()
+		network, err := netip.ParsePrefix(text)
+		if addr, notAddress := netip.ParseAddr(text); notAddress == nil {
+			network, err = addr.Unmap().Prefix(addr.Unmap().BitLen())
+		}
+		switch {
+		case err != nil || network.Addr().Is4In6():
+			item.Fail("expected an IP address or a network, such as 10.0.0.0/8, not %q", text)
+		case network.Bits() == 0:
+			item.Fail("this would let every client choose its own address; list only the proxies")
+		}
+		proxies = append(proxies, network.Masked())
+	}
+	return proxies
+}
+
+func readKeepAlive(n Node) time.Duration {
+	const least = 100 * time.Millisecond
+	d := n.Duration()
+	if d < least {
+		n.Fail("the time must be at least %v", least)
+	}
+	return d
 }

@@ -52,7 +52,7 @@ func (n Node) Warn(format string, args ...any) {
 }
 
 func (n Node) problem(format string, args ...any) Problem {
-	return Problem{File: n.doc.file, Line: n.line, Path: n.path, Message: fmt.Sprintf(format, args...)}
+	return Problem{File: n.doc.file, Line: n.line, Path: n.path, Message: fmt.Sprintf(format, n.asWritten(args)...)}
 }
 
 var plainKey = regexp.MustCompile(`^[\w-]+$`)
@@ -68,7 +68,8 @@ func (n Node) Entries() iter.Seq2[string, Node] {
 			if !plainKey.MatchString(step) {
 				step = strconv.Quote(step)
 			}
-			if !yield(e.key, Node{n.doc, e.value, e.line, strings.TrimPrefix(n.path+"."+step, ".")}) {
+			child := Node{n.doc, e.value, e.line, strings.TrimPrefix(n.path+"."+step, ".")}
+			if !yield(child.literalKey(e.key), child) {
 				return
 			}
 		}
@@ -130,7 +131,7 @@ func (n Node) Items() []Node {
 	}
 }
 
-// Text returns a single, non-empty value as it was written.
+// Text returns a single, non-empty value as it was written, with its variables filled in.
 func (n Node) Text() string {
 	switch {
 	case n.value.kind == listKind || n.value.kind == mapKind:
@@ -138,7 +139,7 @@ func (n Node) Text() string {
 	case n.value.text == "":
 		n.Fail("the value is missing")
 	}
-	return n.value.text
+	return n.expand()
 }
 
 // Texts returns a list of single values. It is never nil.
@@ -190,8 +191,9 @@ var daysPattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)d(.*)$`)
 
 // Duration reads a time such as 500ms, 1h30m or 7d. Only zero needs no unit.
 func (n Node) Duration() time.Duration {
-	text := strings.ToLower(strings.ReplaceAll(n.Text(), " ", ""))
-	if strings.HasSuffix(n.value.text, "M") {
+	given := n.Text()
+	text := strings.ToLower(strings.ReplaceAll(given, " ", ""))
+	if strings.HasSuffix(given, "M") {
 		n.Fail("%q could be minutes or months; write m for minutes, or a number of days such as 30d", n.value.text)
 		return 0
 	}

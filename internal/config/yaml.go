@@ -41,6 +41,8 @@ type Document struct {
 	anchors  map[string]*value
 	problems []Problem
 	warnings []Problem
+
+	lookupEnv func(name string) (string, bool) // nil: the document has no variables
 }
 
 // A value is YAML with its aliases and merge keys resolved.
@@ -85,10 +87,10 @@ func ParseYAML(file string, data []byte) (*Document, error) {
 		}
 	}
 
-	parsed, err := parser.ParseBytes(data, 0)
+	parsed, err := parser.ParseBytes(hideBraces(data), 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
 		// The library's own text quotes the lines around, which may hold secrets.
-		message := syntax.GetMessage()
+		message := restoreBraces(syntax.GetMessage())
 		line := lineOf(syntax.GetToken())
 		if strings.Contains(message, "\t") {
 			message = "YAML does not allow a tab here; indent with spaces"
@@ -150,7 +152,7 @@ func (d *Document) resolve(node ast.Node) *value {
 	switch n := node.(type) {
 	case *ast.NullNode:
 	case *ast.StringNode:
-		v.kind, v.text = textKind, n.Value
+		v.kind, v.text = textKind, restoreBraces(n.Value)
 		if n.Token.Type == token.StringType && jsonNumber.MatchString(n.Value) {
 			v.kind = numberKind // such as 1e6, which the parser takes for text
 		}
@@ -158,7 +160,7 @@ func (d *Document) resolve(node ast.Node) *value {
 			d.failAt(v.line, "YAML takes curly quotes for part of the text; use straight ones")
 		}
 	case *ast.LiteralNode:
-		v.kind, v.text = textKind, n.Value.Value
+		v.kind, v.text = textKind, restoreBraces(n.Value.Value)
 	case *ast.IntegerNode, *ast.FloatNode, *ast.InfinityNode, *ast.NanNode:
 		v.kind, v.text = numberKind, n.GetToken().Value
 	case *ast.BoolNode:
@@ -191,7 +193,7 @@ func (d *Document) resolveItem(node ast.Node) *value {
 		colon := m.Values[0].Start
 		if before, after := colon.Prev, colon.Next; before == m.Values[0].Key.GetToken() && isPlain(before) && isPlain(after) &&
 			before.Prev.Type != token.MappingStartType && strings.HasPrefix(after.Origin, after.Value) {
-			return &value{kind: textKind, line: lineOf(before), text: before.Value + ":" + after.Value}
+			return &value{kind: textKind, line: lineOf(before), text: restoreBraces(before.Value + ":" + after.Value)}
 		}
 	}
 	return d.resolve(node)

@@ -29,7 +29,7 @@ type browser struct {
 }
 
 // openBrowser fails the test if the page throws, or breaks its security policy.
-func openBrowser(t *testing.T, url string) browser {
+func openBrowser(t *testing.T, url string, more ...chromedp.ExecAllocatorOption) browser {
 	path, err := exec.LookPath("chromium")
 	if err != nil {
 		t.Skip("this test of the console needs the program chromium on PATH")
@@ -43,7 +43,7 @@ func openBrowser(t *testing.T, url string) browser {
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox) // it will not start as root otherwise
 	}
-	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(options, more...)...)
 	ctx, closeTab := chromedp.NewContext(allocator)
 	var listening sync.WaitGroup
 	t.Cleanup(func() {

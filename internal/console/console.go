@@ -23,7 +23,7 @@ func Register(routes *http.ServeMux) {
 		if file := r.PathValue("file"); path.Ext(file) != "" {
 			serve(w, r, file)
 		} else {
-			http.Redirect(w, r, "/", http.StatusFound)
+			http.Redirect(w, r, "/", http.StatusFound) // the server makes every redirect relative
 		}
 	})
 }

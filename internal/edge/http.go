@@ -10,6 +10,8 @@ import (
 func PrepareHTTP(w http.ResponseWriter) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
+	// Without this nginx holds a stream's events back, and spools a backup to its disk.
+	w.Header().Set("X-Accel-Buffering", "no")
 }
 
 // RefuseHTTP sends the status and the headers of a refusal, whose body is JSON.

@@ -1,9 +1,7 @@
 // Package serverurl reads the URLs by which clients and commands reach a server.
 //
-// A proxy may publish a server under a path prefix, so a URL has one of two forms:
-//
-//	ws://host/prefix/channel   a channel: the last step is its name
-//	http://host/prefix         a server, as the console's address: all of the path is the prefix
+// The last step of the path is a channel's name. The steps before it are the prefix
+// under which a proxy publishes the server, as in ws://host/prefix/channel.
 package serverurl
 
 import (
@@ -19,6 +17,9 @@ type URL struct {
 	// Root is the http or https URL under which the server's own paths lie. It has
 	// no slash at its end.
 	Root *url.URL
+	// Whole is Root with the last step too. It is the server's root if the URL is
+	// the console's address, and so names no channel after all.
+	Whole *url.URL
 	// WebSocket is the URL to dial for the channel, or empty for an http or https URL.
 	WebSocket string
 	Channel   string        // empty if the URL names none
@@ -27,7 +28,7 @@ type URL struct {
 
 var httpSchemes = map[string]string{"ws": "http", "wss": "https", "http": "http", "https": "https"}
 
-// Parse reads one or more URLs of either form, separated by commas.
+// Parse reads one or more ws, wss, http or https URLs, separated by commas.
 func Parse(list string) ([]URL, error) {
 	return parseList(list, "ws://host:8585/channel or http://host:8585", func(URL) bool { return true })
 }
@@ -60,15 +61,17 @@ func parse(text string) (result URL, ok bool) {
 		return URL{}, false
 	}
 	result.User, u.User = u.User, nil
-	prefix := strings.TrimRight(u.EscapedPath(), "/")
 	if u.Scheme == "ws" || u.Scheme == "wss" {
 		result.WebSocket = u.String()
-		if last := strings.LastIndexByte(prefix, '/'); last >= 0 {
-			result.Channel, _ = url.PathUnescape(prefix[last+1:]) // EscapedPath is always valid
-			prefix = strings.TrimRight(prefix[:last], "/")
-		}
 	}
-	result.Root = &url.URL{Scheme: httpSchemes[u.Scheme], Host: u.Host, RawPath: prefix}
-	result.Root.Path, _ = url.PathUnescape(prefix)
+	path := strings.TrimRight(u.EscapedPath(), "/")
+	lastStep := strings.LastIndexByte(path, '/') + 1
+	result.Channel, _ = url.PathUnescape(path[lastStep:]) // EscapedPath is always valid
+	result.Root, result.Whole = httpURL(u, strings.TrimRight(path[:lastStep], "/")), httpURL(u, path)
 	return result, true
+}
+
+func httpURL(u *url.URL, escapedPath string) *url.URL {
+	path, _ := url.PathUnescape(escapedPath)
+	return &url.URL{Scheme: httpSchemes[u.Scheme], Host: u.Host, Path: path, RawPath: escapedPath}
 }

@@ -13,8 +13,8 @@ func TestAURLIsSplitIntoItsServerAndItsChannel(t *testing.T) {
 		"WSS://mia:pw@host/eu/mq/orders?a=b": {"https://host/eu/mq", "orders"},
 		"ws://[::1]:80/a%2Fb%20c/%6Frders":   {"http://[::1]:80/a%2Fb%20c", "orders"},
 		" http://host:8585/ , ":              {"http://host:8585", ""},
-		"https://host/mq":                    {"https://host/mq", ""},
-		"https://host/mq/#/orders/durables":  {"https://host/mq", ""},
+		"https://host/mq":                    {"https://host", "mq"},
+		"https://host/eu/mq/#/orders/names":  {"https://host/eu", "mq"},
 	} {
 		urls, err := Parse(text)
 		if err != nil || len(urls) != 1 {

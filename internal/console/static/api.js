@@ -22,7 +22,10 @@ export async function send(path, {method = 'GET', query = {}, body, signal = Abo
   });
   if (response.ok) return response;
   const text = await response.text();
-  const reason = response.headers.get('Content-Type')?.includes('json') ? JSON.parse(text).error.reason : text.trim();
+  const type = response.headers.get('Content-Type') ?? '';
+  let reason = text.trim();
+  if (type.includes('json')) reason = JSON.parse(text).error?.reason ?? reason;
+  if (type.includes('html')) reason = `a proxy answered in the server's place, with status ${response.status}`;
   throw Object.assign(new Error(reason), {status: response.status});
 }
 

@@ -1,0 +1,85 @@
+package server
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/callsign-mq/callsign/internal/config"
+)
+
+func needsRestart(old, next *settings) error {
+	var changed []string
+	note := func(key string, differs bool) {
+		if differs {
+			changed = append(changed, key)
+		}
+	}
+	note("listen", old.Listen != next.Listen)
+	note("data", old.Data != next.Data)
+	note("whether there is tls", (old.TLS == nil) != (next.TLS == nil))
+	note("cluster", !reflect.DeepEqual(old.Cluster, next.Cluster))
+	note("remember_logons", old.RememberLogons != next.RememberLogons)
+	note("log.format", old.Log.JSON != next.Log.JSON)
+	if len(changed) > 0 {
+		return fmt.Errorf("only a restart can change %s", strings.Join(changed, ", "))
+	}
+	return nil
+}
+
+// checkWhole refuses a file that is the old one cut off inside a line. What is left
+// can be valid and mean something else, as 10.0.0.0/1 for 10.0.0.0/16.
+func checkWhole(old, next *settings) error {
+	lost, isPrefix := bytes.CutPrefix(old.source, next.source)
+	restOfLine, _, _ := bytes.Cut(lost, []byte("\n"))
+	if isPrefix && !bytes.HasSuffix(next.source, []byte("\n")) && len(bytes.TrimSpace(restOfLine)) > 0 {
+		return errors.New("the file is the previous one, cut off inside a line; if that is meant, end it with a line break")
+	}
+	return nil
+}
+
+// checkRestrictions refuses to drop a setting whose absence admits everyone. A file
+// that was only partly written looks just like that.
+func checkRestrictions(old, next *settings) error {
+	if len(old.Users) == 0 {
+		return nil
+	}
+	if len(next.Users) == 0 {
+		return errors.New("the configuration has no users, and only a restart can turn authentication off")
+	}
+	var dropped []string
+	for key, given := range next.groupLists {
+		if old.groupLists[key] && !given {
+			dropped = append(dropped, key)
+		}
+	}
+	if len(dropped) > 0 {
+		slices.Sort(dropped)
+		return fmt.Errorf("without %s every user would be admitted, which only a restart can do; a reload can add groups to a list", strings.Join(dropped, ", "))
+	}
+	return nil
+}
+
+// groupLists says, for each key that could list who is admitted, whether it does.
+type groupLists map[string]bool
+
+func groupListsOf(c *config.Config) groupLists {
+	lists := groupLists{}
+	for name, ch := range c.Channels {
+		lists["channels."+name+".publish"] = ch.Rules.Publish != nil
+		lists["channels."+name+".subscribe"] = ch.Rules.Subscribe != nil
+	}
+	return lists
+}
+
+// remember keeps the lists of what has been removed, so that it cannot return without them.
+func (lists groupLists) remember(old groupLists) {
+	for key, given := range old {
+		if _, present := lists[key]; !present {
+			lists[key] = given
+		}
+	}
+}

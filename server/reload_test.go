@@ -1,0 +1,63 @@
+package server
+
+import (
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/callsign-mq/callsign"
+)
+
+func TestAReloadNeverTurnsAuthenticationOff(t *testing.T) {
+	s := startSite(t, "users:\n"+userLine("mia", "secret"))
+	for _, config := range []string{"", "\n", "# made from a template\n", "users:\n", "users: {}\n", "anonymous: true\n", "log: {level: info}\n"} {
+		s.must(os.WriteFile(s.file, []byte(config), 0o600))
+		if s.Reload() == nil {
+			t.Fatalf("%q was accepted", config)
+		}
+		s.refuses(callsign.ErrUnauthenticated)
+		if status, _, _ := s.request(http.MethodGet, "/api/v1/backup"); status != http.StatusUnauthorized {
+			t.Fatalf("%q: a backup got %d", config, status)
+		}
+	}
+}
+
+func TestAFileThatIsCutOffAnywhereAdmitsNobodyNew(t *testing.T) {
+	users := "users:\n" + userLine("mia", "secret", "desk")
+	channels := "channels:\n  other: {}\n  channel:\n    subscribe: [readers]\n    publish:\n      - desk-leads\n"
+	for _, whole := range []string{users + channels, channels + users} {
+		s := startSite(t, whole)
+		// A file that grows is reloaded at each length, as is one that has just been cut.
+		for _, restore := range []bool{true, false} {
+			for length := range len(whole) {
+				s.must(os.WriteFile(s.file, []byte(whole[:length]), 0o600))
+				if s.Reload() != nil {
+					continue
+				}
+				s.refuses(callsign.ErrUnauthenticated)
+				if mia, err := s.try(callsign.User("mia", "secret")); err == nil {
+					_, err = mia.Subscribe(s.ctx, callsign.FromNow())
+					if err == nil || s.publish(mia) == nil {
+						t.Fatalf("mia was admitted after a reload of %q", whole[:length])
+					}
+				}
+				if restore {
+					s.must(s.reload(whole))
+				}
+			}
+		}
+	}
+}
+
+func TestAServerDoesNotStartOpenFromAFileThatWasNotWritten(t *testing.T) {
+	file := t.TempDir() + "/callsign.yaml"
+	for config, why := range map[string]string{"": "is empty", " \n": "is empty", "users:\n": "at least one user", "trusted_proxies: 127.0.0.1\n": "anonymous: true"} {
+		if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Check(Options{ConfigFile: file}); err == nil || !strings.Contains(err.Error(), why) {
+			t.Errorf("%q: got %v, want %q", config, err, why)
+		}
+	}
+}
