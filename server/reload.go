@@ -30,13 +30,17 @@ func needsRestart(old, next *settings) error {
 	return nil
 }
 
-// checkWhole refuses a file that is the old one cut off inside a line. What is left
-// can be valid and mean something else, as 10.0.0.0/1 for 10.0.0.0/16.
+// checkWhole refuses a file that breaks off inside a line that the old one had. What
+// is left can be valid and mean something else, as 10.0.0.0/1 for 10.0.0.0/16.
 func checkWhole(old, next *settings) error {
-	lost, isPrefix := bytes.CutPrefix(old.source, next.source)
-	restOfLine, _, _ := bytes.Cut(lost, []byte("\n"))
-	if isPrefix && !bytes.HasSuffix(next.source, []byte("\n")) && len(bytes.TrimSpace(restOfLine)) > 0 {
-		return errors.New("the file is the previous one, cut off inside a line; if that is meant, end it with a line break")
+	unfinished := next.source[bytes.LastIndexByte(next.source, '\n')+1:]
+	if len(bytes.TrimSpace(unfinished)) == 0 || bytes.Equal(old.source, next.source) {
+		return nil
+	}
+	for line := range bytes.Lines(old.source) {
+		if lost, begins := bytes.CutPrefix(line, unfinished); begins && len(bytes.TrimSpace(lost)) > 0 {
+			return errors.New("the file seems to be cut off inside its last line; if it is whole, end it with a line break")
+		}
 	}
 	return nil
 }

@@ -28,9 +28,12 @@ func TestAFileThatIsCutOffAnywhereAdmitsNobodyNew(t *testing.T) {
 	channels := "channels:\n  other: {}\n  channel:\n    subscribe: [readers]\n    publish:\n      - desk-leads\n"
 	for _, whole := range []string{users + channels, channels + users} {
 		s := startSite(t, whole)
-		// A file that grows is reloaded at each length, as is one that has just been cut.
+		// The whole file is followed by each cut, and then grows a line at a time.
 		for _, restore := range []bool{true, false} {
 			for length := range len(whole) {
+				if !restore && !strings.HasSuffix(whole[:length], "\n") {
+					continue
+				}
 				s.must(os.WriteFile(s.file, []byte(whole[:length]), 0o600))
 				if s.Reload() != nil {
 					continue

@@ -46,8 +46,12 @@ func (s *Server) handler(routes http.Handler) http.Handler {
 	})
 }
 
-// serveReady gives no reason, because anyone may ask and the log has it.
+// serveReady gives no details, because anyone may ask and the log has them.
 func (s *Server) serveReady(w http.ResponseWriter) {
+	if s.node != nil && s.node.Halted() {
+		http.Error(w, "not ready: a channel has stopped because acknowledged messages may be gone; see callsign status", http.StatusServiceUnavailable)
+		return
+	}
 	if s.running.Err() != nil || s.broker.Ready() != nil || s.node != nil && !s.node.Ready() {
 		http.Error(w, "not ready", http.StatusServiceUnavailable)
 		return
