@@ -14,6 +14,7 @@ import (
 type mapDelta struct {
 	destroyed bool              // before any of values
 	values    map[string][]byte // nil: removed
+	bytes     int               // roughly, of values
 }
 
 func (cmd MapCall) handle(c *Channel, s *Session) {
@@ -85,16 +86,28 @@ func (r *mapChanged) fields(c *codec.Coder) {
 
 func (r *mapChanged) apply(c *Channel) {
 	delta := c.fresh.maps[r.name]
+	if delta != nil {
+		c.fresh.bytes -= delta.bytes
+	}
 	if delta == nil || r.verb == MapDestroy {
-		delta = &mapDelta{destroyed: r.verb == MapDestroy, values: map[string][]byte{}}
+		delta = &mapDelta{destroyed: r.verb == MapDestroy, values: map[string][]byte{}, bytes: len(r.name) + entryBytes}
 		c.fresh.maps[r.name] = delta
 	}
-	c.fresh.bytes += len(r.name) + len(r.key) + len(r.value) + 64
 	switch r.verb {
 	case MapSet:
-		delta.values[r.key] = bytes.Clone(r.value)
+		delta.put(r.name, r.key, bytes.Clone(r.value))
 	case MapRemove:
-		delta.values[r.key] = nil
+		delta.put(r.name, r.key, nil)
 	case MapGet, MapDestroy:
 	}
+	c.fresh.bytes += delta.bytes
+}
+
+func (d *mapDelta) put(name, key string, value []byte) {
+	old, known := d.values[key]
+	if !known {
+		d.bytes += len(name) + len(key) + entryBytes
+	}
+	d.values[key] = value
+	d.bytes += len(value) - len(old)
 }

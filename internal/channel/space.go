@@ -1,122 +1,201 @@
 package channel
 
 import (
-	"cmp"
-	"fmt"
+	"maps"
 	"slices"
-	"strings"
-	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/message"
-	"github.com/callsign-mq/callsign/internal/posset"
 )
 
-// space is how much more may be stored.
+// What things take in a checkpoint, besides their texts and sets.
+const (
+	entryBytes     = 64 // a name, a durable or a map's key
+	lastValueBytes = 48
+	positionBytes  = 2
+	triesBytes     = 12
+)
+
+// stateCopies is how often the disk may hold a change to the recorded state at
+// once: in the log, in the store, and in the output of the store's compaction.
+const stateCopies = 3
+
+// An Account is the driver's account of the disk. The channel asks it only for
+// a logon, a new durable or a refusal.
+type Account interface {
+	// StateRoom returns how many more bytes new names and durables may take, and
+	// why no more. It is more than messages get, so that a new client can drain.
+	StateRoom() (bytes int64, why string)
+	// Holders says what else than the channel's backlogs takes the space that is
+	// lacking for the given reason, or returns "".
+	Holders(why string) string
+}
+
+// space is how much more may be stored, and how much the store will need.
 type space struct {
 	room    int64
 	why     string
-	refusal *fault.Error // kept for a second, as making it looks at every durable
-	made    time.Time
+	account Account // nil: there is always room for names and durables
+	refusal refusal
+
+	measured int64     // what the durables would take in a checkpoint, at the last MeasureCheckpoint
+	counted  DurableID // the newest durable in measured or grown
+	grown    int64     // what the durables have added since
+	granted  int64     // grown at the last SetRoom
+
+	// temporary has the names that were assigned while there was no room for one.
+	temporary map[string]bool
 }
 
+// SetAccount makes new names and durables depend on there being room.
+func (c *Channel) SetAccount(a Account) { c.space.account = a }
+
 // SetRoom says how many more bytes of messages and map values may be stored,
-// and why no more than that. Everything else goes on working without room.
-func (c *Channel) SetRoom(bytes int64, why string) { c.space.room, c.space.why = bytes, why }
+// and why no more than that. Reading, acknowledging and deleting need no room.
+func (c *Channel) SetRoom(bytes int64, why string) {
+	c.space.room, c.space.why, c.space.granted = bytes, why, c.space.grown
+}
 
 // Room returns what is left of the last SetRoom.
-func (c *Channel) Room() int64 { return c.space.room }
+func (c *Channel) Room() int64 {
+	return c.space.room - (stateCopies-1)*max(0, c.space.grown-c.space.granted)
+}
 
-// RoomFor returns how much room a command may use up.
+// RoomFor returns how much room the driver should make for a command.
 func RoomFor(cmd Command) int64 {
+	const largeMatcherBytes = 1 << 10
 	switch cmd := cmd.(type) {
 	case Publish:
 		return int64(len(cmd.messages))
 	case Request:
 		return int64(len(cmd.Body))
 	case MapCall:
-		if cmd.Verb == MapSet { // it is written to the log and then to the store
-			return 2 * int64(len(cmd.Key)+len(cmd.Value))
+		if cmd.Verb == MapSet {
+			return stateCopies * int64(len(cmd.Map)+len(cmd.Key)+len(cmd.Value))
+		}
+	case Subscribe:
+		// Small durables fit in StateRoom until the driver has made room by itself.
+		if cmd.Call.Durable != "" && len(cmd.Call.Matcher) > largeMatcherBytes {
+			return stateCopies * int64(len(cmd.Call.Matcher))
 		}
 	}
 	return 0
 }
 
-func (c *Channel) noRoom() *fault.Error {
-	if c.space.refusal != nil && c.now.Sub(c.space.made) < time.Second {
-		return c.space.refusal
+// lacksStateRoom reports whether an entry with this much text does not fit, and why.
+func (c *Channel) lacksStateRoom(textBytes int) (lacks bool, why string) {
+	if c.space.account == nil {
+		return false, ""
 	}
-	var largest []DurableInfo
-	for info := range c.Durables() {
-		if info.Backlog > 0 {
-			largest = append(largest, info)
-			slices.SortFunc(largest, func(a, b DurableInfo) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.ID, b.ID)) })
-			largest = largest[:min(len(largest), 3)]
-		}
-	}
-	var parts []string
-	for _, d := range largest {
-		parts = append(parts, fmt.Sprintf("%q (%d messages, about %s)", d.Name, d.Backlog, humanize.IBytes(d.Bytes)))
-	}
-	c.space.refusal, c.space.made = fault.New(fault.Full, "%s", c.space.why), c.now
-	if len(parts) > 0 {
-		c.space.refusal.Reason += "; the durables that hold the most are " + strings.Join(parts, ", ")
-	}
-	return c.space.refusal
+	room, why := c.space.account.StateRoom()
+	return room < stateCopies*int64(entryBytes+textBytes), why
 }
 
-// Backlogs is a copy of what some durables need. It shares nothing with the
-// channel that the channel will change.
-type Backlogs []posset.Set
+// roomForName refuses a logon that would store a name for which there is no room.
+// An assigned name is never refused, so that anyone can come and delete things.
+// It is deleted when its client leaves instead.
+func (c *Channel) roomForName(key string, assigning bool) *fault.Error {
+	lacks, why := c.lacksStateRoom(len(key))
+	switch {
+	case !lacks || c.findName(key) != nil:
+		return nil
+	case !assigning:
+		return fault.New(fault.Full, "there is no room for the new name %q: %s", key, c.full(why).Reason)
+	case c.space.temporary == nil:
+		c.space.temporary = map[string]bool{}
+	}
+	c.space.temporary[key] = true
+	return nil
+}
 
-// Backlogs returns the backlogs that reach below a bound, with the snapshots that
-// subscribers to last values have yet to read. They may be acted on once the
-// current state is on disk.
-func (c *Channel) Backlogs(below message.Position) Backlogs {
-	if below <= 1 {
+// DeleteTemporaryNames deletes the names that were assigned without room, once their
+// clients have left. Those that are still connected when there is room again stay.
+func (c *Channel) DeleteTemporaryNames() {
+	if len(c.space.temporary) == 0 {
+		return
+	}
+	if lacks, _ := c.lacksStateRoom(0); !lacks {
+		c.space.temporary = nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(c.space.temporary)) {
+		if c.online[key] != nil {
+			continue
+		}
+		delete(c.space.temporary, key)
+		if n := c.findName(key); n != nil && n.lastSeq == 0 && len(c.owned[key]) == 0 {
+			c.deleteName(n)
+		}
+	}
+}
+
+// roomForDurable refuses a call that would create a durable for which there is no room.
+func (c *Channel) roomForDurable(r Resolution) *fault.Error {
+	if r.Exists || r.Phase == PhaseNone {
 		return nil
 	}
-	var backlogs Backlogs
+	definition := r.definition(0)
+	if lacks, why := c.lacksStateRoom(definition.textBytes()); lacks {
+		return fault.New(fault.Full, "there is no room for the new durable %q: %s", r.Durable, c.full(why).Reason)
+	}
+	return nil
+}
+
+// chargeCollected counts what a message that a feed has taken adds to the store.
+func (c *Channel) chargeCollected(f *feed) {
+	if f.keyed {
+		c.space.grown += lastValueBytes
+	} else if f.durable != nil {
+		c.space.grown += positionBytes
+	}
+}
+
+func (d *definition) textBytes() int {
+	return len(d.client) + len(d.name) + len(d.keyField) + len(d.matchText) + len(d.template)
+}
+
+// checkpointBytes returns what a checkpoint writes for d if it has changed.
+func (d *durable) checkpointBytes() int64 {
+	if d.deleted {
+		return entryBytes
+	}
+	size := int64(entryBytes+d.textBytes()+triesBytes*len(d.tries)) + d.owed.CodedBytes() + d.dead.CodedBytes()
+	if d.values != nil {
+		size += lastValueBytes * int64(min(len(d.values.changed), len(d.values.newest)))
+	}
+	return size
+}
+
+// MeasureCheckpoint returns about how much a checkpoint would write now, and brings
+// PendingBytes up to date. It looks at every durable and every unsaved name.
+func (c *Channel) MeasureCheckpoint() (size int64) {
+	s := &c.space
+	s.granted -= s.grown
+	s.measured, s.grown, s.counted = 0, 0, c.lastDurable
 	for _, d := range c.inOrder {
-		c.catchUp(&d.feed)
-		for _, set := range [...]*posset.Set{&d.owed, &d.dead} {
-			if set.Bottom() < below {
-				if backlogs == nil { // growing it step by step would keep publishers waiting
-					backlogs = make(Backlogs, 0, len(c.byID))
-				}
-				backlogs = append(backlogs, set.Clone())
-			}
+		bytes := d.checkpointBytes()
+		s.measured += bytes
+		if d.unsaved {
+			size += bytes
 		}
 	}
-	for f := range c.private {
-		if m := f.members[0]; m.durable != nil && f.owed.Min() < min(below, m.history) {
-			snapshot := f.owed.Clone()
-			snapshot.Remove(message.Range{From: m.history, To: posset.End})
-			backlogs = append(backlogs, snapshot)
+	for key, n := range c.fresh.names {
+		size += int64(entryBytes+len(key)+len(n.user)) + n.ops.CodedBytes()
+	}
+	for _, delta := range c.fresh.maps {
+		size += int64(delta.bytes)
+	}
+	return size
+}
+
+// PendingBytes quickly returns by how much the store will grow, and how much more
+// a checkpoint may write: any durable that changes is written again in whole.
+func (c *Channel) PendingBytes() (growth, rewritten int64) {
+	s := &c.space
+	for _, d := range slices.Backward(c.inOrder) {
+		if d.id <= s.counted {
+			break
 		}
+		s.grown += int64(entryBytes + d.textBytes())
 	}
-	return backlogs
-}
-
-// Union returns all of their positions. It takes time in proportion, so the
-// channel should not stand still for it.
-func (b Backlogs) Union() *posset.Set {
-	union := new(posset.Set)
-	for i := range b {
-		union.AddSet(&b[i])
-	}
-	return union
-}
-
-// Needed returns the lowest position that a subscription without a durable has
-// not acknowledged, or the next position if there is none.
-func (c *Channel) Needed() message.Position {
-	lowest := c.head
-	for f := range c.private {
-		c.catchUp(f)
-		lowest = min(lowest, f.owed.Min())
-	}
-	return lowest
+	s.counted = c.lastDurable
+	return int64(c.fresh.bytes+c.saving.bytes) + s.grown, s.measured
 }
