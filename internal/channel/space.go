@@ -122,7 +122,7 @@ func (c *Channel) DeleteTemporaryNames() {
 		}
 		delete(c.space.temporary, key)
 		if n := c.findName(key); n != nil && n.lastSeq == 0 && len(c.owned[key]) == 0 {
-			c.deleteName(n)
+			c.deleteName(n, LostToNameExpiry, "its client has left")
 		}
 	}
 }
@@ -157,7 +157,7 @@ func (d *durable) checkpointBytes() int64 {
 	if d.deleted {
 		return entryBytes
 	}
-	size := int64(entryBytes+d.textBytes()+triesBytes*len(d.tries)) + d.owed.CodedBytes() + d.dead.CodedBytes()
+	size := int64(entryBytes+d.textBytes()+triesBytes*(len(d.tries)+len(d.notBefore))+len(d.creator)+len(d.predecessor)) + d.owed.CodedBytes() + d.dead.CodedBytes()
 	if d.values != nil {
 		size += lastValueBytes * int64(min(len(d.values.changed), len(d.values.newest)))
 	}
@@ -179,6 +179,11 @@ func (c *Channel) MeasureCheckpoint() (size int64) {
 	}
 	for key, n := range c.fresh.names {
 		size += int64(entryBytes+len(key)+len(n.user)) + n.ops.CodedBytes()
+	}
+	for client, byName := range c.fresh.tombstones {
+		for name := range byName {
+			size += int64(entryBytes + len(client) + len(name))
+		}
 	}
 	for _, delta := range c.fresh.maps {
 		size += int64(delta.bytes)
