@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/zeebo/xxh3"
-
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/message"
@@ -133,9 +131,9 @@ func (ch *Channel) Name() string { return ch.name }
 func (ch *Channel) Config() ChannelConfig { return *ch.config.Load() }
 
 func (ch *Channel) setConfig(config ChannelConfig) {
-	if ch.config.Store(&config); ch.broker.replicated {
-		// Maps print in order, and matchers by their meaning.
-		ch.digest.Store(xxh3.Hash(fmt.Appendf(nil, "%v", config)))
+	ch.config.Store(&config)
+	if ch.broker.replicated {
+		ch.digest.Store(config.digest())
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/admin"
 	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/monitor"
 	"github.com/callsign-mq/callsign/internal/version"
@@ -81,6 +82,9 @@ func (s series) reading(r monitor.Reading) {
 	s.gauge("name_fights", float64(r.Fights), "Names that processes keep taking from each other.")
 	s.gauge("dropped_messages", float64(r.Dropped), "Messages that existing durables have expired, pushed out or had purged.")
 	s.gauge("largest_backlog_messages", float64(r.Largest), "The largest backlog of any one durable.")
+	for _, cause := range channel.LossCauses {
+		s.with("cause", string(cause)).counter("lost_messages_total", r.Lost[cause], "Messages that durables gave up unacknowledged.")
+	}
 	s.backlog("", "the channel's standard and shared durables", r.Total)
 	for name, b := range r.Static {
 		s.with("durable", name).backlog("durable_", "a static durable", b)

@@ -55,6 +55,7 @@ func TestMetricsCountAndNoClientAddsASeries(t *testing.T) {
 		`largest_backlog_messages{channel="orders"}`:                  5,
 		`durable_backlog_messages{channel="orders",durable="audit"}`:  5,
 		`disconnects_total{cause="name taken over",channel="orders"}`: 1,
+		`lost_messages_total{cause="drop_oldest",channel="orders"}`:   0,
 		`channel_up{channel="orders"}`:                                1,
 	} {
 		if want := fmt.Sprintf("\ncallsign_%s %d\n", series, value); !strings.Contains(after, want) {
