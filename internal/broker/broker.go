@@ -21,6 +21,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/datadir"
 	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/state"
 )
 
 // Config describes a broker.
@@ -72,10 +73,29 @@ func Open(config Config) (*Broker, error) {
 	}
 	b.disk = newDisk(b.fs, config.Dir, b.logger)
 	b.channels.Store(&map[string]*Channel{})
-	if err := b.Reconfigure(config.Channels); err != nil {
+	b.makeRoomToOpen()
+	if err = b.dir.Upgrade(); err == nil {
+		err = b.Reconfigure(config.Channels)
+	}
+	if err != nil {
 		return nil, errors.Join(err, b.dir.Close())
 	}
 	return b, nil
+}
+
+// makeRoomToOpen frees what it can on a full disk, since opening a channel writes.
+func (b *Broker) makeRoomToOpen() {
+	if b.disk.free() >= 0 {
+		return
+	}
+	stored, _ := b.dir.Channels() // opening the channels reports any trouble
+	for _, name := range stored {
+		_, stateDir := b.dir.Channel(name)
+		if err := state.RemoveUnusedTables(b.fs, stateDir); err != nil {
+			b.logger.Warn("cannot remove unused files", "channel", name, "error", err)
+		}
+	}
+	b.disk.tend()
 }
 
 // Close ends every session, checkpoints every channel and unlocks the folder.
@@ -139,6 +159,7 @@ func (b *Broker) Reconfigure(configs map[string]ChannelConfig) error {
 	if err := closeAll(gone, "the channel has been reconfigured"); err != nil {
 		b.logger.Error("cannot close a channel", "error", err)
 	}
+	b.disk.keepClaims(configs)
 	b.warnOfUnusedFiles(configs)
 	return nil
 }

@@ -104,6 +104,9 @@ func (e *engine) tick() {
 	if !following {
 		e.core.Tick()
 	}
+	if e.files != nil {
+		e.reviewRoom()
+	}
 	if e.memory != nil && e.memory.Bytes() > 0 {
 		e.memory.trim(e.core.Needed())
 	}

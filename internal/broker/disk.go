@@ -3,7 +3,6 @@ package broker
 import (
 	"errors"
 	"log/slog"
-	"math"
 	"sync"
 	"sync/atomic"
 
@@ -13,7 +12,7 @@ import (
 )
 
 // A disk is the file system under the data folder. Two things keep a full one
-// usable. Publishes stop while a reserve is still free. And since other programs
+// usable. Its account stops publishes while a reserve is free. And since other programs
 // may take that, a ballast file holds more, to be given up when they have.
 type disk struct {
 	fs      vfs.FS
@@ -23,6 +22,13 @@ type disk struct {
 	reserve int64
 	// tight says that the room which channels were given may no longer be there.
 	tight atomic.Bool
+
+	claimsMu sync.Mutex
+	claims   map[string]claim // by channel
+	claimed  atomic.Int64     // what they come to
+	saving   atomic.Int64     // the size of the checkpoints that are being written
+	// reclaiming is held by the one channel that compacts its state to make room.
+	reclaiming sync.Mutex
 
 	mu      sync.Mutex
 	ballast ballastState
@@ -43,7 +49,7 @@ const (
 )
 
 func newDisk(fs vfs.FS, dir string, logger *slog.Logger) *disk {
-	d := &disk{fs: fs, dir: dir, logger: logger}
+	d := &disk{fs: fs, dir: dir, logger: logger, claims: map[string]claim{}}
 	if usage, err := fs.GetDiskUsage(dir); err == nil {
 		d.total = int64(usage.TotalBytes)
 		d.reserve = min(max(d.total/10, 4<<20), 256<<20)
@@ -51,14 +57,7 @@ func newDisk(fs vfs.FS, dir string, logger *slog.Logger) *disk {
 	return d
 }
 
-// free returns how much may still be used for messages; it may be negative.
-func (d *disk) free() int64 {
-	usage, err := d.fs.GetDiskUsage(d.dir)
-	if err != nil || d.total == 0 {
-		return math.MaxInt64 / 2
-	}
-	return int64(usage.AvailBytes) - d.reserve
-}
+func (d *disk) ballastBytes() int64 { return min(d.reserve, maxBallastBytes) }
 
 // segmentBytes sizes a channel's segments so that trimming whole ones keeps close
 // to its bounds, and so that the reserve has room to compact one.
@@ -82,18 +81,15 @@ func (d *disk) tend() {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	path, size, free := d.fs.PathJoin(d.dir, ballastName), min(d.reserve, maxBallastBytes), d.free()
+	size, free := d.ballastBytes(), d.free()
 	// This comes first, so that no publisher gets the ballast's room.
 	d.tight.Store(free < maxGrant)
 	switch {
-	case d.ballast != ballastGone && free < -d.reserve*3/4:
-		d.logger.Warn("the disk is full; using the reserve so that subscribers can drain their backlogs")
-		if d.fs.RemoveAll(path) == nil {
-			d.ballast = ballastGone
-		}
+	case free < 0 && d.available() < d.reserve/4:
+		d.removeBallast()
 	case d.ballast != ballastHeld && free > size:
 		d.ballast = ballastHeld
-		file, err := d.fs.OpenReadWrite(path, vfs.WriteCategoryUnspecified)
+		file, err := d.fs.OpenReadWrite(d.fs.PathJoin(d.dir, ballastName), vfs.WriteCategoryUnspecified)
 		if err == nil {
 			err = errors.Join(file.Preallocate(0, size), file.Close())
 		}
@@ -103,5 +99,20 @@ func (d *disk) tend() {
 	}
 }
 
-// FreeBytes returns how much this node can still take, after every reserve. It may be negative.
-func (b *Broker) FreeBytes() int64 { return b.disk.free() }
+// giveUpBallast is for upkeep that cannot free space without it.
+func (d *disk) giveUpBallast() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.tight.Store(true)
+	d.removeBallast()
+}
+
+func (d *disk) removeBallast() {
+	if d.ballast == ballastGone {
+		return
+	}
+	d.logger.Warn("the disk is full; using the reserve so that backlogs can be drained and data deleted")
+	if d.fs.RemoveAll(d.fs.PathJoin(d.dir, ballastName)) == nil {
+		d.ballast = ballastGone
+	}
+}

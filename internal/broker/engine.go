@@ -137,7 +137,7 @@ func (e *engine) lock() bool {
 // lockAsOwner is lock for those who need the core to take commands.
 func (e *engine) lockAsOwner() *fault.Error {
 	if e.following.Load() {
-		return errNotOwner
+		return e.channel.notOwner()
 	}
 	if !e.lock() {
 		return e.failure.Load()

@@ -51,6 +51,9 @@ func (e *engine) load() error {
 	if err := e.files.log.Replay(e.core.Index(), e.core.Apply); err != nil {
 		return fmt.Errorf("replay the log: %w", err)
 	}
+	e.core.SetAccount(e)
+	e.core.MeasureCheckpoint()
+	e.updateClaim(0)
 	return e.startAlone()
 }
 
@@ -61,7 +64,7 @@ func (e *engine) openFiles(config ChannelConfig) error {
 	if err != nil {
 		return err
 	}
-	store, err := state.Open(b.fs, stateDir, ch.logger)
+	store, err := state.OpenWithin(b.fs, stateDir, ch.logger, b.disk.upkeepRoom)
 	if err != nil {
 		return errors.Join(err, log.Close())
 	}

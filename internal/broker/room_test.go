@@ -89,10 +89,7 @@ func TestAnotherProgramFillsTheDisk(t *testing.T) {
 				desk.mustPublish(50, 100*kiB)
 				switch m.disk.Leave(0); when {
 				case "just before a write":
-					desk.send(900 * kiB)
-					if err := expect[channel.Closed](desk).Err; !strings.Contains(err.Reason, "no space left") {
-						t.Errorf("the publisher was told %v", err)
-					}
+					mustBeFull(t, desk.publish(1, 900*kiB), "disk is full", "files outside the data folder")
 				case "while the server is down":
 					m.crash(sim.Kill)
 				}

@@ -32,10 +32,15 @@ type upkeep struct {
 	cost    time.Duration
 	horizon message.Position // of the last compaction, or zero if that failed
 	rolled  time.Time
+
+	reclaimAfter  time.Time // when the state may next be compacted unasked
+	reclaimFailed bool      // the last such compaction had no room
+	postponed     bool      // the last checkpoint did not fit
 }
 
 func (e *engine) tidyIfDue() {
 	e.channel.broker.disk.tend()
+	e.reclaimIfDue()
 	e.keepWithinBounds()
 	if e.tidyDue() {
 		_ = e.tidy() // it has stopped the engine or been logged
@@ -52,7 +57,7 @@ func (e *engine) tidyDue() bool {
 	changed, unsaved := e.core.Index() != f.state.Index(), e.core.UnsavedBytes()
 	e.mu.Unlock()
 	switch age := time.Since(f.last); {
-	case unsaved >= unsavedBytes:
+	case unsaved >= unsavedBytes && !f.postponed:
 		return true
 	case age < checkpointRest*f.cost:
 		return false
@@ -111,6 +116,9 @@ func (e *engine) tidy() error {
 	}
 	f.horizon = e.horizon(e.channel.Config().RetainBytes)
 	kept, err := e.checkpoint(f.horizon)
+	if errors.Is(err, errPostponed) {
+		return nil // the log has it all
+	}
 	if err != nil {
 		return err
 	}
@@ -133,7 +141,7 @@ func (e *engine) giveUp(bytes int64) {
 	}
 	// Ending the active segment each time would leave a backlog in crumbs.
 	active := message.Range{From: f.log.Horizon(0, 0), To: f.log.Head()}
-	if owed := kept.Within(active).Len(); 2*owed < active.Len() {
+	if owed := kept.Within(active).Len(); owed == 0 || 2*owed < active.Len() {
 		e.roll()
 		e.shrink(goal)
 	}
@@ -147,6 +155,7 @@ func (e *engine) shrink(goal int64) *posset.Set {
 	if err != nil {
 		return nil
 	}
+	e.reclaimIfFull()
 	retain := e.channel.Config().RetainBytes
 	for step := max(1, f.log.Bytes()-goal); ; step *= 2 {
 		if errors.Join(e.compact(f.log.Horizon(0, retain), kept), f.log.DropSpares()) != nil {
@@ -164,7 +173,7 @@ func (e *engine) compact(below message.Position, kept *posset.Set) error {
 	f, disk := e.files, e.channel.broker.disk
 	// A copy that used up the disk would fail the commits beside it. So when other
 	// programs have taken the reserve, segments with much to copy wait their turn.
-	budget, size := float64(disk.free()+disk.reserve)/2, float64(e.segmentBytes())
+	budget, size := float64(disk.available()-disk.saving.Load())/2, float64(e.segmentBytes())
 	err := f.log.Compact(below, f.state.Index(), func(r message.Range) message.Ranges {
 		owed := kept.Within(r)
 		if size*float64(owed.Len())/float64(r.Len()) > budget {
@@ -182,7 +191,13 @@ func (e *engine) compact(below message.Position, kept *posset.Set) error {
 // checkpoint saves the state. It returns the positions below a bound that the
 // saved state needs, which no crash can add to.
 func (e *engine) checkpoint(below message.Position) (*posset.Set, error) {
-	f := e.files
+	f, disk := e.files, e.channel.broker.disk
+	size, err := e.roomForCheckpoint()
+	if err != nil {
+		return nil, err
+	}
+	disk.saving.Add(size)
+	defer disk.saving.Add(-size)
 	var cp *channel.Checkpoint
 	var backlogs channel.Backlogs
 	var capturing time.Duration
@@ -206,6 +221,10 @@ func (e *engine) checkpoint(below message.Position) (*posset.Set, error) {
 	}
 	if e.lock() {
 		e.core.Saved()
+		if cp != nil {
+			e.core.MeasureCheckpoint()
+		}
+		e.updateClaim(0)
 		e.mu.Unlock()
 	}
 	f.last, f.cost = time.Now(), capturing+time.Since(began)/4

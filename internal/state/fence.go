@@ -23,11 +23,16 @@ type fence struct {
 	once    sync.Once
 	cause   error // set before tripped is closed
 
+	// limit is the one exception: it fails a compaction that has no room.
+	limit compactionLimit
+
 	// The files that Pebble last read, to name in errors that do not.
 	lastOpened, lastManifest atomic.Value
 }
 
-func newFence(fs vfs.FS) *fence { return &fence{FS: fs, tripped: make(chan struct{})} }
+func newFence(fs vfs.FS) *fence {
+	return &fence{FS: fs, tripped: make(chan struct{}), limit: compactionLimit{reached: make(chan struct{}, 1)}}
+}
 
 func (f *fence) trip(cause error) {
 	f.once.Do(func() {
@@ -83,7 +88,11 @@ func (f *fence) orderMarker(name string) {
 
 func (f *fence) Create(name string, c vfs.DiskWriteCategory) (vfs.File, error) {
 	f.orderMarker(name)
-	return f.writable(func() (vfs.File, error) { return f.FS.Create(name, c) })
+	file, err := f.writable(func() (vfs.File, error) { return f.FS.Create(name, c) })
+	if c == compactionCategory {
+		file = limitedFile{file, &f.limit}
+	}
+	return file, err
 }
 
 func (f *fence) OpenReadWrite(name string, c vfs.DiskWriteCategory, opts ...vfs.OpenOption) (vfs.File, error) {

@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -42,14 +43,20 @@ func (s *stamp) code(c *codec.Coder) {
 
 // Open opens the store in dir, or creates it.
 func Open(fs vfs.FS, dir string, logger *slog.Logger) (*Store, error) {
-	s, err := openWritable(fs, dir, cmp.Or(logger, quiet))
+	return OpenWithin(fs, dir, logger, nil)
+}
+
+// OpenWithin is Open for a store whose compactions must leave room for others.
+// They ask room, if it is not nil, how many more bytes they may write.
+func OpenWithin(fs vfs.FS, dir string, logger *slog.Logger, room func() int64) (*Store, error) {
+	s, err := openWritable(fs, dir, cmp.Or(logger, quiet), room)
 	if err != nil {
 		return nil, fmt.Errorf("open the state: %w", err)
 	}
 	return s, nil
 }
 
-func openWritable(fs vfs.FS, dir string, logger *slog.Logger) (*Store, error) {
+func openWritable(fs vfs.FS, dir string, logger *slog.Logger, room func() int64) (*Store, error) {
 	if err := disk.MakeDir(fs, dir); err != nil {
 		return nil, err
 	}
@@ -66,10 +73,12 @@ func openWritable(fs vfs.FS, dir string, logger *slog.Logger) (*Store, error) {
 		}
 		s.stop()
 	}
-	s, err := start(fs, dir, logger, false)
-	if err != nil {
+	s := newStore(fs, dir, logger, false)
+	s.fence.limit.room = room
+	if err := s.start(); err != nil {
 		return nil, err
 	}
+	s.suspectUpperLevels()
 	if s.stamp != noted {
 		// The last Save was cut short, so what is visible may not be durable.
 		if err := s.Save(s.stamp.index, func(*Writer) {}); err != nil {
@@ -120,30 +129,50 @@ func startChecked(fs vfs.FS, dir string, noted stamp) (*Store, error) {
 	return s, err
 }
 
-// start opens Pebble and reads the stamp in it.
+func newStore(fs vfs.FS, dir string, logger *slog.Logger, readOnly bool) *Store {
+	return &Store{dir: dir, logger: logger, fence: newFence(fs), readOnly: readOnly, stopped: make(chan struct{})}
+}
+
 func start(fs vfs.FS, dir string, logger *slog.Logger, readOnly bool) (*Store, error) {
-	s := &Store{dir: dir, fence: newFence(fs), readOnly: readOnly, stopped: make(chan struct{})}
-	var err error
-	if s.db, err = pebble.Open(dir, s.options(logger)); err != nil {
-		return nil, s.explain(err)
+	s := newStore(fs, dir, logger, readOnly)
+	if err := s.start(); err != nil {
+		return nil, err
 	}
-	go s.stopWhenTripped()
-	value, found, err := s.Get(stampKey)
-	if found {
-		err = stampNote.Decode(dir, value, s.stamp.code)
-	}
-	if err != nil {
-		return nil, errors.Join(err, s.Close())
-	}
-	s.index.Store(s.stamp.index)
 	return s, nil
 }
 
-func (s *Store) options(logger *slog.Logger) *pebble.Options {
+// start opens Pebble and reads the stamp in it.
+func (s *Store) start() error {
+	if err := s.openPebble(); err != nil {
+		return err
+	}
+	go s.supervise()
+	value, found, err := s.Get(stampKey)
+	if found {
+		err = stampNote.Decode(s.dir, value, s.stamp.code)
+	}
+	if err != nil {
+		return errors.Join(err, s.Close())
+	}
+	s.index.Store(s.stamp.index)
+	return nil
+}
+
+func (s *Store) openPebble() (err error) {
+	if s.db, err = pebble.Open(s.dir, s.options()); err != nil {
+		s.db = nil
+		return s.explain(err)
+	}
+	s.running, s.interrupt = context.WithCancel(context.Background())
+	s.resized.Store(true)
+	return nil
+}
+
+func (s *Store) options() *pebble.Options {
 	o := &pebble.Options{
 		FS:       s.fence,
 		ReadOnly: s.readOnly,
-		Logger:   pebbleLogger{logger},
+		Logger:   pebbleLogger{s.logger},
 		// The first format in which a table's footer has a checksum too.
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		// The channel's log is the write-ahead log, and each Save is flushed.
@@ -156,9 +185,20 @@ func (s *Store) options(logger *slog.Logger) *pebble.Options {
 		L0CompactionThreshold: 8,
 		MaxManifestFileSize:   1 << 20,
 		DisableTableStats:     s.readOnly,
+
+		DisableAutomaticCompactions: s.paused.Load(),
 		EventListener: &pebble.EventListener{
-			BackgroundError: func(err error) { s.fence.trip(s.explain(err)) },
-			DataCorruption:  func(pebble.DataCorruptionInfo) {}, // the failed call reports it
+			BackgroundError: func(err error) {
+				if !errors.Is(err, ErrNoRoom) {
+					s.fence.trip(s.explain(err))
+				}
+			},
+			FlushEnd: func(pebble.FlushInfo) { s.resized.Store(true) },
+			CompactionEnd: func(pebble.CompactionInfo) {
+				s.resized.Store(true)
+				s.fence.limit.written.Store(0)
+			},
+			DataCorruption: func(pebble.DataCorruptionInfo) {}, // the failed call reports it
 		},
 	}
 	// The default scheduler wakes ten times a second for limits that never change

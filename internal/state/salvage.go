@@ -66,7 +66,7 @@ func withTable(fs vfs.FS, path string, read func(*sstable.Reader) error) (*disk.
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	options := (&Store{fence: guarded}).options(nil)
+	options := (&Store{fence: guarded}).options()
 	options.EnsureDefaults()
 	r, err := sstable.NewReader(context.Background(), readable, options.MakeReaderOptions())
 	if err == nil {

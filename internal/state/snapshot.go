@@ -17,6 +17,7 @@ var pieceNote = disk.Note{Magic: "CSGN-ENTRIES", Version: 1}
 // the store from closing, and fails once it has. It is for one goroutine.
 type Snapshot struct {
 	store *Store
+	db    *pebble.DB // the store's, unless that has been opened again
 	view  *pebble.Snapshot
 	index uint64
 }
@@ -29,7 +30,8 @@ func (s *Store) Snapshot() (*Snapshot, error) {
 		return nil, err
 	}
 	defer s.users.Done()
-	return &Snapshot{s, s.db.NewSnapshot(), s.stamp.index}, nil
+	s.snapshots.Add(1)
+	return &Snapshot{s, s.db, s.db.NewSnapshot(), s.stamp.index}, nil
 }
 
 // Index returns the index of the batch that the snapshot reflects.
@@ -37,11 +39,27 @@ func (s *Snapshot) Index() uint64 { return s.index }
 
 // Close releases the snapshot.
 func (s *Snapshot) Close() {
-	if s.view != nil && s.store.enter() == nil {
+	if s.view == nil {
+		return
+	}
+	if s.enter() == nil {
 		defer s.store.users.Done()
 		_ = s.view.Close() // it cannot fail
 	}
+	s.store.snapshots.Add(-1)
 	s.view = nil
+}
+
+// enter is the store's, for as long as the snapshot is valid.
+func (s *Snapshot) enter() error {
+	if err := s.store.enter(); err != nil {
+		return err
+	}
+	if s.db != s.store.db {
+		s.store.users.Done()
+		return ErrNoRoom
+	}
+	return nil
 }
 
 // Export yields the checkpoint in one or more pieces, for Import. Their format
@@ -65,7 +83,7 @@ func (s *Snapshot) piece(from []byte) (piece, next []byte, err error) {
 	if s.view == nil {
 		return nil, nil, ErrClosed
 	}
-	if err := s.store.enter(); err != nil {
+	if err := s.enter(); err != nil {
 		return nil, nil, err
 	}
 	defer s.store.users.Done()

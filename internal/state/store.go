@@ -4,8 +4,10 @@ package state
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 
@@ -25,13 +27,25 @@ var firstKey = []byte{1}
 // Corruption is a *disk.DamageError.
 type Store struct {
 	dir      string
+	logger   *slog.Logger
 	fence    *fence
-	db       *pebble.DB
 	readOnly bool
 	index    atomic.Uint64
 
 	saveMu sync.Mutex
 	stamp  stamp
+	stale  staleness
+
+	usageMu   sync.Mutex // held while usage is brought up to date
+	usage     atomic.Pointer[tableSizes]
+	resized   atomic.Bool // usage is out of date
+	paused    atomic.Bool // Pebble starts no compaction by itself
+	snapshots atomic.Int32
+
+	// These change under usersMu, while there are no users.
+	db        *pebble.DB
+	running   context.Context // ends when db is about to be closed
+	interrupt context.CancelFunc
 
 	usersMu sync.Mutex
 	users   sync.WaitGroup // calls that are using db
@@ -49,15 +63,25 @@ func (s *Store) enter() error {
 	return err
 }
 
-// stopWhenTripped closes Pebble as soon as it is of no more use, so that it
-// cannot spin on compactions of files that were never written.
-func (s *Store) stopWhenTripped() {
+// supervise keeps Pebble from trying a failed compaction again for ever. It pauses
+// compactions that have no room, and closes Pebble once the fence has tripped.
+func (s *Store) supervise() {
 	defer close(s.stopped)
-	<-s.fence.tripped
-	s.usersMu.Lock()
-	s.usersMu.Unlock() //nolint:staticcheck // Waits out an enter that saw the fence standing.
+	for s.fence.err() == nil {
+		select {
+		case <-s.fence.limit.reached:
+			s.pauseCompactions(true)
+		case <-s.fence.tripped:
+		}
+	}
+	s.usersMu.Lock() // waits out an enter that saw the fence standing
+	db := s.db
+	s.interrupt()
+	s.usersMu.Unlock()
 	s.users.Wait()
-	_ = s.db.Close() // nothing that it does reaches the disk
+	if db != nil {
+		_ = db.Close() // nothing that it does reaches the disk
+	}
 }
 
 // Close waits for calls under way, and fails a Save among them. Afterwards the
@@ -135,6 +159,7 @@ func clamp(from []byte) []byte {
 func (s *Store) Save(index uint64, changes func(w *Writer)) error {
 	s.saveMu.Lock()
 	defer s.saveMu.Unlock()
+	s.resumeCompactions()
 	if err := s.save(stamp{s.stamp.saves + 1, index}, changes); err != nil {
 		return fmt.Errorf("save the state in %q: %w", s.dir, err)
 	}
@@ -149,12 +174,13 @@ func (s *Store) save(next stamp, changes func(w *Writer)) error {
 		return err
 	}
 	defer s.users.Done()
-	w := Writer{batch: s.db.NewBatch()}
+	w := Writer{batch: s.db.NewBatch(), deleted: &s.stale.span}
 	defer w.batch.Close()
 	changes(&w)
 	if w.Set(stampKey, stampNote.Encode(next.code)); w.err != nil {
 		return w.err
 	}
+	s.stale.written += int64(w.batch.Len())
 	s.fence.change(func() error { return w.batch.Commit(pebble.NoSync) })
 	s.fence.change(s.db.Flush)
 	if !s.fence.change(func() error { return stampNote.Write(s.fence.FS, s.fence.PathJoin(s.dir, stampName), next.code) }) {
@@ -168,19 +194,24 @@ func (s *Store) save(next stamp, changes func(w *Writer)) error {
 // A Writer gathers the changes of one checkpoint, which apply in order. It
 // copies its arguments.
 type Writer struct {
-	batch *pebble.Batch
-	err   error
+	batch   *pebble.Batch
+	deleted *span
+	err     error
 }
 
 // Set gives key a value.
 func (w *Writer) Set(key, value []byte) { w.note(w.batch.Set(key, value, nil)) }
 
 // Delete removes key.
-func (w *Writer) Delete(key []byte) { w.note(w.batch.Delete(key, nil)) }
+func (w *Writer) Delete(key []byte) {
+	w.deleted.include(key, key)
+	w.note(w.batch.Delete(key, nil))
+}
 
 // DeleteRange removes the keys from from up to, but not including, to.
 func (w *Writer) DeleteRange(from, to []byte) {
 	if from = clamp(from); bytes.Compare(from, to) < 0 {
+		w.deleted.include(from, to)
 		w.note(w.batch.DeleteRange(from, to, nil))
 	}
 }

@@ -1,0 +1,95 @@
+package state
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+)
+
+const (
+	// reclaimBytes of the bottom level are compacted by one Reclaim.
+	reclaimBytes = 64 << 20
+	// Replaced values are worth a compaction once 1/replacedShare of the store's size,
+	// and at least minReplacedBytes, have been written since the last.
+	replacedShare    = 8
+	minReplacedBytes = 256 << 10
+)
+
+// staleness says where tables may hold values that have been deleted or replaced.
+type staleness struct {
+	span          // has yet to be compacted
+	written int64 // since span last covered every key
+}
+
+// A span is the keys from first to last. The zero span has none.
+type span struct{ first, last []byte }
+
+func (s *span) include(first, last []byte) {
+	if s.first == nil || bytes.Compare(first, s.first) < 0 {
+		s.first = bytes.Clone(first)
+	}
+	if bytes.Compare(last, s.last) > 0 {
+		s.last = bytes.Clone(last)
+	}
+}
+
+// suspectUpperLevels stands in for what the last run knew: any table above the
+// bottom level may delete or replace what is below it.
+func (s *Store) suspectUpperLevels() {
+	if levels := s.levels(); levels != nil {
+		for _, table := range slices.Concat(levels[:len(levels)-1]...) {
+			s.stale.include(table.Smallest.UserKey, table.Largest.UserKey)
+		}
+	}
+}
+
+// Reclaim frees space that deleted values take and, if asked, replaced ones. Pebble
+// does that by itself only as more is written, which a full disk prevents. A large
+// store takes several calls; each reports whether it found something to do.
+func (s *Store) Reclaim(replaced bool) (worked bool, err error) {
+	s.saveMu.Lock()
+	defer s.saveMu.Unlock()
+	if replaced && s.stale.written >= max(s.Bytes()/replacedShare, minReplacedBytes) {
+		s.suspectUpperLevels()
+		s.stale.written = 0
+	}
+	if s.stale.first == nil {
+		return false, nil
+	}
+	end, rest := s.nextPiece()
+	if err := s.enter(); err != nil {
+		return false, err
+	}
+	defer s.users.Done()
+	err = s.db.Compact(s.running, s.stale.first, end, false)
+	if s.fence.err() == nil && (errors.Is(err, ErrNoRoom) || errors.Is(err, context.Canceled)) {
+		return true, ErrNoRoom
+	}
+	if err = s.explain(err); err == nil {
+		s.stale.span = rest
+	}
+	return true, err
+}
+
+// nextPiece returns a key above the start of the stale span to compact up to, and
+// what is left of the span after that.
+func (s *Store) nextPiece() (end []byte, rest span) {
+	after := func(key []byte) []byte { return append(bytes.Clone(key), 0) }
+	levels := s.levels()
+	if levels == nil {
+		return after(s.stale.last), span{}
+	}
+	var size uint64
+	for _, table := range levels[len(levels)-1] {
+		last := table.Largest.UserKey
+		if bytes.Compare(last, s.stale.first) <= 0 {
+			continue
+		}
+		size += table.Size
+		if size >= reclaimBytes && bytes.Compare(last, s.stale.last) < 0 {
+			return last, span{after(last), s.stale.last}
+		}
+	}
+	return after(s.stale.last), span{}
+}
