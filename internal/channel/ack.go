@@ -15,7 +15,7 @@ func (cmd Ack) handle(c *Channel, s *Session) {
 	settled := c.letGo(m, cmd.Positions)
 	count := settled.Len()
 	c.counters.Acknowledged += uint64(count)
-	if count > 0 && m.durable != nil && m.durable.informed == m {
+	if count > 0 && !m.acksGaps && m.durable != nil && m.durable.informed == m {
 		c.ackGapsBefore(m, settled.End()-1)
 	}
 	d := m.feed.durable

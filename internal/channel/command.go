@@ -82,6 +82,8 @@ type Subscribe struct {
 	// IgnoresGaps says that the edge cannot show a Gap, which then waits for a
 	// subscriber that can.
 	IgnoresGaps bool
+	// AcksGaps says that the client sends AckGap, so an Ack acknowledges no Gap.
+	AcksGaps bool
 }
 
 // A Call is the part of a subscribe call that decides what it attaches to.

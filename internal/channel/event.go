@@ -116,8 +116,9 @@ type SnapshotEnd struct{ Sub SubID }
 type Paused struct{ Sub SubID }
 
 // Gap says that messages were dropped from the durable before delivery. It comes
-// again, to this subscriber or the next, until it is acknowledged: by AckGap, or by
-// an Ack for a message that was delivered after it. A paused subscription gets none.
+// again, to this subscriber or the next, until it is acknowledged: by AckGap, or,
+// without Subscribe.AcksGaps, by an Ack for a message that was delivered after it. A
+// paused subscription gets none.
 type Gap struct {
 	Sub     SubID
 	Dropped uint64 // since the last Gap that is acknowledged or that this subscription got

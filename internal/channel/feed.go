@@ -65,6 +65,7 @@ func (c *Channel) collect(f *feed, position message.Position, body []byte) {
 		return
 	}
 	f.owed.Append(position)
+	c.chargeCollected(f)
 	f.collected.messages++
 	f.collected.bytes += uint64(len(body))
 	if c.touch(f); f.eager {

@@ -57,7 +57,11 @@ func (c *Channel) Logon(l Logon, mailbox Mailbox) *Session {
 		s.logon.Name = c.assignName(l.Protocol)
 	}
 	key := c.keyFor(s.logon)
-	if err := c.admitName(s.logon, key, l.Name == ""); err != nil {
+	err := c.admitName(s.logon, key, l.Name == "")
+	if err == nil {
+		err = c.roomForName(key, l.Name == "")
+	}
+	if err != nil {
 		s.ended = true
 		c.report(s, err, "")
 		c.tell(s, Closed{err})

@@ -91,7 +91,9 @@ func TestAcknowledgingAnEarlierMessageLeavesTheGap(t *testing.T) {
 	c := r.named("desk").subscribe(mine, 1)
 	r.publish(blanks(3)...)
 	c.expect("[1]", "gap 1").ack(1).drop()
-	r.named("desk").subscribe(mine, 1).expect("gap 1", "[3]").ack(3)
+	r.named("desk").do(Subscribe{Sub: 1, Call: mine, AcksGaps: true}).expect("subscribed desk.d", "gap 1", "[3]").do(Ack{1, at(3)})
+	r.publish("{}")
+	r.named("desk").subscribe(mine, 1).expect("gap 1", "[4]").ack(4)
 	r.named("desk").subscribe(mine, 1).expect()
 }
 

@@ -23,6 +23,7 @@ type member struct {
 	holding     int // held.Len()
 	paused      bool
 	ignoresGaps bool
+	acksGaps    bool
 	starved     bool // it is in one of the session's lists
 	detached    bool
 	place       int // among its durable's subscribers

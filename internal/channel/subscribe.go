@@ -32,7 +32,10 @@ func (c *Channel) subscribe(s *Session, cmd Subscribe, answer *Subscribed) *faul
 	if cmd.NotOwned && r.key.client != "" {
 		return fault.New(fault.NameRequired, "standard durable %q would belong to an assigned name, so the next run could not find it", cmd.Durable)
 	}
-	m := &member{session: s, sub: cmd.Sub, window: clampWindow(cmd.Window), paused: cmd.Paused, ignoresGaps: cmd.IgnoresGaps}
+	if err := c.roomForDurable(r); err != nil {
+		return err
+	}
+	m := &member{session: s, sub: cmd.Sub, window: clampWindow(cmd.Window), paused: cmd.Paused, ignoresGaps: cmd.IgnoresGaps, acksGaps: cmd.AcksGaps}
 	if r.Phase == PhaseNone {
 		start, err := c.startOf(cmd.From)
 		if err != nil {
@@ -99,13 +102,14 @@ func (cmd Leave) handle(c *Channel, s *Session) {
 }
 
 func (c *Channel) unsubscribe(s *Session, d *durable) *fault.Error {
-	if err := c.mayDelete(s.logon.Identity, d); err != nil {
+	l := s.logon
+	if err := c.mayDelete(l.Identity, d); err != nil {
+		c.env.Logger.Warn("unsubscribe refused; the durable stays", "durable", d.fullName(), "name", l.Name, "user", l.User)
 		return err
 	}
 	if n := len(d.subscribers()); n > 0 {
 		return fault.New(fault.InUse, "durable %q stays, with what it holds, because other subscribers are attached (%d)", d.fullName(), n)
 	}
-	l := s.logon
 	c.remove(d, LostToUnsubscribe, fmt.Sprintf("unsubscribed by name %q, user %q, from %s", l.Name, l.User, l.Address))
 	return nil
 }
