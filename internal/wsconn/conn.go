@@ -18,6 +18,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/gobwas/ws"
+
+	"github.com/callsign-mq/callsign/internal/fault"
 )
 
 // A Kind says whether a message is Text or Binary.
@@ -72,8 +74,8 @@ const (
 	maxReasonBytes = ws.MaxControlFramePayloadSize - 2
 )
 
-// A Conn is a WebSocket connection. Read, Buffered and SetReadLimit belong to
-// one goroutine at a time; everything else is safe from any.
+// A Conn is a WebSocket connection. Read, Buffered, SetReadLimit and EndReading
+// belong to one goroutine at a time; everything else is safe from any.
 type Conn struct {
 	stream   net.Conn // carries the frames
 	socket   net.Conn // the same, or what lies under TLS
@@ -84,19 +86,25 @@ type Conn struct {
 	in         reader
 	readMu     sync.Mutex   // held while reading from stream
 	waitingAt  atomic.Int64 // on the clock of now; zero while not reading from stream
+	bytesRead  atomic.Int64
+	evicted    atomic.Pointer[fault.Error] // why the budget has ended the input
 	peerStatus atomic.Uint32
 
-	writeMu  sync.Mutex // held while writing to stream
-	writeErr error      // sticky, since a frame may be half written
+	writeMu      sync.Mutex // held while writing to stream
+	writeErr     error      // sticky, since a frame may be half written
+	bytesWritten atomic.Int64
+	writing      atomic.Bool
 
 	closing     atomic.Bool
 	interrupted atomic.Bool
 	done        sync.WaitGroup // until the socket is closed
 
-	mu      sync.Mutex // guards the fields below, and orders changes of deadline
-	pong    *posted
-	beat    *posted
-	posting bool
+	mu           sync.Mutex // guards the fields below, and orders changes of deadline
+	pong         *posted
+	beat         *posted
+	posting      bool
+	readDeadline time.Time
+	endWait      func() // ends the reader's wait for the budget
 }
 
 func newConn(stream net.Conn, side ws.State, protocol string, early []byte) *Conn {
@@ -119,6 +127,7 @@ func (c *Conn) SetReadDeadline(t time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.closing.Load() {
+		c.readDeadline = t
 		_ = c.stream.SetReadDeadline(t) // fails only on a closed socket, which Read reports
 	}
 }
@@ -178,6 +187,9 @@ func (c *Conn) beginClosing() bool {
 		return false
 	}
 	_ = c.stream.SetReadDeadline(time.Unix(1, 0))
+	if c.endWait != nil {
+		c.endWait()
+	}
 	return true
 }
 

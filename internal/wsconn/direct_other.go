@@ -10,6 +10,6 @@ import (
 // These systems need a buffer to wait with, so the smallest one is used.
 type directReader struct{}
 
-func newDirectReader(net.Conn) *directReader { return nil }
+func newDirectReader(net.Conn, *share) *directReader { return nil }
 
 func (*directReader) read(int) ([]byte, error) { return nil, errors.ErrUnsupported }

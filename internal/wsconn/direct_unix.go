@@ -15,12 +15,13 @@ import (
 type directReader struct {
 	raw     syscall.RawConn
 	attempt func(fd uintptr) bool // made once, so that a read allocates nothing
+	share   *share                // covers the buffer
 	size    int
 	buf     []byte
 	err     error
 }
 
-func newDirectReader(conn net.Conn) *directReader {
+func newDirectReader(conn net.Conn, s *share) *directReader {
 	socket, ok := conn.(syscall.Conn)
 	if !ok {
 		return nil
@@ -29,12 +30,13 @@ func newDirectReader(conn net.Conn) *directReader {
 	if err != nil {
 		return nil
 	}
-	d := &directReader{raw: raw}
+	d := &directReader{raw: raw, share: s}
 	d.attempt = d.tryRead
 	return d
 }
 
-// read waits for input and returns it in a pooled buffer of at least size bytes.
+// read waits for input and returns it in a pooled buffer of size bytes, or of as
+// many as the budget has.
 func (d *directReader) read(size int) ([]byte, error) {
 	d.size = size
 	if err := d.raw.Read(d.attempt); err != nil {
@@ -47,7 +49,7 @@ func (d *directReader) read(size int) ([]byte, error) {
 
 // tryRead reports false if the socket has nothing yet.
 func (d *directReader) tryRead(fd uintptr) bool {
-	buf := getBuffer(d.size)
+	buf := getBuffer(d.share.borrowUpTo(d.size))
 	n, err := syscall.Read(int(fd), buf[:cap(buf)])
 	for errors.Is(err, syscall.EINTR) {
 		n, err = syscall.Read(int(fd), buf[:cap(buf)])
@@ -57,6 +59,7 @@ func (d *directReader) tryRead(fd uintptr) bool {
 		return true
 	}
 	putBuffer(buf)
+	d.share.borrow(0)
 	switch {
 	case err == nil:
 		d.err = io.EOF

@@ -6,29 +6,34 @@ import (
 	"net"
 
 	"github.com/gobwas/ws"
+
+	"github.com/callsign-mq/callsign/internal/budget"
 )
 
 // maxReadBytes is how much a busy connection asks for in one system call.
 const maxReadBytes = 1 << 20
 
 // A reader holds the input that Read has not returned yet. Its buffer grows with
-// the bytes that have arrived, never with the size that a header claims.
+// the bytes that have arrived, never with the size that a header claims, unless the
+// budget has granted that.
 type reader struct {
-	buf   []byte // pooled, or nil; the unread part is buf[next:]
-	next  int
-	want  int // size of the next buffer, which follows the recent reads
-	limit int
-	err   error // sticky, once the frames can no longer be followed
+	buf      []byte // pooled, or nil; the unread part is buf[next:]
+	next     int
+	want     int // size of the next buffer, which follows the recent reads
+	limit    int
+	returned bool  // the last Read returned a message
+	err      error // sticky, once the frames can no longer be followed
 
 	joined     []byte // pooled; the fragments of one message
 	joinedKind Kind   // zero unless more fragments are due
 
 	direct *directReader // nil where the socket cannot be read directly
+	share  share
 }
 
 func (r *reader) init(stream net.Conn, early []byte) {
 	r.want, r.limit = minBufferBytes, DefaultReadLimit
-	r.direct = newDirectReader(stream)
+	r.direct = newDirectReader(stream, &r.share)
 	if len(early) > 0 {
 		r.buf = append(getBuffer(len(early)), early...)
 	}
@@ -48,6 +53,10 @@ func (c *Conn) Read() (Kind, []byte, error) {
 		putBuffer(r.joined)
 		r.joined = nil
 	}
+	if r.share.grant != nil && r.returned {
+		r.endGrant()
+	}
+	r.returned = false
 	for r.err == nil {
 		if c.closing.Load() {
 			return 0, nil, ErrClosed
@@ -62,11 +71,12 @@ func (c *Conn) Read() (Kind, []byte, error) {
 		case h.OpCode.IsControl():
 			r.err = c.control(h.OpCode, payload)
 		case h.Fin && r.joinedKind == 0:
+			r.returned = true
 			return h.OpCode, payload, nil
 		default:
 			r.joined = append(growBuffer(r.joined, len(payload)), payload...)
 			if kind := r.joinedKind; h.Fin {
-				r.joinedKind = 0
+				r.joinedKind, r.returned = 0, true
 				return kind, r.joined, nil
 			} else if kind == 0 {
 				r.joinedKind = h.OpCode
@@ -155,29 +165,53 @@ func (c *Conn) fill() error {
 		return ErrClosed
 	}
 	r := &c.in
-	r.makeRoom()
+	end, err := c.makeRoom()
+	if err != nil {
+		return err
+	}
 	held := len(r.buf)
 
-	var err error
 	c.waitingAt.Store(now())
-	if r.buf == nil && r.direct != nil {
+	switch {
+	case r.buf != nil:
+		r.buf, err = readInto(c.stream, r.buf, end)
+	case r.direct != nil:
 		r.buf, err = r.direct.read(r.want)
-	} else {
-		r.buf, err = readInto(c.stream, r.buf)
-		if err == nil && c.records != nil {
-			r.buf = c.records.readArrived(c.stream, r.buf)
-		}
+	default:
+		err = c.readBetweenFrames()
+		end = cap(r.buf)
+	}
+	if err == nil && c.records != nil {
+		r.buf = c.records.readArrived(c.stream, r.buf, end)
 	}
 	c.waitingAt.Store(0)
 
+	if cause := c.evicted.Load(); cause != nil {
+		r.err = cause
+		c.EndReading()
+		return cause
+	}
 	if len(r.buf) == held {
 		if err != nil && c.closing.Load() {
 			return ErrClosed
 		}
 		return err
 	}
+	c.bytesRead.Add(int64(len(r.buf) - held))
 	r.want = nextWant(r.want, r.buf)
 	return nil
+}
+
+// readBetweenFrames waits with the smallest buffer, since the wait may be long. Under
+// TLS it then makes room for the rest of what has arrived.
+func (c *Conn) readBetweenFrames() (err error) {
+	r := &c.in
+	r.buf, err = readInto(c.stream, getBuffer(minBufferBytes), minBufferBytes)
+	if err == nil && c.records != nil && (len(r.buf) == cap(r.buf) || c.records.arrived() > 0) {
+		const recordBytes = 16 << 10 // which TLS may hold itself
+		r.buf = moveBuffer(r.buf, r.share.borrowUpTo(c.records.arrived()+recordBytes))
+	}
+	return err
 }
 
 // nextWant grows quickly when a read has filled buf, and shrinks slowly.
@@ -191,28 +225,74 @@ func nextWant(want int, buf []byte) int {
 	return want
 }
 
-// makeRoom drops what has been read. It gives the buffer up if nothing is left,
-// and otherwise leaves room after the incomplete frame.
-func (r *reader) makeRoom() {
+// makeRoom drops what has been read. It gives the buffer up if no message is under
+// way. Otherwise it leaves room after the incomplete frame, for which it may have to
+// wait, and returns the length up to which the buffer may be filled.
+func (c *Conn) makeRoom() (end int, err error) {
+	r := &c.in
+	unread := r.buf[r.next:]
+	if len(unread) == 0 && r.joinedKind == 0 {
+		putBuffer(r.buf)
+		r.buf, r.next = nil, 0
+		r.share.release()
+		return 0, nil
+	}
+	h, headerBytes := parseHeader(unread)
+	frameBytes, fragmented := 0, r.joinedKind != 0
+	if headerBytes > 0 { // nextFrame has checked it
+		frameBytes, fragmented = headerBytes+int(h.Length), fragmented || !h.Fin
+	}
+	// covered returns the memory that is needed with a buffer of this size.
+	covered := func(size int) int {
+		if fragmented {
+			return size + bufferBytes(len(r.joined)+size)
+		}
+		return size
+	}
+
+	if r.share.grant == nil {
+		size := bufferBytes(max(r.want, cap(r.buf), len(unread)+1))
+		if r.share.borrow(covered(size)) {
+			r.resize(size)
+			return size, nil
+		}
+		if len(unread) < budget.Allowance && len(r.joined) <= budget.Allowance {
+			r.resize(budget.Allowance)
+			r.share.borrow(0)
+			return budget.Allowance, nil
+		}
+		if err := c.awaitGrant(frameBytes, fragmented); err != nil {
+			return 0, err
+		}
+	}
+	// What is read beyond the message must fit in the allowance when the grant ends.
+	end = max(frameBytes, budget.Allowance)
+	r.resize(bufferBytes(max(end, len(unread))))
+	return end, nil
+}
+
+// resize moves the unread input to the start of a buffer of this size.
+func (r *reader) resize(size int) {
 	unread := r.buf[r.next:]
 	switch {
-	case len(unread) == 0:
+	case cap(r.buf) != size:
+		moved := append(getBuffer(size), unread...)
 		putBuffer(r.buf)
-		r.buf = nil
-	case cap(r.buf) < r.want || len(unread) == cap(r.buf):
-		grown := append(getBuffer(max(r.want, len(unread)+1)), unread...)
-		putBuffer(r.buf)
-		r.buf = grown
+		r.buf = moved
 	case r.next > 0:
 		r.buf = r.buf[:copy(r.buf, unread)]
 	}
 	r.next = 0
 }
 
-// readInto appends one read to buf. Between frames, where the wait may be long,
-// buf is nil and the smallest buffer is used.
-func readInto(stream net.Conn, buf []byte) ([]byte, error) {
-	buf = growBuffer(buf, 1)
-	n, err := stream.Read(buf[len(buf):cap(buf)])
+// endGrant follows the message for which the grant was.
+func (r *reader) endGrant() {
+	r.resize(bufferBytes(len(r.buf) - r.next))
+	r.share.release()
+}
+
+// readInto appends one read to buf, up to the length end.
+func readInto(stream net.Conn, buf []byte, end int) ([]byte, error) {
+	n, err := stream.Read(buf[len(buf):end])
 	return buf[:len(buf)+n], err
 }

@@ -4,37 +4,40 @@ import (
 	"crypto/tls"
 	"net"
 	"os"
-	"slices"
 	"strings"
 	"sync"
-)
 
-// maxWriteBytes is how much is encrypted for one system call.
-const maxWriteBytes = 480 << 10
+	"github.com/callsign-mq/callsign/internal/budget"
+)
 
 // records is the socket under TLS. Left alone, crypto/tls moves one 16 KiB record
 // per system call and per Read, and every Read that ends a batch costs a sync.
 type records struct {
 	net.Conn
 
-	direct *directReader
-	in     []byte // pooled, or nil; the unread part is in[next:]
-	next   int
-	want   int
-	noWait bool // Read fails instead of going to the socket
+	direct    *directReader
+	in        []byte // pooled, or nil; the unread part is in[next:]
+	next      int
+	want      int
+	mostBytes int   // bounds want
+	share     share // covers in
+	noWait    bool  // Read fails instead of going to the socket
 
 	mu     sync.Mutex // TLS also writes while it reads, to answer the peer
 	corked bool
 	out    []byte
 }
 
-func newRecords(socket net.Conn) *records {
-	return &records{Conn: socket, direct: newDirectReader(socket), want: minBufferBytes}
+func newRecords(socket net.Conn, mostBytes int) *records {
+	r := &records{Conn: socket, want: minBufferBytes, mostBytes: mostBytes}
+	r.direct = newDirectReader(socket, &r.share)
+	return r
 }
 
-// ServerTLS is tls.Server for a socket that may be upgraded later.
+// ServerTLS is tls.Server for a socket that may be upgraded later. It reads little
+// ahead until it has a budget.
 func ServerTLS(socket net.Conn, config *tls.Config) *tls.Conn {
-	return tls.Server(newRecords(socket), config)
+	return tls.Server(newRecords(socket, 2*budget.Allowance), config)
 }
 
 func tlsClient(socket net.Conn, host string, config *tls.Config) *tls.Conn {
@@ -44,7 +47,7 @@ func tlsClient(socket net.Conn, host string, config *tls.Config) *tls.Conn {
 	if config.ServerName == "" {
 		config.ServerName = strings.Trim(host, "[]")
 	}
-	return tls.Client(newRecords(socket), config)
+	return tls.Client(newRecords(socket, maxReadBytes), config)
 }
 
 func (r *records) Read(p []byte) (int, error) {
@@ -59,26 +62,39 @@ func (r *records) Read(p []byte) (int, error) {
 		if r.in, err = r.direct.read(r.want); err != nil {
 			return 0, err
 		}
-		r.want = nextWant(r.want, r.in)
+		r.want = min(nextWant(r.want, r.in), r.mostBytes)
 	}
 	n := copy(p, r.in[r.next:])
 	if r.next += n; r.next == len(r.in) {
 		putBuffer(r.in)
 		r.in, r.next = nil, 0
+		r.share.borrow(0)
 	}
 	return n, nil
 }
 
-// readArrived appends to buf all that stream can decrypt without waiting. An error
-// is left for the next read, to which TLS repeats it.
-func (r *records) readArrived(stream net.Conn, buf []byte) []byte {
+// arrived returns how many bytes have been read from the socket and not yet decrypted.
+func (r *records) arrived() int { return len(r.in) - r.next }
+
+// readArrived appends to buf, up to the length end, what stream can decrypt without
+// waiting. An error is left for the next read, to which TLS repeats it.
+func (r *records) readArrived(stream net.Conn, buf []byte, end int) []byte {
 	r.noWait = true
-	buf = growBuffer(buf, len(r.in)-r.next)
-	for err := error(nil); err == nil; {
-		buf, err = readInto(stream, buf)
+	for err := error(nil); err == nil && len(buf) < end; {
+		buf, err = readInto(stream, buf, end)
 	}
 	r.noWait = false
 	return buf
+}
+
+// Socket returns what lies under conn, if that comes from ServerTLS, and else conn.
+func Socket(conn net.Conn) net.Conn {
+	if t, ok := conn.(*tls.Conn); ok {
+		if r, ok := t.NetConn().(*records); ok {
+			return r.Conn
+		}
+	}
+	return conn
 }
 
 func (r *records) Write(p []byte) (int, error) {
@@ -91,25 +107,20 @@ func (r *records) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// writeTogether writes frames to stream, with many records to a system call.
+// writeTogether writes frames to stream, with all their records in one system call.
 func (r *records) writeTogether(stream net.Conn, frames []byte) error {
-	for part := range slices.Chunk(frames, maxWriteBytes) {
-		r.mu.Lock()
-		r.corked, r.out = true, getBuffer(len(part)+len(part)/32)
-		r.mu.Unlock()
+	r.mu.Lock()
+	r.corked, r.out = true, getBuffer(len(frames)+len(frames)/32)
+	r.mu.Unlock()
 
-		_, err := stream.Write(part)
+	_, err := stream.Write(frames)
 
-		r.mu.Lock()
-		if err == nil {
-			_, err = r.Conn.Write(r.out)
-		}
-		putBuffer(r.out)
-		r.corked, r.out = false, nil
-		r.mu.Unlock()
-		if err != nil {
-			return err
-		}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err == nil {
+		_, err = r.Conn.Write(r.out)
 	}
-	return nil
+	putBuffer(r.out)
+	r.corked, r.out = false, nil
+	return err
 }

@@ -1,10 +1,16 @@
 package wsconn
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gobwas/ws"
+
+	"github.com/callsign-mq/callsign/internal/budget"
 )
+
+// maxWriteBytes is how much is written, or encrypted, for one system call.
+const maxWriteBytes = 480 << 10
 
 // A Writer gathers messages that leave in one write. It belongs to one goroutine
 // at a time. A connection may have several, whose writes never interleave.
@@ -67,6 +73,9 @@ func (w *Writer) Len() int { return len(w.buf) }
 func (w *Writer) Flush() error {
 	if len(w.buf) == 0 {
 		return nil
+	}
+	if cap(w.buf) > budget.Allowance && len(w.buf) < cap(w.buf)/4 && w.conn.Budget() != nil {
+		w.buf = moveBuffer(w.buf, len(w.buf)) // the write may block, and the budget counts only what is sent
 	}
 	err := w.conn.write(w.buf)
 	putBuffer(w.buf)
@@ -139,10 +148,18 @@ func (c *Conn) writeLocked(frames []byte) error {
 	if c.interrupted.Load() {
 		_ = c.stream.SetWriteDeadline(time.Now().Add(interruptGrace))
 	}
-	if c.records != nil {
-		c.writeErr = c.records.writeTogether(c.stream, frames)
-	} else {
-		_, c.writeErr = c.stream.Write(frames)
+	c.writing.Store(true)
+	defer c.writing.Store(false)
+	for part := range slices.Chunk(frames, maxWriteBytes) {
+		if c.records != nil {
+			c.writeErr = c.records.writeTogether(c.stream, part)
+		} else {
+			_, c.writeErr = c.stream.Write(part)
+		}
+		if c.writeErr != nil {
+			break
+		}
+		c.bytesWritten.Add(int64(len(part)))
 	}
 	return c.writeErr
 }
