@@ -25,7 +25,9 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/auth"
 	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/budget"
 	"github.com/callsign-mq/callsign/internal/cluster"
+	"github.com/callsign-mq/callsign/internal/edge"
 )
 
 // Options say how to start a server. The zero Options are those of "callsign serve"
@@ -57,6 +59,7 @@ type Server struct {
 	limitWarning, originWarning rate.Sometimes
 
 	broker  *broker.Broker
+	budget  *budget.Budget
 	node    *cluster.Node // nil: one machine
 	users   *auth.Authenticator
 	address *net.TCPAddr
@@ -79,7 +82,6 @@ const (
 
 	maxHeaderBytes = 32 << 10
 	headerTimeout  = 10 * time.Second
-	requestTimeout = 2 * time.Minute // to read a request, and between requests
 	// goodbyeGrace is how long Close lets connections end by themselves.
 	goodbyeGrace = time.Second
 
@@ -92,7 +94,7 @@ func Start(options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{options: options, done: make(chan struct{})}
+	s := &Server{options: options, budget: budget.New(), done: make(chan struct{})}
 	s.limitWarning.Interval, s.originWarning.Interval = warningInterval, warningInterval
 	s.closed = sync.OnceValue(s.shutDown)
 	s.logger = s.newLogger(set)
@@ -113,7 +115,7 @@ func Start(options Options) (*Server, error) {
 	s.users = auth.New(set.Users, proofs, s.logger)
 
 	s.running, s.stop = context.WithCancel(context.Background())
-	routes := s.routes()
+	routes := edge.Metered(s.budget, s.routes())
 	if s.node != nil {
 		if err := s.node.Start(s.passedHandler(routes)); err != nil {
 			s.stop()
@@ -125,10 +127,11 @@ func Start(options Options) (*Server, error) {
 	s.http = &http.Server{
 		Handler:           s.handler(routes),
 		BaseContext:       func(net.Listener) context.Context { return s.running },
+		ConnContext:       edge.WithSocket,
 		ConnState:         s.sockets.track,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: min(headerTimeout, set.LogonTimeout),
-		ReadTimeout:       requestTimeout,
+		ReadTimeout:       edge.RequestTimeout, // and between requests
 		ErrorLog:          httpErrorLog(s.logger),
 	}
 	go s.serve(socket)

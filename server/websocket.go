@@ -35,6 +35,7 @@ func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request, node *cl
 		s.logger.Warn("connection ended before logon", "address", r.RemoteAddr, "cause", err)
 		return
 	}
+	conn.SetBudget(s.budget)
 	serve := eftl.Serve
 	if conn.Protocol() == edge.NativeProtocol {
 		serve = native.Serve
@@ -47,7 +48,10 @@ func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request, node *cl
 	// Returning frees net/http's buffers and the deep stack of this goroutine.
 	go func() {
 		defer s.sockets.release(conn)
+		stopPings := conn.KeepAlive(env.KeepAlive)
+		defer stopPings()
 		serve(conn, env)
+		conn.EndReading()
 		conn.Wait()
 	}()
 }

@@ -3,6 +3,7 @@
 package admin
 
 import (
+	"bytes"
 	"encoding/json"
 	"log/slog"
 	"mime"
@@ -22,7 +23,7 @@ const Prefix = "/api/v1"
 
 // Who may do what, once there are users.
 var (
-	administrators = channel.Groups{"admin"}
+	administrators = channel.Administrators
 	monitors       = channel.Groups{"admin", "monitor"}
 	everyUser      channel.Groups
 )
@@ -138,6 +139,7 @@ func (a *api) admit(c *call, groups channel.Groups) error {
 // replying turns a function's result into a JSON reply.
 func replying[T any](answer func(*call) (T, error)) func(*call) error {
 	return func(c *call) error {
+		edge.TransferOf(c.Request).LimitWrites()
 		reply, err := answer(c)
 		if err == nil {
 			c.w.Header().Set("Content-Type", "application/json")
@@ -156,11 +158,28 @@ func writeJSON[T any](w http.ResponseWriter, reply T) {
 	_ = json.NewEncoder(w).Encode(reply) // it fails only if the caller has gone
 }
 
-// decode reads a request's body. A field that is misspelt is an error, since
-// leaving it out could change what is destroyed.
+// decode reads a request's body.
 func decode[T any](c *call) (body T, err error) {
+	text, err := c.readBody()
+	if err != nil {
+		return body, err
+	}
+	return parse[T](text)
+}
+
+func (c *call) readBody() ([]byte, error) {
 	const maxBytes = 4 << 20
-	in := json.NewDecoder(http.MaxBytesReader(c.w, c.Body, maxBytes))
+	text, err := edge.TransferOf(c.Request).ReadBody(maxBytes, maxBytes)
+	if err != nil {
+		return nil, err
+	}
+	return text, nil
+}
+
+// parse refuses a field that is misspelt, since leaving it out could change what is
+// destroyed.
+func parse[T any](text []byte) (body T, err error) {
+	in := json.NewDecoder(bytes.NewReader(text))
 	in.DisallowUnknownFields()
 	if err := in.Decode(&body); err != nil {
 		return body, fault.New(fault.BadRequest, "cannot read the request's JSON body: %v", err)

@@ -1,7 +1,9 @@
 package admin
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"net/url"
 
@@ -16,12 +18,21 @@ const checkedAtOnce = 10_000
 // check tells users what they could find out by trying. Only an administrator may
 // ask on behalf of another.
 func (a *api) check(c *call) (report form.Report, err error) {
-	f, err := decode[form.Form](c)
+	text, err := c.readBody()
 	if err != nil {
 		return report, err
 	}
-	if len(f.Subscriptions) > checkedAtOnce {
+	// Counting takes no memory, whereas a million empty subscriptions would.
+	var outline struct {
+		Subscriptions []struct{} `json:"subscriptions"`
+	}
+	_ = json.NewDecoder(bytes.NewReader(text)).Decode(&outline) // parse says what is wrong with the text
+	if len(outline.Subscriptions) > checkedAtOnce {
 		return report, fault.New(fault.Limit, "a running server checks at most %d subscriptions at once", checkedAtOnce)
+	}
+	f, err := parse[form.Form](text)
+	if err != nil {
+		return report, err
 	}
 	f.Channel = c.channel.Name()
 	id := c.who

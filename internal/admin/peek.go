@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/edge"
 	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/limit"
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
@@ -33,6 +35,10 @@ func peek(c *call, dead bool) (Page[Message], error) {
 		}
 		return err
 	}); err != nil {
+		return page, err
+	}
+	// A page is held as text and as JSON, in which it is longer.
+	if err := edge.TransferOf(c.Request).ReserveReply(3 * min(positions.Len()*limit.MessageBytes, pageBytes+limit.MessageBytes)); err != nil {
 		return page, err
 	}
 	size := 0

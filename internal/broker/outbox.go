@@ -1,26 +1,23 @@
 package broker
 
 import (
+	"github.com/callsign-mq/callsign/internal/budget"
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/fault"
 )
 
-const (
-	// maxAnswerBytes bounds the answers that wait for a client that does not read.
-	maxAnswerBytes = 64 << 20
-	eventOverhead  = 128
-	// flushBytes is how much of the subscriptions' messages leaves in one write.
-	flushBytes = 256 << 10
-)
+// flushBytes is how much leaves in one write.
+const flushBytes = 256 << 10
 
 // An outbox is what waits to be written to one connection. Messages wait as
 // positions, so a slow reader costs no more than its window. Answers go first,
 // then the subscriptions take turns. The session's mu guards it.
 type outbox struct {
-	answers     []channel.Event
-	answerBytes int
-	streams     map[channel.SubID]*stream
-	ready       []*stream
+	answers []channel.Event
+	streams map[channel.SubID]*stream
+	ready   []*stream
+	parked  []*stream     // until there is memory for the next message of the first
+	granted *budget.Grant // that memory, until the writer takes it
 
 	writing bool // some goroutine has the Sink; there is none while all is quiet
 	closed  bool // Closed has been posted
@@ -47,8 +44,6 @@ func (s *Session) answer(event channel.Event) {
 		if s.extendLastAnswer(e) {
 			return
 		}
-	case channel.Result:
-		s.answerBytes += len(e.Body)
 	case channel.Subscribed:
 		if e.Err != nil {
 			s.dropStream(e.Sub)
@@ -64,13 +59,14 @@ func (s *Session) answer(event channel.Event) {
 		for sub := range s.streams {
 			s.dropStream(sub)
 		}
+		if s.life != nil {
+			s.life.end()
+		}
 		s.sink.Interrupt()
 	}
 	s.answers = append(s.answers, event)
-	if s.answerBytes += eventOverhead; s.answerBytes > maxAnswerBytes && !s.closed {
-		s.answerBytes = 0
-		go s.Close(fault.New(fault.TooSlow, "the client does not read its answers"))
-	}
+	_, bytes := answerBytes(event)
+	s.countAnswers(bytes)
 }
 
 func (s *Session) extendLastAnswer(e channel.Published) bool {
@@ -90,7 +86,7 @@ func (s *Session) startWriter() {
 	if !s.writing && (len(s.answers) > 0 || len(s.ready) > 0) {
 		s.writing = true
 		go func() {
-			for s.write() {
+			for s.write(false) {
 			}
 		}()
 	}
@@ -110,10 +106,7 @@ func (s *Session) claimWriter() bool {
 // writeOwnAnswers follows claimWriter. It writes once, and leaves any more to a
 // goroutine.
 func (s *Session) writeOwnAnswers() {
-	s.mu.Lock()
-	subscribed := len(s.streams) > 0
-	s.mu.Unlock()
-	if subscribed || s.write() {
+	if s.write(true) {
 		s.mu.Lock()
 		s.writing = false
 		s.startWriter()
@@ -122,40 +115,72 @@ func (s *Session) writeOwnAnswers() {
 }
 
 // write makes one pass over what waits. It reports false if there was nothing,
-// and the caller no longer has the Sink, or if the session is over.
-func (s *Session) write() bool {
+// and the caller no longer has the Sink, or if the session is over. The connection's
+// reader writes only a few answers, which are unlikely to block it.
+func (s *Session) write(byReader bool) bool {
 	s.mu.Lock()
-	answers, ready, last := s.answers, s.ready, s.closed
-	s.answers, s.ready, s.answerBytes = nil, nil, 0
+	if byReader && (len(s.streams) > 0 || s.unread.bytes > budget.Allowance) {
+		s.mu.Unlock()
+		return true
+	}
+	answers, ready, grant, last := s.answers, s.ready, s.granted, s.closed
+	s.answers, s.ready, s.granted = nil, nil, nil
 	s.writing = len(answers) > 0 || len(ready) > 0
 	busy := s.writing
 	s.mu.Unlock()
 	if !busy {
 		return false
 	}
-	for _, event := range answers {
-		s.sink.Event(event)
+	out := buffered{budget: s.budget()}
+	s.writeAnswers(answers, &out)
+	if grant != nil {
+		s.flush(&out)
+		out.grant = grant
 	}
-	buffered := 0
+	read := 0
 	for _, st := range ready {
-		if buffered += s.pump(st); buffered >= flushBytes {
-			s.flush()
-			buffered = 0
+		read += s.pump(st, &out)
+		if read >= flushBytes || out.full && out.bytes > 0 {
+			s.flush(&out)
+			read = 0
 		}
 	}
-	s.flush()
+	s.flush(&out)
 	if last && s.engine != nil {
+		s.releaseAnswers()
 		s.engine.forget(s)
 	}
 	return !last
 }
 
-func (s *Session) flush() {
+func (s *Session) writeAnswers(answers []channel.Event, out *buffered) {
+	for i, event := range answers {
+		body, rest := answerBytes(event)
+		if out.bytes > 0 && (out.bytes >= flushBytes || !out.fits(body+rest)) {
+			s.flush(out)
+		}
+		s.sink.Event(event)
+		answers[i] = nil
+		out.bytes, out.answers = out.bytes+body+rest, out.answers+body+rest
+	}
+	if !out.fits(0) {
+		s.flush(out)
+	}
+}
+
+func (s *Session) flush(out *buffered) {
 	if s.uncommitted.Load() {
 		s.uncommitted.Store(false)
 		s.engine.kick()
 	}
-	if err := s.sink.Flush(); err != nil {
+	err := s.sink.Flush()
+	if out.answers > 0 {
+		s.mu.Lock()
+		s.countAnswers(-out.answers)
+		s.mu.Unlock()
+	}
+	out.release()
+	if err != nil {
 		s.Close(fault.From(err, fault.Disconnected))
 	} else if s.uncommitted.Swap(false) {
 		s.engine.kick()

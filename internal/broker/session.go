@@ -4,6 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/callsign-mq/callsign/internal/budget"
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/message"
@@ -23,6 +24,19 @@ type Sink interface {
 	Interrupt()
 }
 
+// A MeteredSink is a Sink whose memory counts against a server's budget. Only its
+// Flush, and Event for Published, may wait for the client. One whose Interrupt does
+// not end a write to the client must also be a budget.Peer.
+type MeteredSink interface {
+	Sink
+	// Budget may return nil, for no bound.
+	Budget() *budget.Budget
+	// Flow says how the client is getting on with reading. Any goroutine may call it.
+	Flow() budget.Flow
+	// Overhead returns about how many bytes each of a subscription's messages grows by.
+	Overhead(channel.SubID) int
+}
+
 // A Delivery is messages for one subscription.
 type Delivery struct {
 	Sub channel.SubID
@@ -37,25 +51,91 @@ type Session struct {
 	core        *channel.Session
 	sink        Sink
 	uncommitted atomic.Bool
+	overdrawn   atomic.Bool // its answers have outgrown the budget
 
 	mu sync.Mutex
 	outbox
+	unread unread
+	life   *lifetime
 }
 
+// maxOpenMail makes commands that are answered wait for the next commit. Refusals
+// add nothing to a batch, so its size does not bound them.
+const maxOpenMail = 16 << 10
+
 // Do hands the channel a command, and copies what it keeps. One that stores
-// something waits while the channel has too much to write.
+// something waits while the channel has too much to write, and one that is answered
+// while there is no memory for the answer.
 func (s *Session) Do(cmd channel.Command) {
+	if channel.HasBodyForAnswer(cmd) {
+		s.doWithBody(cmd)
+		return
+	}
+	for s.admit(cmd) {
+		rest := s.engine.core.Do(s.core, cmd)
+		s.finishCommand()
+		if rest == nil {
+			return
+		}
+		cmd = rest()
+	}
+}
+
+// doWithBody does a command once whoever gets its answer has memory for that.
+func (s *Session) doWithBody(cmd channel.Command) {
+	var receiver *Session
+	var bytes int
+	var grant *budget.Grant
+	defer func() { grant.Release() }()
+	accept := func(to channel.Mailbox, bodyBytes int) bool {
+		receiver, bytes = to.(*Session), bodyBytes
+		accepted := receiver.acceptBody(bytes, grant)
+		if accepted {
+			grant = nil
+		}
+		return accepted
+	}
+	for s.admit(cmd) {
+		done := s.engine.core.DoIfAccepted(s.core, cmd, accept)
+		s.finishCommand()
+		if done {
+			return
+		}
+		grant.Release() // the value has grown meanwhile
+		grant = receiver.awaitBody(bytes, receiver != s)
+	}
+}
+
+// admit waits until the core may take cmd. It returns with the engine's mu held, or
+// reports false if the engine has stopped.
+func (s *Session) admit(cmd channel.Command) bool {
+	if s.overdrawn.Load() && channel.IsAnswered(cmd) {
+		s.overdrawn.Store(false)
+		s.awaitReading(budget.Allowance, false)
+	}
 	e := s.engine
 	if e == nil || !e.lock() {
-		return
+		return false
 	}
-	if need := channel.RoomFor(cmd); need > 0 && !e.awaitRoom(need) {
-		return
+	for e.core.OpenMail() >= maxOpenMail && channel.IsAnswered(cmd) {
+		e.kick()
+		e.cutMade.Wait()
+		if e.failure.Load() != nil {
+			e.mu.Unlock()
+			return false
+		}
 	}
-	e.core.Do(s.core, cmd)
+	need := channel.RoomFor(cmd)
+	return need == 0 || e.awaitRoom(need)
+}
+
+// finishCommand gives up the lock that admit took.
+func (s *Session) finishCommand() {
+	e := s.engine
 	large := e.core.OpenBytes() >= kickBytes
 	e.mu.Unlock()
-	if s.uncommitted.Store(true); large {
+	s.uncommitted.Store(true)
+	if large {
 		e.kick()
 	}
 }
@@ -94,6 +174,26 @@ func (s *Session) Close(cause *fault.Error) {
 		e.mu.Unlock()
 		e.kick()
 	}
+}
+
+func (s *Session) budget() *budget.Budget {
+	if sink, ok := s.sink.(MeteredSink); ok {
+		return sink.Budget()
+	}
+	return nil
+}
+
+// Flow implements budget.Peer, for a session with a MeteredSink.
+func (s *Session) Flow() budget.Flow { return s.sink.(MeteredSink).Flow() }
+
+// Evict closes the session of a client that does not read. It does not block.
+func (s *Session) Evict(cause *fault.Error) {
+	go func() {
+		s.Close(cause)
+		if peer, ok := s.sink.(budget.Peer); ok {
+			peer.Evict(cause)
+		}
+	}()
 }
 
 // stillSubscribed reports whether the channel still has a subscription.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 
+	"github.com/callsign-mq/callsign/internal/budget"
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/limit"
 	"github.com/callsign-mq/callsign/internal/message"
@@ -23,7 +24,8 @@ type stream struct {
 	metered   bool
 	confirmed bool // the channel has accepted the subscription
 	halted    bool // the channel is about to end it
-	ready     bool // it is in the outbox's ready list, or the writer has it
+	ready     bool // it is in the outbox's ready or parked list, or the writer has it
+	need      int  // bytes of memory that its next message was refused, if it was
 }
 
 // Credit lets a subscription be sent more bytes of messages. One that is never
@@ -125,21 +127,31 @@ func (s *Session) offer(st *stream) {
 }
 
 // pump gives a stream its turn at the Sink, and returns the bytes that it read.
-func (s *Session) pump(st *stream) (read int) {
+func (s *Session) pump(st *stream, out *buffered) (read int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for read < flushBytes && !st.blocked() {
+	for sent := false; read < flushBytes && !st.blocked(); {
+		if !out.fits(max(st.need, eventOverhead)) {
+			if st.need > budget.Allowance && !sent { // else it would go before those that are parked
+				s.park(st)
+				return read
+			}
+			out.full = true
+			break
+		}
 		event, allowance := st.queue[0], st.allowance()
 		s.mu.Unlock()
 		var t transfer
 		if deliver, ok := event.(channel.Deliver); ok {
-			t = transfer{session: s, Deliver: deliver, maxRead: flushBytes - read, maxSent: allowance}
+			t = transfer{session: s, out: out, Deliver: deliver, maxRead: flushBytes - read, maxSent: allowance}
 			t.run()
 		} else {
 			s.sink.Event(event)
+			out.bytes += eventOverhead
 		}
 		s.mu.Lock()
 		read, st.credit, st.halted = read+t.read+eventOverhead, st.credit-t.sent, t.halted
+		st.need, sent = t.need, sent || t.sent > 0
 		switch {
 		case len(st.queue) == 0: // dropped meanwhile
 		case len(t.Positions) > 0:
@@ -157,6 +169,8 @@ func (s *Session) pump(st *stream) (read int) {
 type transfer struct {
 	channel.Deliver // what is still to go
 	session         *Session
+	out             *buffered
+	need            int // as in stream
 	maxRead, read   int
 	maxSent, sent   int
 	filtered        message.Ranges
@@ -168,16 +182,27 @@ func (t *transfer) run() {
 	// The log walks the ranges while advance shortens them, so it gets a copy.
 	want := append(message.Ranges(nil), t.Positions[:min(len(t.Positions), maxReadRanges)]...)
 	end := want[len(want)-1].To
+	overhead := 0
+	if t.out.budget != nil {
+		overhead = s.sink.(MeteredSink).Overhead(t.Sub)
+		t.out.budget.BeginLogRead()
+	}
 	err := s.engine.log.Read(want, func(chunk message.Chunk) bool {
 		if chunk.First != t.Positions[0].From {
 			gapEnd = chunk.First
 			return false
 		}
-		t.send(chunk)
-		t.advance(chunk.Count)
-		spent = t.read >= t.maxRead || t.sent >= t.maxSent
+		var head message.Chunk
+		if head, t.need = t.out.add(chunk, overhead); head.Count > 0 {
+			t.send(head)
+			t.advance(head.Count)
+		}
+		spent = head.Count < chunk.Count || t.read >= t.maxRead || t.sent >= t.maxSent
 		return !spent
 	})
+	if t.out.budget != nil {
+		t.out.budget.EndLogRead()
+	}
 	if len(t.filtered) > 0 {
 		s.Do(channel.Ack{Sub: t.Sub, Positions: t.filtered})
 	}

@@ -51,6 +51,7 @@ type Env struct {
 
 	LogonTimeout time.Duration // from the upgrade to the logon
 	Native, EFTL Heartbeat
+	KeepAlive    time.Duration // the longest that a connection or a stream may go without a write; zero for no limit
 	Logger       *slog.Logger
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/segmentio/encoding/json"
 
+	"github.com/callsign-mq/callsign/internal/budget"
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/edge"
 	"github.com/callsign-mq/callsign/internal/fault"
@@ -37,6 +38,14 @@ func (e encoder) begin(head string, size int) []byte {
 }
 
 func (e encoder) end(b []byte) { e.End(append(b, '}')) }
+
+// spill writes what is gathered once that is as much as a connection may hold. It is
+// for answers that the broker does not count one by one.
+func (e encoder) spill() {
+	if e.Len() >= budget.Allowance {
+		_ = e.Flush() // a failed write is final, so the next Flush or Read reports it
+	}
+}
 
 func appendNumber(b []byte, field string, n uint64) []byte {
 	return strconv.AppendUint(append(b, field...), n, 10)

@@ -21,6 +21,9 @@ type reader struct {
 	mapCalls    map[uint64]bool
 }
 
+// maxGathered bounds the publishes in one command, each of which may earn a refusal.
+const maxGathered = 1024
+
 var blocks = sync.Pool{New: func() any { return new(message.Block) }}
 
 // run handles frames, first of all first if it is not nil, and returns why it stopped.
@@ -35,6 +38,7 @@ func (r *reader) run(first *frame) (cause *fault.Error) {
 		var f frame
 		if f, cause = r.readFrame(); cause == nil {
 			cause = r.handle(&f)
+			r.out.spill()
 		}
 	}
 	r.commit()
@@ -85,7 +89,7 @@ func (r *reader) handle(f *frame) *fault.Error {
 }
 
 func (r *reader) publish(f *frame) {
-	if f.seq != r.next || r.first == 0 {
+	if f.seq != r.next || r.first == 0 || r.next-r.first >= maxGathered {
 		r.submitPublishes()
 	}
 	if r.block == nil {

@@ -58,12 +58,12 @@ func Serve(conn *wsconn.Conn, env edge.Env) {
 	s.core.Commit()
 	<-s.answered
 
-	heartbeat := []byte(heartbeatFrame)
-	watchdog := edge.Watch(conn, env.EFTL, func() { conn.Beat(wsconn.Text, heartbeat) }, s.core.Close)
+	watchdog := edge.WatchSession(conn, s.core, env.EFTL, wsconn.Text, []byte(heartbeatFrame))
 	defer watchdog.Stop()
 	conn.SetReadLimit(maxFrameBytes)
 	r := reader{session: s, out: encoder{conn.NewWriter(), s.dialect}}
 	s.core.Close(r.run(first))
+	conn.EndReading()
 	<-s.ended
 }
 

@@ -2,6 +2,7 @@ package eftl
 
 import (
 	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/budget"
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/message"
@@ -26,6 +27,7 @@ func (k *sink) Event(event channel.Event) {
 	case channel.Published:
 		for i := range uint64(e.Count) {
 			k.out.answer(&publishAnswer, e.First+i, nil, e.Err)
+			k.out.spill()
 		}
 	case channel.Result:
 		k.out.answer(answerTo(e.Kind), uint64(e.Op), e.Body, e.Err)
@@ -172,6 +174,18 @@ func (k *sink) closed(cause *fault.Error) {
 	k.hangUp(cause)
 	k.loginAnswered()
 	close(k.ended)
+}
+
+// Budget implements broker.MeteredSink.
+func (k *sink) Budget() *budget.Budget { return k.conn.Budget() }
+
+// Flow implements broker.MeteredSink.
+func (k *sink) Flow() budget.Flow { return k.conn.Outflow() }
+
+// Overhead implements broker.MeteredSink.
+func (k *sink) Overhead(id channel.SubID) (bytes int) {
+	k.with(id, func(sub *subscription) { bytes = len(sub.head) + envelopeBytes })
+	return bytes
 }
 
 // Interrupt implements broker.Sink.

@@ -43,10 +43,11 @@ func Serve(socket *wsconn.Conn, env edge.Env) {
 	}
 	socket.SetReadDeadline(time.Time{})
 	socket.SetReadLimit(wire.MaxFrameBytes)
-	watchdog := edge.Watch(socket, env.Native, func() { socket.Beat(wsconn.Binary, heartbeat) }, c.session.Close)
+	watchdog := edge.WatchSession(socket, c.session, env.Native, wsconn.Binary, heartbeat)
 	defer watchdog.Stop()
 
 	cause := c.run(first)
+	socket.EndReading()
 	c.session.Commit()
 	c.session.Close(cause)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/budget"
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/edge"
 	"github.com/callsign-mq/callsign/internal/fault"
@@ -134,6 +135,15 @@ func (s *sink) Flush() error {
 
 // Interrupt implements broker.Sink.
 func (s *sink) Interrupt() { s.socket.Interrupt() }
+
+// Budget implements broker.MeteredSink.
+func (s *sink) Budget() *budget.Budget { return s.socket.Budget() }
+
+// Flow implements broker.MeteredSink.
+func (s *sink) Flow() budget.Flow { return s.socket.Outflow() }
+
+// Overhead implements broker.MeteredSink. Messages are sent as they are stored.
+func (s *sink) Overhead(channel.SubID) int { return 0 }
 
 // hangUp tells the client why, if it still listens, and closes the socket.
 func (s *sink) hangUp(cause *fault.Error) {

@@ -2,6 +2,8 @@ package rest
 
 import (
 	"bytes"
+	"encoding/binary"
+	"iter"
 
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/message"
@@ -10,28 +12,53 @@ import (
 const (
 	maxBatchBytes    = 16 << 20
 	maxBatchMessages = 100_000
+	// A piece is about how much of a batch the channel is handed at a time, so that
+	// one is synced while the next is checked, and others get a turn.
+	pieceBytes    = 256 << 10
+	pieceMessages = 4096
 )
 
 // A batch reads the messages of a request's body: JSON objects one after
-// another, as in JSON Lines, or an array of them.
+// another, as in JSON Lines, or an array of them. They stay in the body until they
+// are handed over.
 type batch struct {
-	rest     []byte
-	messages message.Block
-	count    int
+	body, rest []byte
+	sizes      []byte // of each message, as varints
+	count      int
 }
 
 // parseBatch refuses the whole body if any part of it is bad, and names the line.
-func parseBatch(body []byte) (message.Block, int, *fault.Error) {
-	b := batch{rest: body, messages: make(message.Block, 0, len(body)+len(body)/32+8)}
+func parseBatch(body []byte) (*batch, *fault.Error) {
+	b := &batch{body: body, rest: body}
 	read := b.readSequence
 	if b.skip('[') {
 		read = b.readArray
 	}
 	if err := read(); err != nil {
 		line := 1 + bytes.Count(body[:len(body)-len(b.rest)], []byte{'\n'})
-		return nil, 0, fault.New(err.Code, "message %d, on line %d: %s; nothing was stored", b.count+1, line, err.Reason)
+		return nil, fault.New(err.Code, "message %d, on line %d: %s; nothing was stored", b.count+1, line, err.Reason)
 	}
-	return b.messages, b.count, nil
+	return b, nil
+}
+
+// pieces yields the messages in blocks, each with its count and valid until the next.
+func (b *batch) pieces() iter.Seq2[message.Block, int] {
+	return func(yield func(message.Block, int) bool) {
+		piece, count := make(message.Block, 0, min(len(b.body), pieceBytes)), 0
+		for text, sizes := b.body, b.sizes; len(sizes) > 0; {
+			size, n := binary.Uvarint(sizes)
+			text = text[bytes.IndexByte(text, '{'):]
+			piece, count = piece.Append(text[:size]), count+1
+			text, sizes = text[size:], sizes[n:]
+			if len(piece) < pieceBytes && count < pieceMessages && len(sizes) > 0 {
+				continue
+			}
+			if !yield(piece, count) {
+				return
+			}
+			piece, count = piece[:0], 0
+		}
+	}
 }
 
 // more moves past white space, and reports whether anything follows.
@@ -98,7 +125,7 @@ func (b *batch) take(body []byte) *fault.Error {
 	if err := message.Validate(body); err != nil {
 		return err
 	}
-	b.messages, b.rest, b.count = b.messages.Append(body), b.rest[len(body):], b.count+1
+	b.sizes, b.rest, b.count = binary.AppendUvarint(b.sizes, uint64(len(body))), b.rest[len(body):], b.count+1
 	return nil
 }
 

@@ -17,36 +17,38 @@ type gotten struct {
 
 func mapRoute(verb channel.MapVerb) route {
 	return route{code: eftl.MapCode, handle: func(x *exchange) *fault.Error {
-		value, err := x.callMap(verb)
-		if err == nil && verb == channel.MapGet && value == nil {
-			err = fault.New(fault.NotFound, "map %q has no key %q", x.r.PathValue("map"), x.r.PathValue("key"))
-		}
-		if err == nil {
+		return x.callMap(verb, func(value []byte) *fault.Error {
+			if verb == channel.MapGet && value == nil {
+				return fault.New(fault.NotFound, "map %q has no key %q", x.r.PathValue("map"), x.r.PathValue("key"))
+			}
 			x.reply(nil, gotten{Value: value})
-		}
-		return err
+			return nil
+		})
 	}}
 }
 
 // createMap only checks that the map could be used: it comes into being with its first key.
 func (x *exchange) createMap() *fault.Error {
-	_, err := x.callMap(channel.MapGet)
-	return x.succeed(err)
+	return x.succeed(x.callMap(channel.MapGet, func([]byte) *fault.Error { return nil }))
 }
 
-func (x *exchange) callMap(verb channel.MapVerb) ([]byte, *fault.Error) {
+// callMap passes the value to use while the session is open, and the budget counts it.
+func (x *exchange) callMap(verb channel.MapVerb, use func(value []byte) *fault.Error) *fault.Error {
 	body, err := x.readBody(limit.MessageBytes)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if body = bytes.TrimSpace(body); len(body) > 0 && verb != channel.MapSet {
-		return nil, fault.New(fault.BadRequest, "this call takes no body; to set a value, post it to kvmap/<map>/<key>")
+		return fault.New(fault.BadRequest, "this call takes no body; to set a value, post it to kvmap/<map>/<key>")
 	}
 	s, err := x.logOn("")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer s.close()
 	result := s.call(channel.MapCall{Verb: verb, Map: x.r.PathValue("map"), Key: x.r.PathValue("key"), Value: body})
-	return result.Body, result.Err
+	if result.Err != nil {
+		return result.Err
+	}
+	return use(result.Body)
 }

@@ -1,15 +1,8 @@
 package rest
 
-import (
-	"net/http"
-	"time"
-)
+import "net/http"
 
-const (
-	writeBytes = 64 << 10
-	// writeTimeout is how long a client may leave one write unread.
-	writeTimeout = time.Minute
-)
+const writeBytes = 32 << 10
 
 // An output is a response that is written as its messages arrive.
 type output struct {
@@ -27,10 +20,12 @@ func (o *output) spill() {
 
 func (o *output) write() {
 	if o.err == nil {
-		_ = http.NewResponseController(o.w).SetWriteDeadline(time.Now().Add(writeTimeout)) // not every writer has one
 		_, o.err = o.w.Write(o.buf)
 	}
 	o.buf = o.buf[:0]
+	if cap(o.buf) > 2*writeBytes { // the budget no longer counts it
+		o.buf = nil
+	}
 }
 
 // flush reports whether all so far has been handed to the network.

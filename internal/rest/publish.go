@@ -5,12 +5,7 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/message"
 )
-
-// pieceBytes is about how much of a batch the channel is handed at a time, so
-// that one piece is synced while the next is checked, and others get a turn.
-const pieceBytes = 256 << 10
 
 type published struct {
 	Stored     int         `json:"stored"`
@@ -28,7 +23,7 @@ func (x *exchange) publish() *fault.Error {
 	if err != nil {
 		return err
 	}
-	messages, count, err := parseBatch(body)
+	messages, err := parseBatch(body)
 	if err != nil {
 		return err
 	}
@@ -38,21 +33,21 @@ func (x *exchange) publish() *fault.Error {
 	}
 	defer s.close()
 	x.submit(s, messages)
-	result, err := x.tally(s, count)
+	result, err := x.tally(s, messages.count)
 	result.Error = x.problem(err)
 	x.reply(err, result)
 	return nil
 }
 
-func (x *exchange) submit(s *session, messages message.Block) {
-	for seq := x.seq; len(messages) > 0; {
-		piece, rest, n := messages.CutBytes(pieceBytes)
+func (x *exchange) submit(s *session, messages *batch) {
+	seq := x.seq
+	for piece, count := range messages.pieces() {
 		if x.seq == 0 {
 			s.core.Do(channel.PublishOp(0, piece))
 		} else {
 			s.core.Do(channel.PublishSeq(seq, piece))
 		}
-		messages, seq = rest, seq+channel.Seq(n)
+		seq += channel.Seq(count)
 	}
 	s.core.Commit()
 }

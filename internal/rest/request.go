@@ -3,8 +3,6 @@ package rest
 import (
 	"bytes"
 	"cmp"
-	"errors"
-	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -15,6 +13,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/edge"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/limit"
 )
@@ -37,21 +36,16 @@ type parameters struct {
 }
 
 // readBody returns the body as UTF-8, whatever its byte order mark says.
-func (x *exchange) readBody(most int64) ([]byte, *fault.Error) {
-	var body bytes.Buffer
-	var err error = &http.MaxBytesError{}
-	if x.r.ContentLength <= most {
-		// What a header claims earns only so much memory before the bytes arrive.
-		body.Grow(int(min(x.r.ContentLength, 4<<20)) + bytes.MinRead)
-		_, err = body.ReadFrom(http.MaxBytesReader(x.w, x.r.Body, most))
+func (x *exchange) readBody(most int) ([]byte, *fault.Error) {
+	body, refusal := edge.TransferOf(x.r).ReadBody(most, 2*limit.MessageBytes)
+	if refusal != nil {
+		return nil, refusal
 	}
-	var text []byte
-	if err == nil {
-		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), body.Bytes())
+	if !bytes.HasPrefix(body, []byte("\xff\xfe")) && !bytes.HasPrefix(body, []byte("\xfe\xff")) {
+		return bytes.TrimPrefix(body, []byte("\ufeff")), nil // which spares a copy
 	}
-	if _, tooBig := errors.AsType[*http.MaxBytesError](err); tooBig {
-		return nil, fault.New(fault.Limit, "the request's body may have %d bytes", most)
-	} else if err != nil {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
+	if err != nil {
 		return nil, fault.New(fault.BadRequest, "cannot read the request's body: %v", err)
 	}
 	return text, nil
@@ -60,6 +54,7 @@ func (x *exchange) readBody(most int64) ([]byte, *fault.Error) {
 // readParameters refuses one that it does not know: a misspelled seq or type
 // would otherwise cost the caller its guarantee in silence.
 func (x *exchange) readParameters() *fault.Error {
+	edge.TransferOf(x.r).LimitWrites()
 	query := x.r.URL.RawQuery
 	if x.route.form {
 		body, err := x.readBody(maxFormBytes)

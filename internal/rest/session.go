@@ -6,7 +6,9 @@ import (
 	"sync"
 
 	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/budget"
 	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/edge"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/message"
 )
@@ -14,7 +16,7 @@ import (
 const (
 	// theSub is a session's only subscription.
 	theSub channel.SubID = 1
-	// creditBytes bounds the messages that wait in memory for a slow client.
+	// creditBytes bounds the messages that are on their way to the handler.
 	creditBytes = 1 << 20
 )
 
@@ -26,9 +28,15 @@ type session struct {
 	ended   *fault.Error // why the session or its subscription is over
 	probed  bool         // the channel has taken back what it held
 
-	mu      sync.Mutex
-	queue   []item
-	arrived chan struct{}
+	transfer *edge.Transfer
+
+	mu        sync.Mutex
+	unwritten int       // bytes of messages and values that the handler has not finished with
+	current   int       // how many of them are in the item that it has
+	finished  sync.Cond // unwritten has fallen, or closing is set
+	closing   bool
+	queue     []item
+	arrived   chan struct{}
 }
 
 // An item is an event or, if that is nil, messages.
@@ -37,9 +45,17 @@ type item struct {
 	broker.Delivery
 }
 
+func (it item) bytes() int {
+	if result, ok := it.event.(channel.Result); ok {
+		return len(result.Body)
+	}
+	return len(it.Messages)
+}
+
 // logOn returns a session that has been welcomed. The caller must close it.
 func (x *exchange) logOn(name string) (*session, *fault.Error) {
-	s := &session{arrived: make(chan struct{}, 1)}
+	s := &session{transfer: edge.TransferOf(x.r), arrived: make(chan struct{}, 1)}
+	s.finished.L = &s.mu
 	var err *fault.Error
 	if s.core, err = x.env.Logon(x.env.Basic, channel.Logon{Name: name, Protocol: channel.HTTP}, s); err != nil {
 		return nil, err
@@ -60,22 +76,70 @@ func (s *session) Messages(d broker.Delivery) {
 	s.push(item{Delivery: d})
 }
 
-// Flush implements broker.Sink.
+// Flush implements broker.Sink. It waits until the handler has written what is large,
+// since the budget counts that only so long.
 func (s *session) Flush() error {
 	select {
 	case s.arrived <- struct{}{}:
 	default:
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.unwritten > budget.Allowance && !s.closing {
+		s.finished.Wait()
+	}
 	return nil
 }
 
 // Interrupt implements broker.Sink.
-func (s *session) Interrupt() {}
+func (s *session) Interrupt() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closing = true
+	s.finished.Signal()
+}
+
+// Budget implements broker.MeteredSink.
+func (s *session) Budget() *budget.Budget { return s.transfer.Budget() }
+
+// Flow implements broker.MeteredSink.
+func (s *session) Flow() budget.Flow { return s.transfer.Flow() }
+
+// Evict implements budget.Peer. Closing the session would not end a write to the client.
+func (s *session) Evict(cause *fault.Error) { s.transfer.Evict(cause) }
+
+// Overhead implements broker.MeteredSink. The handler adds to messages as it writes them.
+func (s *session) Overhead(channel.SubID) int { return 0 }
 
 func (s *session) push(it item) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.queue = append(s.queue, it)
+	if n := len(s.queue); n > 0 && joinRefusals(&s.queue[n-1], it) {
+		return
+	}
+	s.queue, s.unwritten = append(s.queue, it), s.unwritten+it.bytes()
+}
+
+// joinRefusals makes one event of two refused publishes. A reply has only the first reason.
+func joinRefusals(last *item, next item) bool {
+	a, _ := last.event.(channel.Published)
+	b, _ := next.event.(channel.Published)
+	if a.Err == nil || b.Err == nil {
+		return false
+	}
+	a.Count += b.Count
+	last.event = a
+	return true
+}
+
+// finishItem says that the handler has no more use for the last item.
+func (s *session) finishItem() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unwritten, s.current = s.unwritten-s.current, 0
+	if s.unwritten <= budget.Allowance {
+		s.finished.Signal()
+	}
 }
 
 func (s *session) idle() bool {
@@ -87,6 +151,7 @@ func (s *session) idle() bool {
 // next waits for an item. It reports false once s.ended is set, or if there is
 // no item and giveUp is closed.
 func (s *session) next(giveUp <-chan struct{}) (item, bool) {
+	s.finishItem()
 	for s.ended == nil && s.idle() {
 		select {
 		case <-s.arrived:
@@ -100,6 +165,7 @@ func (s *session) next(giveUp <-chan struct{}) (item, bool) {
 	s.mu.Lock()
 	it := s.queue[0]
 	s.queue[0], s.queue = item{}, s.queue[1:]
+	s.current = it.bytes()
 	s.mu.Unlock()
 	switch e := it.event.(type) {
 	case nil:

@@ -95,6 +95,7 @@ func (c *Conn) awaitGrant(frameBytes int, fragmented bool) error {
 	}
 	c.in.share.grant = grant
 	c.in.share.borrow(0)
+	c.in.silentSince = 0
 
 	c.mu.Lock()
 	deadline := c.readDeadline

@@ -92,6 +92,7 @@ type Conn struct {
 
 	writeMu      sync.Mutex // held while writing to stream
 	writeErr     error      // sticky, since a frame may be half written
+	wrote        bool       // since KeepAlive last looked
 	bytesWritten atomic.Int64
 	writing      atomic.Bool
 
@@ -241,7 +242,8 @@ func now() int64 { return int64(time.Since(clockStart)) | 1 }
 
 // Silence returns how long Read has been waiting for the peer's next byte. It is
 // zero while the caller is busy with a message, so our own delays never count
-// against the peer.
+// against the peer. Pongs do not end it, since a library sends them even while its
+// program hangs.
 func (c *Conn) Silence() time.Duration {
 	since := c.waitingAt.Load()
 	if since == 0 {

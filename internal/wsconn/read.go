@@ -17,12 +17,13 @@ const maxReadBytes = 1 << 20
 // the bytes that have arrived, never with the size that a header claims, unless the
 // budget has granted that.
 type reader struct {
-	buf      []byte // pooled, or nil; the unread part is buf[next:]
-	next     int
-	want     int // size of the next buffer, which follows the recent reads
-	limit    int
-	returned bool  // the last Read returned a message
-	err      error // sticky, once the frames can no longer be followed
+	buf         []byte // pooled, or nil; the unread part is buf[next:]
+	next        int
+	want        int   // size of the next buffer, which follows the recent reads
+	silentSince int64 // when the wait for anything but a pong began; zero if it has not
+	limit       int
+	returned    bool  // the last Read returned a message
+	err         error // sticky, once the frames can no longer be followed
 
 	joined     []byte // pooled; the fragments of one message
 	joinedKind Kind   // zero unless more fragments are due
@@ -94,6 +95,9 @@ func (c *Conn) nextFrame() (h ws.Header, payload []byte, ok bool) {
 	h, size := parseHeader(unread)
 	if size == 0 {
 		return h, nil, false
+	}
+	if h.OpCode != ws.OpPong {
+		r.silentSince = 0
 	}
 	state := c.side
 	if r.joinedKind != 0 {
@@ -171,7 +175,10 @@ func (c *Conn) fill() error {
 	}
 	held := len(r.buf)
 
-	c.waitingAt.Store(now())
+	if r.silentSince == 0 {
+		r.silentSince = now()
+	}
+	c.waitingAt.Store(r.silentSince)
 	switch {
 	case r.buf != nil:
 		r.buf, err = readInto(c.stream, r.buf, end)

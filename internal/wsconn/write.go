@@ -148,6 +148,7 @@ func (c *Conn) writeLocked(frames []byte) error {
 	if c.interrupted.Load() {
 		_ = c.stream.SetWriteDeadline(time.Now().Add(interruptGrace))
 	}
+	c.wrote = true
 	c.writing.Store(true)
 	defer c.writing.Store(false)
 	for part := range slices.Chunk(frames, maxWriteBytes) {

@@ -1,0 +1,80 @@
+package broker
+
+import (
+	"github.com/callsign-mq/callsign/internal/budget"
+	"github.com/callsign-mq/callsign/internal/message"
+)
+
+// buffered accounts for what the Sink has been given since its last Flush. It belongs
+// to the session's writer. With no memory to spare, writes are small; only a message
+// that is larger than the allowance has to wait for a grant.
+type buffered struct {
+	budget  *budget.Budget // nil: no bound
+	bytes   int
+	answers int // how many of the bytes are answers
+	loan    budget.Loan
+	grant   *budget.Grant
+	full    bool // something did not fit
+}
+
+// fits reports whether there is memory for more bytes.
+func (b *buffered) fits(more int) bool {
+	total := b.bytes + more
+	need := 2 * total // buffers grow by doubling
+	return b.budget == nil || total <= budget.Allowance+b.grant.Bytes() ||
+		need <= int(b.loan) || b.loan.Resize(&b.budget.WriteAhead, max(need, flushBytes/2))
+}
+
+// add counts as many of chunk's messages as fit, each with overhead, and returns them.
+// If that is not all, it returns the size of the next.
+func (b *buffered) add(chunk message.Chunk, overhead int) (head message.Chunk, need int) {
+	if size := len(chunk.Messages) + chunk.Count*overhead; b.fits(size) {
+		b.bytes += size
+		return chunk, 0
+	}
+	b.full = true
+	count := 0
+	for rest := chunk.Messages; count < chunk.Count; count++ {
+		_, next, _ := rest.Next()
+		size := len(rest) - len(next) + overhead
+		if !b.fits(size) {
+			need = size
+			break
+		}
+		b.bytes, rest = b.bytes+size, next
+	}
+	head, _ = chunk.Cut(count)
+	return head, need
+}
+
+// release follows a Flush.
+func (b *buffered) release() {
+	if b.budget != nil {
+		b.loan.Resize(&b.budget.WriteAhead, 0)
+	}
+	b.grant.Release()
+	*b = buffered{budget: b.budget}
+}
+
+// park sets aside a stream whose next message there is no memory for. The session's
+// answers and other streams go on meanwhile. The caller holds mu.
+func (s *Session) park(st *stream) {
+	s.parked = append(s.parked, st)
+	if len(s.parked) == 1 {
+		go s.awaitGrant(st.need)
+	}
+}
+
+// awaitGrant gives the parked streams another turn, once the first can use it.
+func (s *Session) awaitGrant(bytes int) {
+	grant, _ := s.budget().Output(s.lifetime(), bytes, s) // it fails only if the session has ended
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		grant.Release()
+		return
+	}
+	s.granted.Release()
+	s.granted, s.ready, s.parked = grant, append(s.parked, s.ready...), nil
+	s.startWriter()
+}

@@ -1,0 +1,28 @@
+package edge
+
+import (
+	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/budget"
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/wsconn"
+)
+
+// WatchSession is Watch for a client's session. It also ends one that has stopped
+// reading its answers. Silence would not show that: such a client may go on sending
+// heartbeats, and its input is not read while its answers wait.
+func WatchSession(conn *wsconn.Conn, session *broker.Session, times Heartbeat, kind wsconn.Kind, heartbeat []byte) *Watchdog {
+	var stall *budget.Stall // nil but while answers wait
+	return Watch(conn, times, func() {
+		conn.Beat(kind, heartbeat)
+		if conn.Reading() && !session.OwesAnswers() {
+			stall = nil
+			return
+		}
+		if stall == nil {
+			stall = &budget.Stall{Every: 2 * times.Interval}
+		}
+		if stall.Observe(conn.Outflow()) >= times.Timeout {
+			session.Evict(fault.New(fault.Timeout, "the client has read none of its answers for %v", times.Timeout))
+		}
+	}, session.Close)
+}
