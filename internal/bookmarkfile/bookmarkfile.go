@@ -29,6 +29,7 @@ type File struct {
 	slots    []byte
 	turn     uint64
 	bookmark message.Bookmark
+	unsaved  error // why the file does not have bookmark yet
 }
 
 // Open locks the file at path, which is made if need be, for the client name.
@@ -66,16 +67,23 @@ func (f *File) decode(content []byte, name string) error {
 	return nil
 }
 
+// load maps a file that exists in place, which needs no room.
 func (f *File) load(content []byte, name string) error {
 	if err := f.decode(content, name); err != nil {
 		return err
 	}
-	content = mapfile.Header{Magic: magic, Name: name}.Encode(2 * slotBytes)
-	start := len(content) - 2*slotBytes
-	f.slots = content[start:]
-	f.write()
-	f.write()
-	mapped, err := f.file.Replace(content)
+	fresh := mapfile.Header{Magic: magic, Name: name}.Encode(2 * slotBytes)
+	start := len(fresh) - 2*slotBytes
+	var mapped []byte
+	var err error
+	if len(content) == len(fresh) {
+		mapped, err = f.file.Map()
+	} else {
+		f.slots = fresh[start:]
+		f.write()
+		f.write()
+		mapped, err = f.file.Replace(fresh)
+	}
 	if err != nil {
 		return err
 	}
@@ -86,25 +94,41 @@ func (f *File) load(content []byte, name string) error {
 // Bookmark returns what was saved last, or the zero Bookmark.
 func (f *File) Bookmark() message.Bookmark { return f.bookmark }
 
-// Save records b with no system call. It survives the death of the process.
+// Save records b with no system call. It survives the death of the process. If the
+// file cannot be written it keeps an earlier bookmark, and Sync and Close try again.
 func (f *File) Save(b message.Bookmark) {
-	if b != f.bookmark {
+	if b != f.bookmark || f.unsaved != nil {
 		f.bookmark = b
-		f.write()
+		f.unsaved = mapfile.Write(f.write)
 	}
 }
 
+// write takes its turn only once the slot is whole, so a failure never costs the other.
 func (f *File) write() {
-	f.turn++
-	slot := f.slots[f.turn%2*slotBytes:]
-	binary.LittleEndian.PutUint64(slot, f.turn)
+	turn := f.turn + 1
+	slot := f.slots[turn%2*slotBytes:]
+	binary.LittleEndian.PutUint64(slot, turn)
 	binary.LittleEndian.PutUint64(slot[8:], uint64(f.bookmark.Epoch))
 	binary.LittleEndian.PutUint64(slot[16:], uint64(f.bookmark.Position))
 	mapfile.Store(slot[sumAt:], xxh3.Hash(slot[:sumAt]))
+	f.turn = turn
 }
 
 // Sync makes what has been saved survive the loss of power too.
-func (f *File) Sync() error { return f.file.Sync() }
+func (f *File) Sync() error {
+	f.Save(f.bookmark)
+	return f.fileError(errors.Join(f.unsaved, f.file.Sync()))
+}
 
 // Close syncs and unlocks the file, which must not be used again.
-func (f *File) Close() error { return f.file.Close() }
+func (f *File) Close() error {
+	f.Save(f.bookmark)
+	return f.fileError(errors.Join(f.unsaved, f.file.Close()))
+}
+
+func (f *File) fileError(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("bookmark file %q: %w", f.file.Path(), err)
+}

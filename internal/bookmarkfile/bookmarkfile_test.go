@@ -10,6 +10,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/mapfile"
 	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/testkit"
 )
 
 var older, newer = message.Bookmark{Epoch: 7, Position: 41}, message.Bookmark{Epoch: 7, Position: 300}
@@ -88,4 +89,17 @@ func FuzzFile(f *testing.F) {
 			t.Fatalf("got %v, which was never saved", got)
 		}
 	})
+}
+
+func TestAFileOfTheFirstReleaseKeepsItsPlace(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "bookmark")
+	testkit.Must(t, os.WriteFile(path, testkit.Value(os.ReadFile("testdata/format-1")), 0o600))
+	for _, want := range []message.Bookmark{older, newer} {
+		f := testkit.Value(Open(path, "desk"))
+		if f.Bookmark() != want {
+			t.Fatalf("got %v, want %v", f.Bookmark(), want)
+		}
+		f.Save(newer)
+		testkit.Must(t, f.Close())
+	}
 }

@@ -5,15 +5,10 @@
 package mapfile
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
-	"sync/atomic"
-	"unsafe"
 
 	"github.com/edsrzf/mmap-go"
 	"github.com/gofrs/flock"
@@ -25,7 +20,7 @@ var (
 	ErrForeign = errors.New("the file is not this client's")
 )
 
-// A File is a locked path, and after Replace the mapping of what is there.
+// A File is a locked path, and after Map or Replace the mapping of what is there.
 type File struct {
 	path string
 	lock *flock.Flock
@@ -48,31 +43,31 @@ func Lock(path string) (*File, []byte, error) {
 	} else if !locked {
 		return nil, nil, ErrLocked
 	}
-	content, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	content, err := ReadFile(path)
+	if err != nil {
 		return nil, nil, errors.Join(err, f.Close())
 	}
 	return f, content, nil
 }
 
-// Replace swaps content in atomically and durably, and returns its mapping.
-// Earlier mappings become invalid, also if it fails. Every byte is really
-// written, because a store to a hole on a full disk would kill the process.
+// Path returns where the file is, with links resolved.
+func (f *File) Path() string { return f.path }
+
+// Replace swaps content in as WriteFile does, and returns its mapping. Earlier
+// mappings become invalid, also if it fails. Every byte is really written, so that
+// on most file systems no store to the mapping needs room.
 func (f *File) Replace(content []byte) ([]byte, error) {
 	if err := f.unmap(); err != nil {
 		return nil, err
 	}
-	next := f.path + ".new"
-	if err := writeSynced(next, content); err != nil {
-		_ = os.Remove(next)
+	if err := WriteFile(f.path, content); err != nil {
 		return nil, err
 	}
-	if err := os.Rename(next, f.path); err != nil {
-		return nil, err
-	}
-	if err := syncDir(filepath.Dir(f.path)); err != nil {
-		return nil, err
-	}
+	return f.Map()
+}
+
+// Map returns the mapping of a file that has none yet. Use it only through Write.
+func (f *File) Map() ([]byte, error) {
 	file, err := os.OpenFile(f.path, os.O_RDWR, 0)
 	if err != nil {
 		return nil, err
@@ -90,7 +85,10 @@ func (f *File) Sync() error {
 	if f.data == nil {
 		return nil
 	}
-	return f.data.Flush()
+	if err := f.data.Flush(); err != nil {
+		return err
+	}
+	return f.file.Sync() // on macOS, only this empties the drive's cache
 }
 
 // Close syncs the file, ends the mapping and gives up the lock.
@@ -103,34 +101,4 @@ func (f *File) unmap() error {
 	err := errors.Join(f.data.Unmap(), f.file.Close())
 	f.file, f.data = nil, nil
 	return err
-}
-
-// Store writes v, little-endian, to the 8-byte aligned start of b. A kill leaves
-// the old value or the new one, and never the new one without earlier stores.
-func Store(b []byte, v uint64) {
-	var little [8]byte
-	binary.LittleEndian.PutUint64(little[:], v)
-	atomic.StoreUint64((*uint64)(unsafe.Pointer(&b[:8][0])), binary.NativeEndian.Uint64(little[:]))
-}
-
-func writeSynced(path string, content []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if _, err = file.Write(content); err == nil {
-		err = file.Sync()
-	}
-	return errors.Join(err, file.Close())
-}
-
-func syncDir(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil // a folder cannot be synced there
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

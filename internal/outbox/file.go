@@ -1,9 +1,10 @@
 package outbox
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/callsign-mq/callsign/internal/codec"
 	"github.com/callsign-mq/callsign/internal/fault"
@@ -12,14 +13,17 @@ import (
 )
 
 // An outbox file is a mapfile.Header, whose extra is coded by codeExtra, and a
-// ring. What is rare (opening, a refusal, renumbering) replaces the whole file.
+// ring. It is changed in place, so a file that exists needs no more room. Only
+// repairing, resizing and renumbering replace it.
 const magic = "callsign outbox 1\n"
 
 type file struct {
 	*mapfile.File
-	path  string
 	owner Owner
 	ring  ring
+	// stale says that a refusal, or its being taken, is not on disk yet. No message may
+	// be added meanwhile: once that was stored, a restart would take the refused for stored.
+	stale bool
 }
 
 // An Owner is who may use a file: one name, and while messages wait, on one channel.
@@ -33,26 +37,69 @@ type Owner struct{ Name, Channel string }
 func Open(path string, owner Owner, id uint64, maxBytes int) (*Outbox, error) {
 	locked, content, err := mapfile.Lock(path)
 	if err != nil {
-		return nil, fmt.Errorf("outbox file %q: %w", path, err)
+		return nil, fileError(path, err)
 	}
 	o := New(id, maxBytes)
-	whole, err := o.load(content, owner)
-	if err == nil && !whole {
-		err = os.WriteFile(path+".damaged", content, 0o600)
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("outbox file %q: %w", path, err), locked.Close())
-	}
-	o.file = &file{File: locked, path: path, owner: owner}
-	if err := o.save(); err != nil {
-		return nil, err
-	}
-	if !whole {
-		return nil, errors.Join(fault.New(fault.Damaged,
-			"outbox file %q has lost what followed its first %d waiting messages; the original is in %q; connect again to go on",
-			path, o.counts.Waiting, path+".damaged"), o.Close())
+	o.file = &file{File: locked, owner: owner}
+	if err := o.openFile(content); err != nil {
+		return nil, errors.Join(fileError(path, err), locked.Close())
 	}
 	return o, nil
+}
+
+func fileError(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("outbox file %q: %w", path, err)
+}
+
+func (o *Outbox) openFile(content []byte) (err error) {
+	f := o.file
+	if o.refusal, err = f.readRefusal(); err != nil {
+		return err
+	}
+	hadRefusal := o.refusal != nil
+	whole, err := o.load(content, f.owner)
+	if err != nil {
+		return err
+	}
+	if o.refusal != nil && !hadRefusal { // from the header, which is about to lose it
+		if err := f.writeRefusal(o.refusal); err != nil {
+			return err
+		}
+	}
+	if !whole {
+		return o.repair(content)
+	}
+	body, sameHeader := bytes.CutPrefix(content, o.header(f.owner).Encode(0))
+	if len(body) != o.ringBytes() || !sameHeader {
+		err := o.replace()
+		usable := sameHeader && len(body) >= marksBytes+recordBytes(limit.MessageBytes)
+		if !usable || !errors.Is(err, fault.Full) {
+			return err
+		}
+		o.maxBytes = min(o.maxBytes, len(body)-marksBytes) // there is no room to resize it
+	}
+	mapped, err := f.Map()
+	if err != nil {
+		return err
+	}
+	f.ring = o.waitingPart(openRing(body)).at(mapped[len(content)-len(body):])
+	return nil
+}
+
+// repair keeps a copy of a damaged file, and replaces it with what was sound.
+func (o *Outbox) repair(content []byte) error {
+	original := o.file.Path() + ".damaged"
+	if err := mapfile.WriteFile(original, content); err != nil {
+		return err
+	}
+	if err := o.replace(); err != nil {
+		return err
+	}
+	return fault.New(fault.Damaged,
+		"it has lost what followed its first %d waiting messages; the original is in %q; connect again to go on", o.counts.Waiting, original)
 }
 
 // load fills the outbox from a file's content, and reports whether all was sound.
@@ -66,16 +113,18 @@ func (o *Outbox) load(content []byte, owner Owner) (whole bool, err error) {
 	}
 	c := codec.Decoder(extra)
 	var channel string
-	if o.codeExtra(c, &channel); c.Err() != nil {
-		return false, fault.New(fault.Damaged, "its header cannot be read; move the file away to start afresh")
+	refusal := o.codeExtra(c, &channel)
+	if c.Err() != nil {
+		return false, errUnreadableHeader
 	}
+	o.refusal = cmp.Or(o.refusal, refusal)
 	if len(body) <= marksBytes {
 		return false, nil
 	}
-	r := openRing(body)
+	r := o.waitingPart(openRing(body))
 	messages, whole := r.messages()
-	if channel != owner.Channel && (len(messages) > 0 || o.refusal != nil) {
-		return false, fmt.Errorf("%w: it holds messages for the channel %q, not %q", mapfile.ErrForeign, channel, owner.Channel)
+	if channel != owner.Channel && (len(messages) > 0 || refusal != nil) {
+		return false, foreignChannel(channel, owner)
 	}
 	for _, m := range messages {
 		o.push(m.Seq, m.Body, false)
@@ -83,52 +132,110 @@ func (o *Outbox) load(content []byte, owner Owner) (whole bool, err error) {
 	return whole, nil
 }
 
-func (o *Outbox) codeExtra(c *codec.Coder, channel *string) {
+// waitingPart returns r without the records that have been set aside.
+func (o *Outbox) waitingPart(r ring) ring {
+	if o.refusal != nil && r.head <= r.tail {
+		r.head, r.tail = max(r.head, o.refusal.ringOffset), max(r.tail, o.refusal.ringOffset)
+	}
+	return r
+}
+
+// codeExtra codes the channel, the id, and whether a refusal follows. One is read
+// from there, but is always written to its own file.
+func (o *Outbox) codeExtra(c *codec.Coder, channel *string) (refusal *Refusal) {
 	codec.String(c, channel)
 	codec.Uint(c, &o.id)
-	refused := o.refusal != nil
-	if codec.Bool(c, &refused); !refused {
-		return
+	var refused bool
+	codec.Bool(c, &refused)
+	if refused {
+		refusal = new(Refusal)
+		refusal.code(c)
 	}
-	if c.Decoding() {
-		o.refusal = new(Refusal)
-	}
-	codec.Uint(c, &o.refusal.Seq)
-	codec.Uint(c, &o.refusal.Err.Code)
-	codec.String(c, &o.refusal.Err.Reason)
-	codec.List(c, &o.refusal.Unstored, func(m *Message) {
-		codec.Uint(c, &m.Seq)
-		codec.Bytes(c, &m.Body)
-	})
+	return refusal
+}
+
+func (o *Outbox) header(owner Owner) mapfile.Header {
+	c := codec.Encoder(nil)
+	o.codeExtra(c, &owner.Channel)
+	return mapfile.Header{Magic: magic, Name: owner.Name, Extra: c.Buffer()}
+}
+
+func (o *Outbox) ringBytes() int {
+	return marksBytes + max(o.maxBytes, o.bytes, recordBytes(limit.MessageBytes))
 }
 
 // encode returns a whole file with a ring of ringBytes.
 func (o *Outbox) encode(owner Owner, ringBytes int) []byte {
-	c := codec.Encoder(nil)
-	o.codeExtra(c, &owner.Channel)
-	content := mapfile.Header{Magic: magic, Name: owner.Name, Extra: c.Buffer()}.Encode(ringBytes)
-	r := openRing(content[len(content)-ringBytes:])
+	content := o.header(owner).Encode(ringBytes)
+	r := o.waitingPart(openRing(content[len(content)-ringBytes:]))
+	r.storeMarks()
 	for m, repeat := range o.all() {
 		if !repeat {
-			r.add(m.Seq, m.Body)
+			r.store(m.Seq, m.Body)
 		}
 	}
 	return content
 }
 
-// save replaces the file, if there is one. After an error the outbox has none.
-func (o *Outbox) save() error {
+// replace writes the file anew. After an error it has no mapping.
+func (o *Outbox) replace() error {
 	f := o.file
-	if f == nil {
+	f.ring = ring{}
+	content := o.encode(f.owner, o.ringBytes())
+	mapped, err := f.Replace(content)
+	if err != nil {
+		return err
+	}
+	start := len(content) - o.ringBytes()
+	f.ring = openRing(content[start:]).at(mapped[start:])
+	return nil
+}
+
+// addToFile leaves the file as it was if it fails.
+func (o *Outbox) addToFile(seq uint64, body []byte) error {
+	if err := o.saveRefusal(); err != nil {
+		return err
+	}
+	if err := o.file.ring.add(seq, body); err != nil {
+		return fileError(o.file.Path(), err)
+	}
+	return nil
+}
+
+// saveRefusal brings a stale file up to date. If it fails, a restart sends the
+// messages again or hands them back again, and loses none.
+func (o *Outbox) saveRefusal() error {
+	f := o.file
+	if f == nil || !f.stale {
 		return nil
 	}
-	ringBytes := marksBytes + max(o.maxBytes, o.bytes, recordBytes(limit.MessageBytes))
-	mapped, err := f.Replace(o.encode(f.owner, ringBytes))
-	if err != nil {
-		return errors.Join(fmt.Errorf("outbox file %q: %w", f.path, err), o.Close())
+	head := f.ring.head
+	if o.counts.Waiting == 0 {
+		head = f.ring.tail
 	}
-	f.ring = openRing(mapped[len(mapped)-ringBytes:])
-	return nil
+	var err error
+	if o.refusal != nil {
+		o.refusal.ringOffset = head
+		if err = f.writeRefusal(o.refusal); err == nil {
+			f.ring.head = head
+		}
+	} else {
+		f.ring.head = head
+		err = f.forgetRefusal()
+	}
+	f.stale = err != nil
+	return fileError(f.Path(), err)
+}
+
+// forgetRefusal syncs the ring first, or the messages could be found waiting there.
+func (f *file) forgetRefusal() error {
+	if err := f.ring.saveMarks(); err != nil {
+		return err
+	}
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	return mapfile.Remove(f.refusalPath())
 }
 
 // Close syncs and unlocks the file, if there is one. What waits stays in it.
@@ -137,9 +244,7 @@ func (o *Outbox) Close() error {
 	if f == nil {
 		return nil
 	}
+	err := o.saveRefusal()
 	o.file = nil
-	if err := f.Close(); err != nil {
-		return fmt.Errorf("outbox file %q: %w", f.path, err)
-	}
-	return nil
+	return cmp.Or(err, fileError(f.Path(), errors.Join(f.ring.saveMarks(), f.Close())))
 }

@@ -32,6 +32,7 @@ type Batch struct {
 	count  int
 	bytes  int  // as counted against the limit
 	repeat bool // the numbers were known to be stored when they were added
+	inFile bool // if there is a file
 	slab   *slab
 }
 
@@ -64,6 +65,10 @@ type Outbox struct {
 	open     *slab // where the next message goes, or nil
 	refusal  *Refusal
 	file     *file // nil without one
+
+	resumed      bool
+	firstLastSeq uint64 // the name's highest number before this outbox stored any
+	skips        skips
 }
 
 // New returns an Outbox in memory. Its id must be random and not zero.
@@ -92,13 +97,20 @@ func (o *Outbox) Admits(seq uint64, size int) bool {
 
 // Add copies a message to the back, and reports whether its number is already
 // known to be stored. Such a message is still sent, for the server to count.
-func (o *Outbox) Add(seq uint64, body []byte) (repeat bool) {
+// It fails, and takes nothing, if the file cannot be written.
+func (o *Outbox) Add(seq uint64, body []byte) (repeat bool, err error) {
 	repeat = seq <= o.counts.LastSeq
-	if o.file != nil && !repeat {
-		o.file.ring.add(seq, body)
+	switch {
+	case o.file == nil:
+	case repeat:
+		err = o.saveRefusal()
+	default:
+		err = o.addToFile(seq, body)
 	}
-	o.push(seq, body, repeat)
-	return repeat
+	if err == nil {
+		o.push(seq, body, repeat)
+	}
+	return repeat, err
 }
 
 func (o *Outbox) push(seq uint64, body []byte, repeat bool) {
@@ -113,7 +125,7 @@ func (o *Outbox) push(seq uint64, body []byte, repeat bool) {
 	s := o.open
 	back := len(o.batches) - 1
 	if back < o.sent || o.batches[back].slab != s || o.batches[back].last() != seq-1 || o.batches[back].repeat != repeat {
-		o.batches = append(o.batches, Batch{First: seq, Block: s.buf[len(s.buf):], repeat: repeat, slab: s})
+		o.batches = append(o.batches, Batch{First: seq, Block: s.buf[len(s.buf):], repeat: repeat, inFile: !repeat, slab: s})
 		s.refs++
 		back++
 	}
@@ -172,6 +184,9 @@ func (o *Outbox) Return(lent []Batch) {
 // Settle removes the messages up to and including the number through, which the
 // server has stored or else answered as duplicates.
 func (o *Outbox) Settle(through uint64, duplicate bool) {
+	if !duplicate && o.resumed {
+		o.noteSkips(through)
+	}
 	fresh, repeats := o.drop(through)
 	if duplicate {
 		fresh, repeats = 0, fresh+repeats
@@ -204,10 +219,10 @@ func (o *Outbox) drop(through uint64) (fresh, repeats uint64) {
 		o.counts.Resolved += uint64(count)
 		if b.repeat {
 			repeats += uint64(count)
-			continue
+		} else {
+			fresh += uint64(count)
 		}
-		fresh += uint64(count)
-		if o.file != nil {
+		if b.inFile && o.file != nil {
 			o.file.ring.advance(bytes)
 		}
 	}

@@ -42,7 +42,9 @@ func (m *model) add(t *rapid.T) {
 	size := rapid.SampledFrom([]int{0, 2, 31, 32, 900, 100_000, 300_000}).Draw(t, "size")
 	if m.Admits(m.seq, size) {
 		body := bytes.Repeat([]byte{byte(m.seq)}, size)
-		m.Add(m.seq, body)
+		if _, err := m.Add(m.seq, body); err != nil {
+			t.Fatal(err)
+		}
 		m.want = append(m.want, Message{m.seq, body})
 	}
 }
@@ -102,7 +104,7 @@ var sample = []Message{{3, []byte(`{"a":1}`)}, {4, []byte(`{}`)}, {9, []byte(`{"
 func sampleFile() []byte {
 	o := New(1, math.MaxInt)
 	for _, m := range sample {
-		o.Add(m.Seq, m.Body)
+		o.push(m.Seq, m.Body, false)
 	}
 	return o.encode(desk, marksBytes+o.bytes+16)
 }
@@ -168,9 +170,7 @@ func TestADamagedFileIsReportedOnceAndKept(t *testing.T) {
 func TestARefusalOutlivesTheProgramUntilItIsTaken(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "outbox")
 	o := reopen(t, path, desk)
-	for _, m := range sample {
-		o.Add(m.Seq, m.Body)
-	}
+	addSample(t, o)
 	err := o.Refuse(3, fault.New(fault.Full, "no room"), func(seq uint64) bool { return seq == 4 })
 	if err = errors.Join(err, o.Close()); err != nil {
 		t.Fatal(err)
@@ -180,9 +180,9 @@ func TestARefusalOutlivesTheProgramUntilItIsTaken(t *testing.T) {
 	}
 
 	o = reopen(t, path, desk)
-	r, err := o.TakeRefusal()
-	if err != nil || r.Seq != 3 || r.Err.Code != fault.Full || !same(r.Unstored, []Message{sample[0], sample[2]}) || !same(waiting(o), sample[1:2]) {
-		t.Fatalf("got %+v and %v, with %v waiting", r, err, waiting(o))
+	r := o.TakeRefusal()
+	if r.Seq != 3 || r.Err.Code != fault.Full || !same(r.Unstored, []Message{sample[0], sample[2]}) || !same(waiting(o), sample[1:2]) {
+		t.Fatalf("got %+v, with %v waiting", r, waiting(o))
 	}
 	o.Settle(4, false)
 	if err := o.Close(); err != nil {
@@ -195,9 +195,7 @@ func TestARefusalOutlivesTheProgramUntilItIsTaken(t *testing.T) {
 
 func FuzzFile(f *testing.F) {
 	f.Add(sampleFile())
-	refused := New(1, 1)
-	refused.refusal = &Refusal{Seq: 3, Err: *fault.New(fault.Full, "no room"), Unstored: sample}
-	f.Add(refused.encode(desk, 64))
+	f.Add(releasedFile(f)[:256])
 	f.Fuzz(func(t *testing.T, content []byte) {
 		// The second form passes the header's checksum, which the fuzzer cannot forge.
 		half := len(content) / 2

@@ -2,7 +2,9 @@ package outbox
 
 import (
 	"bytes"
+	"cmp"
 	"iter"
+	"math"
 	"slices"
 
 	"github.com/callsign-mq/callsign/internal/fault"
@@ -14,6 +16,8 @@ type Refusal struct {
 	Seq      uint64
 	Err      fault.Error
 	Unstored []Message
+
+	ringOffset uint64 // the file's records before this one no longer wait
 }
 
 // all yields each waiting message, aliasing the outbox, and whether it is a repeat.
@@ -29,53 +33,92 @@ func (o *Outbox) all() iter.Seq2[Message, bool] {
 	}
 }
 
-// refill makes kept, which must not alias the outbox, all that it holds.
-func (o *Outbox) refill(kept []Message) error {
+// empty removes every message from memory, and leaves the file alone.
+func (o *Outbox) empty() {
 	for _, b := range o.batches {
 		o.release(b.slab)
 	}
-	o.counts.Resolved += uint64(o.counts.Waiting - len(kept))
+	o.counts.Resolved += uint64(o.counts.Waiting)
 	o.batches, o.sent, o.bytes, o.counts.Waiting = nil, 0, 0, 0
-	for _, m := range kept {
-		o.push(m.Seq, m.Body, m.Seq <= o.counts.LastSeq)
-	}
-	return o.save()
 }
 
-// Refuse takes out the message seq and marks the rest unsent, since the server
-// has dropped them. Messages for which awaited is false have nobody to hear their
-// outcome, so they are set aside for TakeRefusal. The file is up to date on
-// return: were a later number stored first, a restart would take them for stored.
-func (o *Outbox) Refuse(seq uint64, cause *fault.Error, awaited func(seq uint64) bool) error {
-	o.sent = 0
-	var kept, unstored []Message
+// partition returns copies of the waiting messages, by whether a caller awaits them.
+func (o *Outbox) partition(awaited func(seq uint64) bool) (heard, unheard []Message) {
 	for m := range o.all() {
 		m.Body = bytes.Clone(m.Body)
-		if !awaited(m.Seq) {
-			unstored = append(unstored, m)
-		} else if m.Seq != seq {
-			kept = append(kept, m)
+		if awaited(m.Seq) {
+			heard = append(heard, m)
+		} else {
+			unheard = append(unheard, m)
 		}
 	}
-	if len(unstored) == 0 {
-		o.drop(seq)
-		return nil
-	}
+	return heard, unheard
+}
+
+// setAside empties the outbox, and keeps unstored for TakeRefusal.
+func (o *Outbox) setAside(seq uint64, cause *fault.Error, unstored []Message) {
 	if o.refusal == nil {
 		o.refusal = &Refusal{Seq: seq, Err: *cause}
 	}
 	o.refusal.Unstored = append(o.refusal.Unstored, unstored...)
-	return o.refill(kept)
+	o.empty()
+	o.refusalChanged()
+}
+
+func (o *Outbox) refusalChanged() {
+	if o.file != nil {
+		o.file.stale = true
+		_ = o.saveRefusal() // Add and Close try again, and report a failure
+	}
+}
+
+// Refuse takes out the message seq and marks the rest unsent, since the server
+// has dropped them. Messages for which awaited is false have nobody to hear their
+// outcome, so they are set aside for TakeRefusal.
+//
+// The awaited ones can go ahead of those only once the file says so. If it cannot
+// be written, they are set aside too, and Refuse returns the reason.
+func (o *Outbox) Refuse(seq uint64, cause *fault.Error, awaited func(seq uint64) bool) error {
+	o.sent = 0
+	if awaited(seq) {
+		o.drop(seq)
+	}
+	kept, unstored := o.partition(awaited)
+	if len(unstored) == 0 {
+		return nil
+	}
+	o.setAside(seq, cause, unstored)
+	for _, m := range kept {
+		if _, err := o.Add(m.Seq, m.Body); err != nil {
+			o.refusal.Unstored = o.refusal.Unstored[:len(o.refusal.Unstored)-len(unstored)]
+			unstored = append(unstored, kept...)
+			slices.SortFunc(unstored, func(a, b Message) int { return cmp.Compare(a.Seq, b.Seq) })
+			o.setAside(seq, cause, unstored)
+			return err
+		}
+		o.counts.Resolved--
+	}
+	return nil
+}
+
+// RefuseAll takes out every message, and sets aside those that are not awaited.
+func (o *Outbox) RefuseAll(cause *fault.Error, awaited func(seq uint64) bool) {
+	if _, unstored := o.partition(awaited); len(unstored) > 0 {
+		o.setAside(unstored[0].Seq, cause, unstored)
+	} else {
+		o.drop(math.MaxUint64)
+	}
 }
 
 // Refused reports whether TakeRefusal has something to return.
 func (o *Outbox) Refused() bool { return o.refusal != nil }
 
 // TakeRefusal returns what Refuse has set aside, and forgets it.
-func (o *Outbox) TakeRefusal() (*Refusal, error) {
+func (o *Outbox) TakeRefusal() *Refusal {
 	r := o.refusal
 	o.refusal = nil
-	return r, o.save()
+	o.refusalChanged()
+	return r
 }
 
 // InDoubt returns copies of the waiting messages whose numbers another outbox
@@ -97,7 +140,7 @@ func (o *Outbox) InDoubt(lastSeq, writer uint64) []Message {
 }
 
 // Renumber removes the messages with the rising numbers in discard, and moves
-// the others above lastSeq, keeping their order.
+// the others above lastSeq, keeping their order. After an error, only Close may follow.
 func (o *Outbox) Renumber(lastSeq uint64, discard []uint64) error {
 	var kept []Message
 	for m := range o.all() {
@@ -106,12 +149,30 @@ func (o *Outbox) Renumber(lastSeq uint64, discard []uint64) error {
 			kept = append(kept, Message{lastSeq, bytes.Clone(m.Body)})
 		}
 	}
-	return o.refill(kept)
+	o.empty()
+	o.counts.Resolved -= uint64(len(kept))
+	for _, m := range kept {
+		o.push(m.Seq, m.Body, false)
+	}
+	if o.file == nil {
+		return nil
+	}
+	return fileError(o.file.Path(), o.replace())
 }
 
-// Resume starts a new connection on which lastSeq is the name's highest number.
-// Nothing may be in doubt.
+// Resume starts a new connection on which lastSeq is the name's highest number,
+// which may be lower than before. Nothing may be in doubt.
 func (o *Outbox) Resume(lastSeq uint64) {
 	o.Settle(lastSeq, false)
 	o.sent = 0
+	if !o.resumed {
+		o.resumed, o.firstLastSeq = true, lastSeq
+	}
+	if lastSeq < o.counts.LastSeq {
+		o.rewind(lastSeq)
+		for i := range o.batches {
+			o.batches[i].repeat = false
+		}
+		o.open = nil // so that no new message joins a batch that is not in the file
+	}
 }

@@ -26,6 +26,7 @@ import (
 type ring struct {
 	marks, data []byte
 	head, tail  uint64
+	storedHead  uint64 // what the marks say, which lags if they could not be written
 }
 
 const (
@@ -42,27 +43,40 @@ func checksum(offset, seq uint64, body []byte) uint64 {
 
 // openRing reads the marks of body, which must be longer than they are.
 func openRing(body []byte) ring {
-	return ring{
-		marks: body[:marksBytes], data: body[marksBytes:],
-		head: binary.LittleEndian.Uint64(body), tail: binary.LittleEndian.Uint64(body[8:]),
-	}
+	head := binary.LittleEndian.Uint64(body)
+	return ring{head: head, storedHead: head, tail: binary.LittleEndian.Uint64(body[8:])}.at(body)
 }
 
-// add appends a record, for which there must be room.
-func (r *ring) add(seq uint64, body []byte) {
+// at returns r in other memory, which has the same content.
+func (r ring) at(body []byte) ring {
+	r.marks, r.data = body[:marksBytes], body[marksBytes:]
+	return r
+}
+
+// add appends a record to a mapped ring, or fails and leaves the ring as it was.
+func (r *ring) add(seq uint64, body []byte) error {
+	return mapfile.Write(func() { r.store(seq, body) })
+}
+
+// store appends a record, for which there must be room.
+func (r *ring) store(seq uint64, body []byte) {
+	if r.storedHead != r.head {
+		r.storeMarks() // before the freed records are overwritten
+	}
 	var head [recordHeadBytes]byte
 	binary.LittleEndian.PutUint64(head[:], checksum(r.tail, seq, body))
 	binary.LittleEndian.PutUint64(head[8:], seq)
 	binary.LittleEndian.PutUint32(head[16:], uint32(len(body)))
-	r.write(head[:])
-	r.write(body)
-	mapfile.Store(r.marks[8:], r.tail)
+	r.write(r.tail, head[:])
+	r.write(r.tail+recordHeadBytes, body)
+	tail := r.tail + uint64(recordBytes(len(body)))
+	mapfile.Store(r.marks[8:], tail)
+	r.tail = tail
 }
 
-func (r *ring) write(b []byte) {
-	n := copy(r.data[r.tail%uint64(len(r.data)):], b)
+func (r *ring) write(offset uint64, b []byte) {
+	n := copy(r.data[offset%uint64(len(r.data)):], b)
 	copy(r.data, b[n:])
-	r.tail += uint64(len(b))
 }
 
 func (r *ring) read(offset uint64, b []byte) {
@@ -70,10 +84,24 @@ func (r *ring) read(offset uint64, b []byte) {
 	copy(b[n:], r.data)
 }
 
-// advance frees the oldest records.
+// advance frees the oldest records. If the marks cannot be written, the next add
+// or saveMarks tries again, and a restart meanwhile finds those records waiting.
 func (r *ring) advance(bytes int) {
 	r.head += uint64(bytes)
+	_ = r.saveMarks()
+}
+
+func (r *ring) saveMarks() error {
+	if r.storedHead == r.head {
+		return nil
+	}
+	return mapfile.Write(r.storeMarks)
+}
+
+func (r *ring) storeMarks() {
+	mapfile.Store(r.marks[8:], r.tail)
 	mapfile.Store(r.marks, r.head)
+	r.storedHead = r.head
 }
 
 // messages returns the waiting messages, up to the first that is not sound.
