@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/message"
 	"github.com/callsign-mq/callsign/internal/outbox"
 )
 
@@ -45,6 +46,8 @@ type Client struct {
 	waiters []*waiter     // of waiting publishes, by rising number
 	changed chan struct{} // if not nil, closed when the outbox next changes
 	refused *RefusedError // the last that was reported for the pipeline
+	lost    *LostError    // that no call has reported yet
+	epoch   message.Epoch // of the last connection
 	lastOp  uint64
 	calls   map[uint64]*call
 	subs    map[*Subscription]struct{}
@@ -178,10 +181,7 @@ func (c *Client) finish() {
 	for s := range c.subs {
 		s.end(why)
 	}
-	for _, w := range c.waiters {
-		w.outcome <- unknownOutcome(w.seq, why)
-	}
-	c.waiters = nil
+	c.failWaiters(func(seq uint64) error { return unknownOutcome(seq, why) })
 	c.fileErr = c.outbox.Close()
 	close(c.done)
 	c.broadcast()

@@ -170,8 +170,7 @@ func (c *Client) attach(conn *wsconn.Conn, w *wire.Welcome) *link {
 	}
 	l := newLink(c, conn, w)
 	c.link = l
-	c.outbox.Resume(w.LastSeq)
-	c.settled(w.LastSeq, false)
+	c.resumePublishing(w)
 	for s := range c.subs {
 		l.schedule(s)
 	}

@@ -55,6 +55,7 @@ const (
 	ErrNoResponder     = fault.NoResponder     // no subscription matches the request
 	ErrNotFound        = fault.NotFound        // no such durable, or no such key in the map
 	ErrDamaged         = fault.Damaged         // stored data failed its checksum or is missing
+	ErrNameRequired    = fault.NameRequired    // a standard durable would belong to an assigned name
 )
 
 // Errors that arise in the client itself.
@@ -105,6 +106,25 @@ func (e *RefusedError) Error() string {
 // Unwrap returns the reason.
 func (e *RefusedError) Unwrap() error { return e.Err }
 
+// A LostError says that the server no longer has the messages numbered First to
+// Last, which it had acknowledged: its data was restored from a backup, or an
+// administrator accepted a loss. It is [ErrDamaged].
+//
+// The next publishing call, Flush or Close reports it, once, and takes no message.
+// [Client.NextSeq] is then First, and the lost messages can be published again under
+// their numbers. So that no later number gets ahead of them, the messages that were
+// waiting are refused; the LostError is then the Err of a [RefusedError].
+type LostError struct{ First, Last uint64 }
+
+func (e *LostError) Error() string { return e.fault().Reason }
+
+// Unwrap returns [ErrDamaged].
+func (e *LostError) Unwrap() error { return ErrDamaged }
+
+func (e *LostError) fault() *fault.Error {
+	return fault.New(fault.Damaged, "the server's data was restored or replaced, and the acknowledged messages numbered %d to %d are gone", e.First, e.Last)
+}
+
 // An InDoubtError says that another process has published under the name while
 // Messages waited in the outbox file. Their numbers are taken, and nothing can
 // tell whether they were stored first. They stay in the file until the program
@@ -120,27 +140,42 @@ func (e *InDoubtError) Error() string {
 }
 
 // A GapError says that a durable has missed messages. It does not end the
-// subscription: a loop that goes on gets the messages after the gap.
+// subscription: a loop that goes on gets the messages after the gap. The server keeps
+// the notice, for this subscriber or the next, until a loop has been handed it.
 type GapError struct {
-	// Dropped counts messages that the durable's limits discarded.
+	// Dropped counts messages that the durable's limits discarded, or that were
+	// deleted with it.
 	Dropped uint64
-	// Recreated says that the durable was gone after a reconnect, and is new.
+	// Recreated says that the durable was deleted while the client was away, and is
+	// new. What was published in between is missing too, and is not counted.
 	Recreated bool
 	// Restored says that the server's data has been restored or replaced. Messages
 	// may be missing or come again, and last values may be older than before.
 	Restored bool
+	// Reason may say why the durable was deleted.
+	Reason string
 }
 
 func (e *GapError) Error() string {
+	dropped := fmt.Sprintf("dropped %d messages", e.Dropped)
+	if e.Dropped == 1 {
+		dropped = "dropped 1 message"
+	}
+	var text string
 	switch {
 	case e.Restored:
-		return "gap: the server's data was restored or replaced"
+		text = "gap: the server's data was restored or replaced"
+	case e.Recreated && e.Reason != "":
+		text = fmt.Sprintf("gap: the durable was deleted while the client was away (%s), and has been created anew", e.Reason)
 	case e.Recreated:
-		return "gap: the durable was deleted while the client was away, and has been created anew"
-	case e.Dropped == 1:
-		return "gap: the durable dropped 1 message"
+		text = "gap: the durable was deleted while the client was away, and has been created anew"
+	default:
+		return "gap: the durable " + dropped
 	}
-	return fmt.Sprintf("gap: the durable dropped %d messages", e.Dropped)
+	if e.Dropped > 0 {
+		text += "; that " + dropped
+	}
+	return text
 }
 
 // retryable reports whether another connection may succeed after err.

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -85,9 +87,10 @@ func connect(t testing.TB, urls string, opts ...callsign.Option) *callsign.Clien
 	return c
 }
 
+// subscribe spares a test's clients the need for names.
 func subscribe(t testing.TB, c *callsign.Client, opts ...callsign.SubscribeOption) *callsign.Subscription {
 	t.Helper()
-	s, err := c.Subscribe(patient(t), opts...)
+	s, err := c.Subscribe(patient(t), append(slices.Clip(opts), callsign.Temporary())...)
 	must(t, err)
 	return s
 }
@@ -208,4 +211,24 @@ func awaitStop(t testing.TB, c *callsign.Client) error {
 		t.Fatal("the client has not stopped")
 	}
 	return c.Err()
+}
+
+type lineWriter chan string
+
+func (w lineWriter) Write(line []byte) (int, error) {
+	w <- string(line)
+	return len(line), nil
+}
+
+// captureLog returns an option that sends a client's first log lines to a channel.
+func captureLog() (callsign.Option, <-chan string) {
+	lines := make(lineWriter, 16)
+	return callsign.Logger(slog.New(slog.NewTextHandler(lines, nil))), lines
+}
+
+func wantText(t testing.TB, text, part string) {
+	t.Helper()
+	if !strings.Contains(text, part) {
+		t.Fatalf("got %q, want %q in it", text, part)
+	}
 }

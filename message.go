@@ -10,6 +10,9 @@ import (
 	"github.com/callsign-mq/callsign/internal/wire"
 )
 
+// maxReleaseDelay is the longest that the server lets a message wait.
+const maxReleaseDelay = 365 * 24 * time.Hour
+
 // A Bookmark is a message's place in a channel's log. Its String method gives a
 // token that [ParseBookmark] reads. The zero Bookmark is none.
 type Bookmark = message.Bookmark
@@ -56,18 +59,54 @@ func (m Message) Ack() {
 	}
 }
 
-// Release gives a shared durable's message back, to be delivered again to any
-// member. The delivery counts towards the durable's max_deliveries. It does not
-// block, and fails only on other kinds of subscription.
-func (m Message) Release() error {
+// Release gives a shared durable's message back, to be delivered again to any member
+// after the durable's back-off, which by default doubles from 100 ms to a minute.
+// Other messages go on meanwhile. The delivery counts towards max_deliveries.
+//
+// It does not block. It fails on other kinds of subscription, and with [AckNone].
+// [AckAuto] then leaves the message unacknowledged, so the next subscription to the
+// standard durable or with the bookmark file gets it again.
+func (m Message) Release() error { return m.release(false, 0) }
+
+// ReleaseAfter is [Message.Release] with a delay, from zero to 365 days, in place of
+// the back-off. If the connection is lost before the server hears, the back-off applies.
+func (m Message) ReleaseAfter(delay time.Duration) error { return m.release(true, delay) }
+
+func (m Message) release(hasDelay bool, delay time.Duration) error {
 	s := m.sub
-	if s == nil || s.durableType != Shared {
-		return fault.New(fault.BadRequest, "only a message of a shared durable can be released")
+	if s == nil {
+		return errNotShared
 	}
 	s.mu.Lock()
 	defer s.unlock()
-	s.feed.Release(&m.meta)
+	err := s.checkRelease(delay)
+	switch {
+	case err == nil:
+		s.feed.Release(&m.meta, hasDelay, delay)
+	case m.meta == s.current.meta && s.keepsUnacknowledged():
+		s.releaseFailed = true
+	}
+	return err
+}
+
+var errNotShared = fault.New(fault.BadRequest, "only a message of a shared durable can be released")
+
+func (s *Subscription) checkRelease(delay time.Duration) error {
+	switch {
+	case s.durableType != Shared:
+		return errNotShared
+	case s.mode == AckNone:
+		return fault.New(fault.BadRequest, "with AckNone a message is acknowledged before the program gets it, so it cannot be released")
+	case delay < 0 || delay > maxReleaseDelay:
+		return fault.New(fault.Limit, "a delay must be from 0 to %v, not %v", maxReleaseDelay, delay)
+	}
 	return nil
+}
+
+// keepsUnacknowledged reports whether a message that is never acknowledged comes again.
+// Elsewhere it would only take up the window.
+func (s *Subscription) keepsUnacknowledged() bool {
+	return s.durableType == Standard || s.durableType == Shared || s.bookmarks != nil
 }
 
 // IsRequest reports whether the message was sent by [Client.Request].

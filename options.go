@@ -2,6 +2,7 @@ package callsign
 
 import (
 	"crypto/tls"
+	"log/slog"
 
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/limit"
@@ -26,6 +27,7 @@ type options struct {
 	resend         func(Outgoing) bool
 	wait           bool
 	onConnection   func(error)
+	logger         *slog.Logger
 }
 
 // Name sets the client's name; see [StableName] and [WorkerName]. Without one the
@@ -56,6 +58,8 @@ func OutboxBytes(n int) Option { return func(o *options) { o.outboxBytes = n } }
 // that a publishing call has taken then survives the death of the program, and
 // the next Connect sends it. The file is not synced for each message, so when the
 // machine loses power, messages that the server has not stored may be lost.
+//
+// While the file cannot be written, publishing calls fail with [ErrFull] and take nothing.
 func OutboxFile(path string) Option { return func(o *options) { o.outboxFile = path } }
 
 // WhenInDoubt decides what would otherwise fail Connect with an [InDoubtError].
@@ -68,6 +72,10 @@ func WhenInDoubt(resend func(Outgoing) bool) Option { return func(o *options) { 
 // their own, so f may block and may use the client.
 func OnConnection(f func(lost error)) Option { return func(o *options) { o.onConnection = f } }
 
+// Logger sets where the client logs its warnings, which are rare. The default is
+// [slog.Default]. The logger must not block or use the client.
+func Logger(l *slog.Logger) Option { return func(o *options) { o.logger = l } }
+
 func newOptions(urls string, given []Option) (options, error) {
 	o := options{outboxBytes: defaultOutboxBytes}
 	if err := o.parseURLs(urls); err != nil {
@@ -75,6 +83,9 @@ func newOptions(urls string, given []Option) (options, error) {
 	}
 	for _, apply := range given {
 		apply(&o)
+	}
+	if o.logger == nil {
+		o.logger = slog.Default()
 	}
 	switch {
 	case len(o.name) > limit.NameBytes:

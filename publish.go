@@ -9,7 +9,6 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/limit"
-	"github.com/callsign-mq/callsign/internal/wire"
 )
 
 // maxSeq is the highest number that the server takes.
@@ -31,6 +30,8 @@ var waiters = sync.Pool{New: func() any { return &waiter{outcome: make(chan erro
 // is [ErrUnknownOutcome] means that ctx ended or the client stopped first: do not
 // publish the message again, because the client keeps trying as if it had been
 // given to PublishAsync. After any other error the message was never sent.
+//
+// Every publishing call, Flush and Close may report a [LostError] about earlier messages.
 func (c *Client) Publish(ctx context.Context, body []byte) error {
 	_, err := c.publish(ctx, 0, body)
 	return err
@@ -40,6 +41,10 @@ func (c *Client) Publish(ctx context.Context, body []byte) error {
 // start at 1 and must rise, with gaps if need be. One at or below the highest that
 // is stored under the name is a duplicate and is not stored, so a retry or a
 // repeated load is always safe.
+//
+// A number that this client has passed over, or had refused and then passed, is no
+// duplicate and can no longer be stored: it fails with [ErrBadRequest]. Goroutines
+// that take numbers from one counter overtake each other, so let them use Publish.
 func (c *Client) PublishSeq(ctx context.Context, seq uint64, body []byte) (duplicate bool, err error) {
 	if err := checkSeq(seq); err != nil {
 		return false, err
@@ -68,8 +73,8 @@ func (c *Client) PublishAsyncSeq(ctx context.Context, seq uint64, body []byte) e
 }
 
 // Flush blocks until every message handed over before the call is on the server's
-// disk. It fails with a [RefusedError], or with [ErrUnknownOutcome] if ctx ends or
-// the client stops first.
+// disk. It fails with a [RefusedError] or a [LostError], or with [ErrUnknownOutcome]
+// if ctx ends or the client stops first.
 func (c *Client) Flush(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -80,6 +85,8 @@ func (c *Client) Flush(ctx context.Context) error {
 		switch {
 		case c.outbox.Refused():
 			return c.takeRefusal()
+		case c.lost != nil:
+			return c.takeLoss()
 		case c.refused != refused:
 			return c.refused // another goroutine took it, but it may concern this one too
 		case resolved >= target:
@@ -149,7 +156,9 @@ func (c *Client) publishAsync(ctx context.Context, seq uint64, body []byte) erro
 	if err != nil {
 		return err
 	}
-	c.outbox.Add(seq, body)
+	if _, err := c.outbox.Add(seq, body); err != nil {
+		return err
+	}
 	if c.link != nil {
 		c.link.wakeWriter()
 	}
@@ -158,13 +167,16 @@ func (c *Client) publishAsync(ctx context.Context, seq uint64, body []byte) erro
 
 func (c *Client) publish(ctx context.Context, seq uint64, body []byte) (duplicate bool, err error) {
 	c.mu.Lock()
-	if seq, err = c.admit(ctx, seq, body, false); err != nil {
+	if seq, err = c.admit(ctx, seq, body, false); err == nil {
+		duplicate, err = c.outbox.Add(seq, body)
+	}
+	if err != nil {
 		c.mu.Unlock()
 		return false, err
 	}
 	w := waiters.Get().(*waiter)
 	defer waiters.Put(w)
-	w.seq, w.duplicate = seq, c.outbox.Add(seq, body)
+	w.seq, w.duplicate = seq, duplicate
 	c.waiters = append(c.waiters, w)
 	if c.link != nil {
 		c.link.sendNow(len(body))
@@ -211,10 +223,15 @@ func (c *Client) admit(ctx context.Context, given uint64, body []byte, pipelined
 			return 0, err
 		case pipelined && c.outbox.Refused():
 			return 0, c.takeRefusal()
+		case c.lost != nil:
+			return 0, c.takeLoss()
 		case c.err != nil:
 			return 0, c.stopReason()
 		case seq > maxSeq:
 			return 0, checkSeq(seq)
+		case c.outbox.Skipped(seq):
+			return 0, fault.New(fault.BadRequest,
+				"message %d was never stored, and cannot be now that this client has gone on to %d; numbers must rise", seq, c.outbox.Counts().LastSeq)
 		case c.outbox.Admits(seq, len(body)):
 			return seq, nil
 		}
@@ -245,58 +262,4 @@ func (c *Client) broadcast() {
 		close(c.changed)
 		c.changed = nil
 	}
-}
-
-func (c *Client) findWaiter(seq uint64) (int, bool) {
-	return slices.BinarySearchFunc(c.waiters, seq, func(w *waiter, seq uint64) int { return cmp.Compare(w.seq, seq) })
-}
-
-func (c *Client) takeRefusal() error {
-	r, err := c.outbox.TakeRefusal()
-	if err != nil {
-		c.err = err
-		c.stop(err)
-	}
-	c.refused = &RefusedError{Seq: r.Seq, Err: &r.Err, Unstored: outgoing(r.Unstored)}
-	return c.refused
-}
-
-// published takes an outcome from the server.
-func (c *Client) published(p *wire.Published) error {
-	if p.Count == 0 {
-		return fault.New(fault.Protocol, "the server sent an outcome for no message")
-	}
-	if p.Err == nil {
-		through := p.First + uint64(p.Count) - 1
-		c.outbox.Settle(through, p.Duplicate)
-		c.settled(through, p.Duplicate)
-		return nil
-	}
-	err := c.outbox.Refuse(p.First, p.Err, func(seq uint64) bool {
-		_, awaited := c.findWaiter(seq)
-		return awaited
-	})
-	if i, awaited := c.findWaiter(p.First); awaited {
-		c.waiters[i].outcome <- &RefusedError{Seq: p.First, Err: p.Err}
-		c.waiters = slices.Delete(c.waiters, i, i+1)
-	}
-	if err != nil {
-		c.err, c.link = err, nil // nothing may be sent that the file does not reflect
-		return err
-	}
-	c.link.confirm = true
-	c.broadcast()
-	return nil
-}
-
-// settled tells the waiters up to the number through that the server has them.
-func (c *Client) settled(through uint64, duplicate bool) {
-	n := 0
-	for ; n < len(c.waiters) && c.waiters[n].seq <= through; n++ {
-		w := c.waiters[n]
-		w.duplicate = w.duplicate || duplicate
-		w.outcome <- nil
-	}
-	c.waiters = slices.Delete(c.waiters, 0, n)
-	c.broadcast()
 }

@@ -68,7 +68,7 @@ func (l *link) receive(data []byte) error {
 	case *wire.Probe:
 		l.subs[f.Sub].update((*feed.Feed).Probe)
 	case *wire.Gap:
-		l.subs[f.Sub].update(func(fd *feed.Feed) { fd.Dropped(f.Dropped) })
+		l.subs[f.Sub].update(func(fd *feed.Feed) { fd.Gap(f) })
 	case *wire.Progress:
 		l.subs[f.Sub].update(func(fd *feed.Feed) { fd.Progress(f.Position) })
 	default:

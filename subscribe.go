@@ -45,14 +45,20 @@ type subscribeOptions struct {
 	call         wire.Subscribe
 	mode         AckMode
 	bookmarkFile string
+	temporary    bool
 }
 
 // Durable attaches to the durable with this name, and creates it if need be. From
 // then on it collects matching messages whether or not the program runs. A standard
-// one belongs to the client's name, so the client needs a [Name] to find it again.
+// one belongs to the client's name, so without a [Name] or [Temporary] it is refused
+// with [ErrNameRequired].
 func Durable(name string) SubscribeOption {
 	return func(o *subscribeOptions) { o.call.Durable = name }
 }
+
+// Temporary allows a standard durable to a client whose name was assigned. It lasts
+// through reconnects, but no later run can find it, and it expires with the name.
+func Temporary() SubscribeOption { return func(o *subscribeOptions) { o.temporary = true } }
 
 // Type sets the type of the durable. Without it the channel's configuration
 // decides, and by default the durable is standard.
@@ -149,6 +155,7 @@ func (c *Client) Subscribe(ctx context.Context, opts ...SubscribeOption) (*Subsc
 	if err := errors.Join(ctx.Err(), o.check(c.options.name)); err != nil {
 		return nil, err
 	}
+	o.call.NotOwned = c.options.name == "" && !o.temporary
 	bookmarks, err := o.openBookmarks(c.name)
 	if err != nil {
 		return nil, err

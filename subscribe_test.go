@@ -212,6 +212,7 @@ func TestAReplacedServerIsAGapOrAnErrorAndNeverASkip(t *testing.T) {
 
 	wantError(t, nextError(t, replay), callsign.ErrBadBookmark)
 	wantEqual(t, "gap", *wantType[*callsign.GapError](t, nextError(t, durable)), callsign.GapError{Restored: true})
+	wantEqual(t, "loss", *wantType[*callsign.LostError](t, c.Flush(patient(t))), callsign.LostError{First: 1, Last: 3})
 	publish(t, c, 4, 6)
 	take(t, durable, 3)
 	stale[0].Ack() // its position now belongs to another message

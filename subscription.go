@@ -37,6 +37,8 @@ type Subscription struct {
 	ended     bool
 	err       error // why it ended, unless the program asked for that
 	closeErr  error // what Close returns
+	// releaseFailed keeps AckAuto from acknowledging the current message.
+	releaseFailed bool
 
 	// These belong to the loop, which claims them by setting reading.
 	reading      bool
@@ -104,8 +106,9 @@ func (s *Subscription) Close(ctx context.Context) error {
 }
 
 // Unsubscribe ends the subscription, and deletes the durable with all that it holds.
-// A static durable is emptied but stays. If other members are attached, only this
-// one leaves, and the error is [ErrInUse].
+// A static durable is emptied but stays. The subscription only leaves, and the durable
+// keeps its messages, if the user may not delete it ([ErrForbidden]) or other members
+// are attached ([ErrInUse]).
 func (s *Subscription) Unsubscribe(ctx context.Context) error {
 	if !s.leave(true) {
 		return s.reason()
@@ -256,6 +259,9 @@ func (s *Subscription) update(apply func(*feed.Feed)) {
 
 func (s *Subscription) subscribed(answer *wire.Subscribed) {
 	s.update(func(f *feed.Feed) { f.Subscribed(answer) })
+	if answer.Warning != "" {
+		s.client.options.logger.Warn(answer.Warning)
+	}
 	if !s.wasAccepted() {
 		if s.durable = answer.Durable; s.durable != "" {
 			s.durableType = DurableType(answer.DurableType)

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"time"
 
@@ -76,6 +77,7 @@ func (f *clientFlags) connect(ctx context.Context, notes *console, onConnection 
 			notes.notef("connected again")
 		}
 	})}
+	options = append(options, callsign.Logger(slog.New(noteHandler{notes: notes})))
 	if f.user != "" {
 		options = append(options, callsign.User(f.user, password))
 	}

@@ -197,7 +197,9 @@ func (r *pubRun) placeOf(seq uint64) int {
 func (r *pubRun) finish(stopped error) error {
 	closeErr := r.client.Close(r.ctx)
 	err, when := cmp.Or(stopped, closeErr), ""
-	if refused, ok := errors.AsType[*callsign.RefusedError](errors.Join(stopped, closeErr)); ok {
+	if lost, ok := errors.AsType[*callsign.LostError](errors.Join(stopped, closeErr)); ok {
+		err, when = lost, " before them"
+	} else if refused, ok := errors.AsType[*callsign.RefusedError](errors.Join(stopped, closeErr)); ok {
 		hint := ""
 		if r.unit == "line" && len(refused.Unstored) > 0 && errors.Is(refused, callsign.ErrBadMessage) {
 			hint = layoutHint(refused.Unstored[0].Body)

@@ -141,14 +141,10 @@ func (f *subFlags) subscribe(ctx context.Context, client *callsign.Client, optio
 	sub, err := client.Subscribe(ctx, options...)
 	if errors.Is(err, context.Canceled) {
 		return nil, errInterrupted
-	} else if err != nil {
-		return nil, err
+	} else if errors.Is(err, callsign.ErrNameRequired) {
+		return nil, errNeedsName(f.durable)
 	}
-	// Only the server knows whether the durable is one that belongs to the name.
-	if full, _ := sub.Durable(); f.name == "" && full == client.Name()+"."+f.durable {
-		return nil, errors.Join(errNeedsName(f.durable), sub.Unsubscribe(ctx))
-	}
-	return sub, nil
+	return sub, err
 }
 
 func errNeedsName(durable string) error {

@@ -19,7 +19,8 @@ func newUnsubCommand() *cobra.Command {
 		Use:   "unsub --durable NAME",
 		Short: "Delete a durable",
 		Long: `Delete a durable and discard the messages that it holds. Give the --name, --durable
-and --type that sub was given. A static durable is emptied but stays.`,
+and --type that sub was given. A static durable is emptied but stays. A user who may
+not delete the durable is refused, and it keeps its messages.`,
 		Example: `  callsign unsub --name desk --durable fills
   callsign unsub --durable jobs --type shared`,
 		Args: noArguments,

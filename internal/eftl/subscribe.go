@@ -72,7 +72,8 @@ func (r *reader) subscribe(f *frame) {
 		return
 	}
 	call := channel.Call{Durable: f.text("durable"), Type: channel.Type(f.text("type")), Key: f.text("key"), Matcher: f.text("matcher")}
-	r.core.Do(channel.Subscribe{Sub: sub.sub, Call: call, Window: cmp.Or(r.logon.Window, sharedWindow), Paused: stopped})
+	// eFTL has no frame for a gap. Its error frames end the subscription or the connection.
+	r.core.Do(channel.Subscribe{Sub: sub.sub, Call: call, Window: cmp.Or(r.logon.Window, sharedWindow), Paused: stopped, IgnoresGaps: true})
 }
 
 func (r *reader) checkSubscribe(f *frame) (ackMode, *fault.Error) {

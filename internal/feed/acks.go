@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/wire"
 )
 
 const (
@@ -97,12 +98,20 @@ func (f *Feed) AckAll() {
 	f.save()
 }
 
-// Release gives m back, unless it is settled already.
-func (f *Feed) Release(m *Meta) {
-	if f.settle(m) && f.Attached() {
-		f.released = f.released.AddOne(m.Position)
-		f.raise(Now)
+// Release gives m back, unless it is settled already. With hasDelay, it is to wait
+// for delay in place of the durable's back-off.
+func (f *Feed) Release(m *Meta, hasDelay bool, delay time.Duration) {
+	held := f.settle(m)
+	if !held || !f.Attached() {
+		return
 	}
+	last := len(f.released) - 1
+	if last < 0 || f.released[last].HasDelay != hasDelay || f.released[last].Delay != delay {
+		f.released = append(f.released, wire.Release{HasDelay: hasDelay, Delay: delay})
+		last++
+	}
+	f.released[last].Positions = f.released[last].Positions.AddOne(m.Position)
+	f.raise(Now)
 }
 
 // settle takes m out of what the program holds, and reports whether it was there.

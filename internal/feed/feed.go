@@ -66,7 +66,8 @@ type Feed struct {
 	skip          message.Ranges   // not to be handed over again
 
 	acks     acks
-	released message.Ranges
+	gaps     gaps
+	released []wire.Release
 	unseen   message.Ranges // given back without being handed over
 	credit   int
 	probed   bool
@@ -106,12 +107,14 @@ func (f *Feed) Attach(id uint32, epoch message.Epoch) *wire.Subscribe {
 	f.id, f.serverEpoch, f.toldWindow = id, epoch, f.window
 	call := f.call
 	call.Sub, call.Window, call.Credit = id, f.window, max(creditBytes-f.bufferedBytes, 1)
+	call.AcksGaps = true
 	switch {
 	case f.kind == Unknown:
 	case f.kind == Replay:
 		call.From, call.Bookmark = wire.FromBookmark, message.Bookmark{Epoch: f.epoch, Position: f.passed}
 	case f.kind != Live && epoch != f.epoch:
 		f.forget()
+		f.forgetGapMarks()
 	case f.kind == Standard:
 		f.skip = message.Ranges(nil).Add(message.Range{From: 1, To: f.passed + 1})
 	case f.kind == Shared:
@@ -133,7 +136,7 @@ func (f *Feed) Subscribed(s *wire.Subscribed) {
 	case s.Created:
 		f.queue = append(f.queue, item{event: GapFound, gap: Gap{Recreated: true}})
 	}
-	f.epoch = f.serverEpoch
+	f.epoch, f.gaps.recreated = f.serverEpoch, s.Created && !first
 	f.save()
 	if !first || f.call.Window > 0 {
 		return
@@ -228,8 +231,14 @@ func (f *Feed) Collect(emit func(wire.Frame)) (sync bool) {
 		emit(&wire.Ack{Sub: f.id, Credit: f.credit})
 	}
 	f.acks.flushed(f.keepsAcks())
-	for part := range parts(f.released) {
-		emit(&wire.Release{Sub: f.id, Positions: part})
+	if f.gaps.ackDue {
+		f.gaps.ackDue = false
+		emit(&wire.AckGap{Sub: f.id, Mark: f.gaps.taken})
+	}
+	for _, r := range f.released {
+		for part := range parts(r.Positions) {
+			emit(&wire.Release{Sub: f.id, Positions: part, HasDelay: r.HasDelay, Delay: r.Delay})
+		}
 	}
 	for part := range parts(f.unseen) {
 		emit(&wire.Release{Sub: f.id, Positions: part, Unseen: true})

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/wire"
 )
 
 // An Event is what Next found.
@@ -19,13 +20,6 @@ const (
 	Over      // never from Next: for callers, that nothing more will come
 	progressed
 )
-
-// A Gap says that messages may be missing, and why.
-type Gap struct {
-	Dropped   uint64
-	Recreated bool
-	Restored  bool
-}
 
 // Meta is all that is known of a message besides its body.
 type Meta struct {
@@ -44,6 +38,7 @@ type item struct {
 	deliveries uint32
 	life       uint32
 	gap        Gap
+	mark       wire.GapMark // of gap
 }
 
 // Buffered returns how many messages Next can hand over at once.
@@ -81,15 +76,6 @@ func (f *Feed) enqueue(chunk message.Chunk, deliveries int) {
 	if f.pacer != nil {
 		f.pacer.peak = max(f.pacer.peak, f.buffered+f.acks.count)
 	}
-}
-
-// Dropped takes the news that a durable has dropped n messages.
-func (f *Feed) Dropped(n uint64) {
-	if back := f.back(GapFound); back != nil {
-		back.gap.Dropped += n
-		return
-	}
-	f.queue = append(f.queue, item{event: GapFound, gap: Gap{Dropped: n}})
 }
 
 // SnapshotEnd takes the end of a last-value durable's current values.
@@ -153,13 +139,6 @@ func (f *Feed) Next(m *Meta) (Event, []byte) {
 	return Empty, nil
 }
 
-// TakeGap removes the gap that Next has just found.
-func (f *Feed) TakeGap() Gap {
-	gap := f.queue[0].gap
-	f.queue = popFront(f.queue)
-	return gap
-}
-
 func (f *Feed) handOver(it *item, m *Meta) (Event, []byte) {
 	entry, rest, ok := it.chunk.Messages.Next()
 	if !ok {
@@ -217,7 +196,7 @@ func (f *Feed) giveBack(keep int) {
 	f.raise(Now)
 }
 
-// dropBuffered keeps only the gaps, which the server tells once.
+// dropBuffered keeps only the gaps, some of which only the Feed knows of.
 func (f *Feed) dropBuffered() {
 	f.queue = slices.DeleteFunc(f.queue, func(it item) bool { return it.event != GapFound })
 	f.buffered, f.bufferedBytes = 0, 0

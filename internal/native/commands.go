@@ -78,7 +78,7 @@ func (c *connection) subscribe(f *wire.Subscribe) error {
 	c.session.Do(channel.Subscribe{
 		Sub:    channel.SubID(f.Sub),
 		Call:   channel.Call{Durable: f.Durable, Type: channel.Type(f.DurableType), Key: f.Key, Matcher: f.Matcher, From: from},
-		Window: f.Window,
+		Window: f.Window, NotOwned: f.NotOwned, AcksGaps: f.AcksGaps,
 	})
 	return nil
 }
@@ -89,7 +89,14 @@ func toCommand(frame wire.Frame) (channel.Command, error) {
 	case *wire.Confirm:
 		return channel.Confirm{}, nil
 	case *wire.Release:
-		return channel.Release{Sub: channel.SubID(f.Sub), Positions: f.Positions, Unseen: f.Unseen}, nil
+		release := channel.Release{Sub: channel.SubID(f.Sub), Positions: f.Positions, Unseen: f.Unseen}
+		if f.HasDelay {
+			release.Delay = &f.Delay
+		}
+		return release, nil
+	case *wire.AckGap:
+		mark := channel.GapMark{Durable: channel.DurableID(f.Mark.Durable), Total: f.Mark.Total}
+		return channel.AckGap{Sub: channel.SubID(f.Sub), Mark: mark}, nil
 	case *wire.SetWindow:
 		return channel.SetWindow{Sub: channel.SubID(f.Sub), Window: f.Window}, nil
 	case *wire.Ready:

@@ -1,6 +1,9 @@
 package wire
 
 import (
+	"math"
+	"time"
+
 	"github.com/callsign-mq/callsign/internal/codec"
 	"github.com/callsign-mq/callsign/internal/message"
 )
@@ -101,6 +104,10 @@ type Subscribe struct {
 	// Credit is how many bytes of Chunk.Messages may be sent before Ack returns
 	// some. The last chunk may overdraw it. Zero turns byte credit off.
 	Credit int
+	// NotOwned refuses a durable that would belong to the client's name.
+	NotOwned bool
+	// AcksGaps says that only AckGap acknowledges a Gap.
+	AcksGaps bool
 }
 
 // Type implements Frame.
@@ -118,6 +125,10 @@ func (f *Subscribe) code(c *codec.Coder) {
 	codec.Uint(c, &f.Bookmark.Position)
 	codec.Uint(c, &f.Window)
 	codec.Uint(c, &f.Credit)
+	if c.More() {
+		codec.Bool(c, &f.NotOwned)
+		codec.Bool(c, &f.AcksGaps)
+	}
 }
 
 // Ack settles messages and returns byte credit. Either part may be empty. It has
@@ -137,11 +148,29 @@ func (f *Ack) code(c *codec.Coder) {
 	codec.Uint(c, &f.Credit)
 }
 
+// AckGap says that the program has seen a Gap, and all before it. It has no answer.
+type AckGap struct {
+	Sub  uint32
+	Mark GapMark
+}
+
+// Type implements Frame.
+func (*AckGap) Type() Type { return TypeAckGap }
+
+func (f *AckGap) code(c *codec.Coder) {
+	codec.Uint(c, &f.Sub)
+	f.Mark.code(c)
+}
+
 // Release gives unacknowledged messages back, to be delivered again.
 type Release struct {
 	Sub       uint32
 	Positions message.Ranges
 	Unseen    bool // the program never got them, so the delivery does not count
+	// With HasDelay, Delay replaces a shared durable's back-off. It is sent in
+	// milliseconds, rounded up.
+	HasDelay bool
+	Delay    time.Duration
 }
 
 // Type implements Frame.
@@ -151,6 +180,15 @@ func (f *Release) code(c *codec.Coder) {
 	codec.Uint(c, &f.Sub)
 	f.Positions.Code(c)
 	codec.Bool(c, &f.Unseen)
+	if !c.More() {
+		return
+	}
+	codec.Bool(c, &f.HasDelay)
+	ms := uint64((f.Delay + time.Millisecond - 1) / time.Millisecond)
+	codec.Uint(c, &ms)
+	if c.Decoding() {
+		f.Delay = time.Duration(min(ms, math.MaxInt64/uint64(time.Millisecond)-1)) * time.Millisecond
+	}
 }
 
 // SetWindow changes a subscription's window.

@@ -68,6 +68,7 @@ type Subscribed struct {
 	Created     bool             // this call made the durable
 	After       message.Position // without a durable, delivery starts after it
 	Err         *fault.Error
+	Warning     string // why the call may not have done what was meant
 }
 
 // Type implements Frame.
@@ -80,10 +81,13 @@ func (f *Subscribed) code(c *codec.Coder) {
 	codec.Bool(c, &f.Created)
 	codec.Uint(c, &f.After)
 	codeFault(c, &f.Err)
+	if c.More() {
+		codec.String(c, &f.Warning)
+	}
 }
 
-// Left answers Leave. The subscription is over even if Err, with fault.InUse,
-// says that the durable stays for its other members.
+// Left answers Leave. The subscription is over even if Err says that the durable
+// stays: for its other members, or because this user may not delete it.
 type Left struct {
 	Sub uint32
 	Err *fault.Error
@@ -119,10 +123,20 @@ func (*SnapshotEnd) Type() Type { return TypeSnapshotEnd }
 
 func (f *SnapshotEnd) code(c *codec.Coder) { codec.Uint(c, &f.Sub) }
 
-// Gap says that messages were dropped from the durable before delivery.
+// Gap says that messages were dropped from the durable before delivery. It comes
+// again on a later subscription until it is acknowledged.
 type Gap struct {
 	Sub     uint32
 	Dropped uint64
+	Deleted string // why an earlier durable of this name was deleted, if one was
+	Mark    GapMark
+}
+
+// A GapMark identifies a Gap within an epoch. The Gap covers the drops from
+// Total-Dropped up to Total.
+type GapMark struct {
+	Durable uint64 // an id that is not zero and is never used again
+	Total   uint64 // all that the durable has ever dropped
 }
 
 // Type implements Frame.
@@ -131,6 +145,15 @@ func (*Gap) Type() Type { return TypeGap }
 func (f *Gap) code(c *codec.Coder) {
 	codec.Uint(c, &f.Sub)
 	codec.Uint(c, &f.Dropped)
+	if c.More() {
+		codec.String(c, &f.Deleted)
+		f.Mark.code(c)
+	}
+}
+
+func (m *GapMark) code(c *codec.Coder) {
+	codec.Uint(c, &m.Durable)
+	codec.Uint(c, &m.Total)
 }
 
 // Progress says that a replay has been given all that it selects up to and

@@ -21,7 +21,8 @@ var (
 )
 
 // samples holds every frame with every field set, beside its bytes as
-// docs/protocol.md lays them out. Clients in other languages depend on these.
+// docs/protocol.md lays them out. Clients in other languages depend on these. A frame
+// may end at a bar, as it did before the later fields were added.
 var samples = []struct {
 	frame Frame
 	hex   string
@@ -32,11 +33,11 @@ var samples = []struct {
 	{&Publish{5, two}, "04 05 0b 087b7d 1c7b2261223a317d"},
 	{&Confirm{}, "05"},
 	{
-		&Subscribe{1, "d", "t", "k", "{}", FromBookmark, 2, message.Bookmark{Epoch: 3, Position: 5}, 6, 7},
-		"06 01 0164 0174 016b 027b7d 04 02 03 05 06 07",
+		&Subscribe{1, "d", "t", "k", "{}", FromBookmark, 2, message.Bookmark{Epoch: 3, Position: 5}, 6, 7, true, true},
+		"06 01 0164 0174 016b 027b7d 04 02 03 05 06 07 | 01 01",
 	},
 	{&Ack{1, ranges, 8}, "07 01 02 0103 0501 08"},
-	{&Release{1, ranges, true}, "08 01 02 0103 0501 01"},
+	{&Release{1, ranges, true, true, time.Second}, "08 01 02 0103 0501 01 | 01 e807"},
 	{&SetWindow{1, 2}, "09 01 02"},
 	{&Ready{1}, "0a 01"},
 	{&Leave{2, false, true, ranges}, "0b 02 00 01 02 0103 0501"},
@@ -45,10 +46,11 @@ var samples = []struct {
 	{&Request{1, []byte("{}")}, "0e 01 027b7d"},
 	{&Reply{1, message.Address{Inbox: 2, Op: 3}, []byte("{}")}, "0f 01 02 03 027b7d"},
 	{&MapCall{1, MapSet, "m", "k", []byte("{}")}, "10 01 02 016d 016b 027b7d"},
+	{&AckGap{1, GapMark{2, 3}}, "11 01 02 03"},
 	{&Welcome{"n", true, 2, 3, 4, 5 * time.Millisecond, time.Second}, "40 016e 01 02 03 04 05 e807"},
 	{&Closed{full}, "41 17 026e6f"},
 	{&Published{3, 2, true, nil}, "42 03 02 01 0000"},
-	{&Subscribed{2, "d", "t", true, 3, full}, "43 02 0164 0174 01 03 17 026e6f"},
+	{&Subscribed{2, "d", "t", true, 3, full, "w"}, "43 02 0164 0174 01 03 17 026e6f | 0177"},
 	{
 		&Messages{[]Chunk{{1, message.Chunk{First: 3, Count: 2, Time: 4, Messages: two}, 5}}},
 		"44 02 01 03 04 05 0b 087b7d 1c7b2261223a317d",
@@ -56,7 +58,7 @@ var samples = []struct {
 	{&Left{1, full}, "45 01 17 026e6f"},
 	{&Ended{1, full}, "46 01 17 026e6f"},
 	{&SnapshotEnd{1}, "47 01"},
-	{&Gap{1, 2}, "48 01 02"},
+	{&Gap{1, 2, "d", GapMark{3, 4}}, "48 01 02 | 0164 03 04"},
 	{&Progress{1, 2}, "49 01 02"},
 	{&Probe{1}, "4a 01"},
 	{&Result{1, []byte("{}"), full}, "4b 01 027b7d 17 026e6f"},
@@ -69,7 +71,7 @@ func TestEveryFrameKeepsItsLayout(t *testing.T) {
 	for _, sample := range samples {
 		t.Run(sample.frame.Type().String(), func(t *testing.T) {
 			data := Append(nil, sample.frame)
-			if got, want := hex.EncodeToString(data), strings.ReplaceAll(sample.hex, " ", ""); got != want {
+			if got, want := hex.EncodeToString(data), strings.NewReplacer(" ", "", "|", "").Replace(sample.hex); got != want {
 				t.Errorf("encoded as %s, want %s", got, want)
 			}
 			for _, grown := range [][]byte{data, append(data, 0, 0xff, 0xff)} {
@@ -85,9 +87,10 @@ func TestEveryFrameKeepsItsLayout(t *testing.T) {
 func TestFramesThatAreCutShortAreRefused(t *testing.T) {
 	for _, sample := range samples {
 		data := Append(nil, sample.frame)
+		required, _, _ := strings.Cut(strings.ReplaceAll(sample.hex, " ", ""), "|")
 		for n := range data {
-			noChunks := n == 1 && sample.frame.Type() == TypeMessages
-			if _, err := Decode(data[:n]); !errors.Is(err, fault.Protocol) && !noChunks {
+			mayEnd := n == 1 && sample.frame.Type() == TypeMessages || 2*n == len(required)
+			if _, err := Decode(data[:n]); errors.Is(err, fault.Protocol) == mayEnd {
 				t.Errorf("%s cut to %x: got %v", sample.frame.Type(), data[:n], err)
 			}
 		}
