@@ -129,6 +129,7 @@ type Durable struct {
 	// OldestPosition is that of the first message in the backlog, or zero.
 	OldestPosition uint64   `json:"oldest_position"`
 	Dropped        uint64   `json:"dropped"`
+	Retrying       int      `json:"retrying"` // of the backlog, those that wait for a retry
 	Members        []Member `json:"members"`
 }
 

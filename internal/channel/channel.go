@@ -86,6 +86,7 @@ type Channel struct {
 
 	// Where messages go.
 	selective match.Index[*feed]
+	gathered  []*matchGroup  // those that hold messages, while some are being routed
 	followers int            // feeds that take everything
 	eager     map[*feed]bool // followers that must hear of each batch
 	capped    match.Index[*durable]

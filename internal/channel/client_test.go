@@ -66,9 +66,7 @@ func (c *client) drop() {
 
 func (c *client) do(commands ...Command) *client {
 	for _, cmd := range commands {
-		for rest := c.rig.Do(c.session, cmd); rest != nil; {
-			rest = c.rig.Do(c.session, rest())
-		}
+		c.rig.doAll(c.session, cmd)
 	}
 	c.rig.commit()
 	return c

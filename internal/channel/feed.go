@@ -19,10 +19,13 @@ type feed struct {
 	awake     bool
 	unsaved   bool
 	keyed     bool // it is a last-value durable's
+	gathers   bool // it is a matchGroup's own
 	owed      posset.Set
 
-	durable *durable // nil if private
-	matcher *match.Matcher
+	durable      *durable // nil if private
+	matcher      *match.Matcher
+	group        *matchGroup // nil unless other feeds have the same matcher
+	placeInGroup int
 	// A follower takes every message, so it costs a publish nothing: it is also
 	// owed everything after followed, which catchUp moves into owed.
 	follower bool
@@ -45,13 +48,13 @@ func (c *Channel) startCollecting(f *feed) {
 		f.followed = c.tally()
 		c.followers++
 	} else {
-		c.selective.Add(f.matcher, f)
+		c.addSelective(f)
 	}
 }
 
 func (c *Channel) stopCollecting(f *feed) {
 	if !f.follower {
-		c.selective.Remove(f.matcher, f)
+		c.removeSelective(f)
 		return
 	}
 	c.catchUp(f)
@@ -68,7 +71,15 @@ func (c *Channel) collect(f *feed, position message.Position, body []byte) {
 	c.chargeCollected(f)
 	f.collected.messages++
 	f.collected.bytes += uint64(len(body))
-	if c.touch(f); f.eager {
+	if f.gathers && f.collected.messages == 1 {
+		c.gathered = append(c.gathered, f.group)
+	}
+	c.noteCollected(f)
+}
+
+func (c *Channel) noteCollected(f *feed) {
+	c.touch(f)
+	if f.eager {
 		c.wake(f)
 	}
 }

@@ -88,7 +88,7 @@ func oneOf[T any](t *rapid.T, label string, choices ...T) T {
 }
 
 func (p *process) issue(cmd Command, answers ...string) {
-	p.rig.Do(p.session, cmd)
+	p.rig.doAll(p.session, cmd)
 	p.answers = append(p.answers, answers...)
 }
 

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/callsign-mq/callsign/internal/codec"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/match"
 	"github.com/callsign-mq/callsign/internal/message"
@@ -21,13 +20,18 @@ type Publish struct {
 	first     uint64
 	count     int
 	messages  message.Block
-	flaws     []flaw // rising by number
+	validated int    // how many messages, from the first; all, unless there are many flaws
+	flaws     []flaw // in order
 	malformed bool
 }
 
+// maxFlaws keeps a run of bad messages from costing an error each, when most are
+// dropped unanswered after the first refusal.
+const maxFlaws = 64
+
 type flaw struct {
-	number uint64
-	err    *fault.Error
+	index int // in the publish
+	err   *fault.Error
 }
 
 // PublishSeq publishes messages under numbers that belong to the name.
@@ -50,8 +54,8 @@ func newPublish(first uint64, messages message.Block) Publish {
 	for len(messages) > 0 && !p.malformed {
 		e, rest, ok := messages.Next()
 		p.malformed = !ok || e.ReplyTo != message.Address{}
-		if err := message.Validate(e.Body); err != nil {
-			p.flaws = append(p.flaws, flaw{first + uint64(p.count), err})
+		if len(p.flaws) < maxFlaws {
+			p.validateNext(e.Body)
 		}
 		messages = rest
 		p.count++
@@ -59,69 +63,106 @@ func newPublish(first uint64, messages message.Block) Publish {
 	return p
 }
 
-// split returns the first n messages and what remains.
-func (p Publish) split(n int) (head message.Block, rest Publish) {
+func (p *Publish) validateNext(body []byte) {
+	if err := message.Validate(body); err != nil {
+		p.flaws = append(p.flaws, flaw{p.validated, err})
+	}
+	p.validated++
+}
+
+// resume returns the rest of a publish, with some more validated if need be.
+func (p Publish) resume() Command {
+	if p.validated > 0 {
+		return p
+	}
+	for _, e := range p.messages.All() {
+		if p.validateNext(e.Body); len(p.flaws) == maxFlaws {
+			break
+		}
+	}
+	return p
+}
+
+// skip returns what follows p's first n messages.
+func (p Publish) skip(n int) Publish {
 	if n == p.count {
-		return p.messages, Publish{}
+		return Publish{}
 	}
-	head, p.messages = p.messages.Cut(n)
-	p.first, p.count = p.first+uint64(n), p.count-n
-	for len(p.flaws) > 0 && p.flaws[0].number < p.first {
-		p.flaws = p.flaws[1:]
+	_, p.messages = p.messages.Cut(n)
+	p.count, p.validated = p.count-n, max(0, p.validated-n)
+	if p.first != 0 {
+		p.first += uint64(n)
 	}
-	return head, p
+	var later []flaw
+	for _, f := range p.flaws {
+		if f.index >= n {
+			later = append(later, flaw{f.index - n, f.err})
+		}
+	}
+	p.flaws = later
+	return p
 }
 
 func (p Publish) handle(c *Channel, s *Session) {
-	tracked := p.first != 0
-	if p.malformed || tracked && s.name == nil {
+	if p.malformed || p.first != 0 && s.name == nil {
 		c.Logoff(s, fault.New(fault.Protocol, "malformed publish: bad framing, a number outside 1 to 2^62, or a number without a name"))
 		return
 	}
-	for p.count > 0 && (p.byOp || !s.unconfirmed) {
-		outcome := Published{First: p.first, Count: p.count}
-		switch {
-		case !tracked:
-		case p.byOp && Op(p.first) <= s.name.lastOp || s.mayRepeatRefusal(p):
-			outcome.Count = 1
-			outcome.Duplicate, outcome.Err = s.recall(Op(p.first))
-		case !p.byOp && Seq(p.first) <= s.name.lastSeq:
-			outcome.Count = int(min(uint64(p.count), uint64(s.name.lastSeq)-p.first+1))
-			outcome.Duplicate = true
+	const outcomesPerSlice = 256
+	for outcomes := 0; p.count > 0 && (p.byOp || !s.unconfirmed); {
+		if outcomes >= outcomesPerSlice || p.validated == 0 {
+			c.unfinished = p.resume
+			return
 		}
-		if !outcome.Duplicate && outcome.Err == nil {
-			outcome.Count, outcome.Err = c.admit(s, p, outcome.Count)
+		outcome := c.publishSome(s, p)
+		c.tell(s, outcome)
+		p = p.skip(outcome.Count)
+		outcomes++
+		if outcome.Err == nil && !outcome.Duplicate {
+			outcomes = outcomesPerSlice // storing may have taken a whole slice
 		}
-		var head message.Block
-		byOp := p.byOp
-		head, p = p.split(outcome.Count)
-		c.conclude(s, outcome, head, byOp, tracked)
 	}
 }
 
-// conclude acts on the outcome for some messages and tells the publisher.
-func (c *Channel) conclude(s *Session, outcome Published, messages message.Block, byOp, tracked bool) {
+// publishSome deals with as many of p's messages, from the first, as have one outcome.
+func (c *Channel) publishSome(s *Session, p Publish) Published {
+	outcome := Published{First: p.first, Count: p.validated}
+	switch {
+	case p.first == 0:
+	case p.byOp && Op(p.first) <= s.name.lastOp || s.mayRepeatRefusal(p):
+		outcome.Count = 1
+		outcome.Duplicate, outcome.Err = s.recall(Op(p.first))
+	case !p.byOp && Seq(p.first) <= s.name.lastSeq:
+		outcome.Count = int(min(uint64(p.count), uint64(s.name.lastSeq)-p.first+1))
+		outcome.Duplicate = true
+	}
+	if outcome.Duplicate {
+		c.note(&repeated{s.name.key, uint64(outcome.Count)})
+		return outcome
+	}
+	if outcome.Err == nil {
+		outcome.Count, outcome.Err = c.admit(s, p, outcome.Count)
+	}
 	if outcome.Err != nil {
 		c.counters.Refused += uint64(outcome.Count)
-	}
-	switch {
-	case outcome.Duplicate:
-		c.note(&repeated{s.name.key, uint64(outcome.Count)})
-	case outcome.Err != nil && !byOp:
-		s.unconfirmed = true
-	case outcome.Err != nil:
-		if tracked {
-			s.refuse(Op(outcome.First), outcome.Err)
+		if !p.byOp {
+			s.unconfirmed = true
+		} else if p.first != 0 {
+			s.refuse(Op(p.first), outcome.Err)
 		}
-	default:
-		c.store(outcome.Count, messages)
-		if !byOp {
-			c.emit(&numbered{s.name.key, Seq(outcome.First) + Seq(outcome.Count) - 1, s.logon.Outbox})
-		} else if tracked {
-			c.emit(&opsDone{s.name.key, Op(outcome.First), outcome.Count})
-		}
+		return outcome
 	}
-	c.tell(s, outcome)
+	messages := p.messages
+	if outcome.Count < p.count {
+		messages, _ = messages.Cut(outcome.Count)
+	}
+	outcome.Count = c.store(outcome.Count, messages)
+	if !p.byOp {
+		c.emit(&numbered{s.name.key, Seq(p.first) + Seq(outcome.Count) - 1, s.logon.Outbox})
+	} else if p.first != 0 {
+		c.emit(&opsDone{s.name.key, Op(p.first), outcome.Count})
+	}
+	return outcome
 }
 
 func (Confirm) handle(_ *Channel, s *Session) { s.unconfirmed = false }
@@ -133,10 +174,10 @@ func (c *Channel) admit(s *Session, p Publish, n int) (int, *fault.Error) {
 		return 1, err
 	}
 	if len(p.flaws) > 0 {
-		if p.flaws[0].number == p.first {
+		if p.flaws[0].index == 0 {
 			return 1, p.flaws[0].err
 		}
-		n = min(n, int(p.flaws[0].number-p.first))
+		n = min(n, p.flaws[0].index)
 	}
 	if c.settings.Persistence != EMS && c.capped.Len() == 0 && int64(len(p.messages)) <= c.space.room {
 		return n, nil
@@ -145,8 +186,8 @@ func (c *Channel) admit(s *Session, p Publish, n int) (int, *fault.Error) {
 	for i, e := range p.messages.All() {
 		room -= int64(len(e.Body))
 		switch err := trial.add(e.Body); {
-		case err == nil && room >= 0 && i+1 == n:
-			return n, nil
+		case err == nil && room >= 0 && (i+1 == n || trial.work >= sliceWork):
+			return i + 1, nil
 		case err == nil && room >= 0:
 		case i > 0: // it is judged again once those before it are really stored
 			return i, nil
@@ -163,6 +204,7 @@ func (c *Channel) admit(s *Session, p Publish, n int) (int, *fault.Error) {
 type admission struct {
 	c       *Channel
 	backlog map[*durable]int
+	work    int
 }
 
 func (a *admission) add(body []byte) (err *fault.Error) {
@@ -172,6 +214,8 @@ func (a *admission) add(body []byte) (err *fault.Error) {
 		}
 	}
 	a.c.capped.Match(body, func(d *durable) {
+		const workPerDurable = 4
+		a.work += workPerDurable
 		if d.typ == LastValue && !d.isNewKey(body) {
 			return
 		}
@@ -189,54 +233,16 @@ func (a *admission) add(body []byte) (err *fault.Error) {
 	return err
 }
 
-func (c *Channel) store(count int, messages message.Block) {
+// store stores a slice's worth of messages, at least one, and returns how many.
+func (c *Channel) store(count int, messages message.Block) int {
+	count, messages = c.route(count, messages, sliceWork)
 	b := &c.open.Batch
 	if len(messages) > cap(b.Messages)-len(b.Messages) { // append's small steps would copy a burst many times
 		b.Messages = slices.Grow(b.Messages, max(len(messages), cap(b.Messages)))
 	}
 	b.Messages, b.Count = append(b.Messages, messages...), b.Count+count
 	c.space.room -= int64(len(messages))
-	c.unrouted = messages
-	c.emit(&stored{count, len(messages)})
-	c.unrouted = nil
-}
-
-// stored marks the place, among a batch's records, of its next messages.
-type stored struct{ count, bytes int }
-
-func (*stored) kind() recordKind { return kindStored }
-func (r *stored) fields(c *codec.Coder) {
-	codeCount(c, &r.count)
-	codec.Uint(c, &r.bytes)
-}
-
-// codeCount codes how many messages one command had.
-func codeCount(c *codec.Coder, count *int) {
-	const most = 1 << 26 // far more than fit in a frame
-	if codec.Uint(c, count); c.Decoding() && *count > most {
-		c.Fail()
-	}
-}
-
-func (r *stored) apply(c *Channel) {
-	messages, rest := c.unrouted, message.Block(nil)
-	if r.bytes != len(messages) {
-		messages, rest = messages.Cut(r.count)
-	}
-	c.route(r.count, messages)
-	c.unrouted = rest
-}
-
-// route gives messages their positions and adds them to the feeds that select
-// them. Feeds that take everything catch up when they are next looked at.
-func (c *Channel) route(count int, messages message.Block) {
-	if c.selective.Len() > 0 {
-		c.selective.MatchAll(messages, func(i int, body []byte, f *feed) {
-			if i < count {
-				c.collect(f, c.head+message.Position(i), body)
-			}
-		})
-	}
-	c.head += message.Position(count)
-	c.bytes += uint64(len(messages))
+	c.write(&stored{count, len(messages)})
+	c.urgent = true
+	return count
 }

@@ -164,7 +164,7 @@ func (c *Channel) Apply(b message.Batch) error {
 	}
 	// A salvaged batch may have kept its messages but not its records.
 	if left := int(b.Range().To - min(c.head, b.Range().To)); left > 0 {
-		c.route(left, c.unrouted)
+		c.route(left, c.unrouted, everything)
 	}
 	c.unrouted = nil
 	return c.broken

@@ -131,6 +131,12 @@ func (r *rig) start(c *Channel) {
 	r.commit()
 }
 
+func (r *rig) doAll(s *Session, cmd Command) {
+	for rest := r.Do(s, cmd); rest != nil; {
+		rest = r.Do(s, rest())
+	}
+}
+
 // commit makes a Cut, posts its mail, and reports whether it stored a batch.
 func (r *rig) commit() bool {
 	r.t.Helper()

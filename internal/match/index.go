@@ -1,5 +1,7 @@
 package match
 
+import "iter"
+
 // An Index holds values, each with a matcher, and finds those that a message
 // matches without looking at the others. The zero Index is empty and ready. It
 // is for one goroutine at a time.
@@ -54,6 +56,20 @@ func (x *Index[T]) Len() int {
 		return 0
 	}
 	return x.in.size
+}
+
+// Equal yields the values whose matcher equals m.
+func (x *Index[T]) Equal(m *Matcher) iter.Seq[T] {
+	return func(yield func(T) bool) {
+		if x.in == nil || x.in.groups[m.String()] == nil {
+			return
+		}
+		for _, member := range x.in.groups[m.String()].members.items {
+			if !yield(member.key) {
+				return
+			}
+		}
+	}
 }
 
 // Add adds v with the matcher m. Adding the same pair again does nothing; a value

@@ -3,6 +3,7 @@ package match
 import (
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -63,12 +64,21 @@ func expectMatchAllAgrees(t *testing.T, index *Index[int], g generator) {
 		block = block.Append([]byte(bodies[i]))
 	}
 	hits, last := make([][]int, len(bodies)), 0
-	index.MatchAll(block, func(i int, body []byte, v int) {
-		if i < last || string(body) != bodies[i] {
-			t.Fatalf("message %d came after %d, as %s", i, last, body)
+	// Each round stops after another amount of work.
+	for done, maxWork := 0, 1; len(block) > 0; maxWork *= 3 {
+		n := index.MatchAll(block, maxWork, func(i int, body []byte, v int) int {
+			if i += done; i < last || string(body) != bodies[i] {
+				t.Fatalf("message %d came after %d, as %s", i, last, body)
+			}
+			hits[i], last = append(hits[i], v), i
+			return 1 + v%3
+		})
+		if index.Len() == 0 {
+			break
 		}
-		hits[i], last = append(hits[i], v), i
-	})
+		_, block = block.Cut(n)
+		done += n
+	}
 	for i, body := range bodies {
 		slices.Sort(hits[i])
 		if want := hitsOf(index, body); !slices.Equal(hits[i], want) {
@@ -147,7 +157,7 @@ func TestMatchingDoesNotAllocate(t *testing.T) {
 		n := testing.AllocsPerRun(10, func() {
 			hits = 0
 			index.Match(first.Body, func(int) { hits++ })
-			index.MatchAll(blocks[0], func(int, []byte, int) { hits++ })
+			index.MatchAll(blocks[0], math.MaxInt, func(int, []byte, int) int { hits++; return 1 })
 		})
 		if n != 0 || hits != 1+perBlock {
 			t.Errorf("%s: %v allocations, %d hits", p.name, n, hits)
@@ -166,7 +176,7 @@ func BenchmarkIndex(b *testing.B) {
 				index, blocks := populate(b, n, p.matcher, p.members)
 				hits := 0
 				for i := 0; b.Loop(); i++ {
-					index.MatchAll(blocks[i%len(blocks)], func(int, []byte, int) { hits++ })
+					index.MatchAll(blocks[i%len(blocks)], math.MaxInt, func(int, []byte, int) int { hits++; return 1 })
 				}
 				if hits != b.N*perBlock {
 					b.Fatalf("%d hits for %d messages", hits, b.N*perBlock)

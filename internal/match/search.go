@@ -1,6 +1,7 @@
 package match
 
 import (
+	"math"
 	"runtime"
 
 	"github.com/callsign-mq/callsign/internal/message"
@@ -33,26 +34,35 @@ type hit[T comparable] struct {
 func (x *Index[T]) Match(body []byte, visit func(T)) {
 	if in := x.in; in != nil {
 		in.prepare(target{0, body})
-		in.finish(func(_ int, _ []byte, v T) { visit(v) })
+		in.finish(math.MaxInt, 1, func(_ int, _ []byte, v T) int {
+			visit(v)
+			return 0
+		})
 	}
 }
 
 // MatchAll is Match for each message in turn, and is quicker in a large index. It
 // also gives visit the message and its place in the block. It looks a few messages
 // ahead, so a change that visit makes to the index does not apply at once.
-func (x *Index[T]) MatchAll(messages message.Block, visit func(i int, body []byte, v T)) {
-	for i := 0; x.in != nil && len(messages) > 0; {
-		in := x.in
-		for ; len(messages) > 0 && len(in.probes) < probesAtOnce; i++ {
+//
+// Visit returns the work that it has done, in any unit in which a visit is about 1.
+// MatchAll begins no message once maxWork is done, and returns how many it finished.
+func (x *Index[T]) MatchAll(messages message.Block, maxWork int, visit func(i int, body []byte, v T) (work int)) (done int) {
+	for x.in != nil && len(messages) > 0 && maxWork > 0 {
+		in, prepared := x.in, done
+		for ; len(messages) > 0 && len(in.probes) < probesAtOnce; prepared++ {
 			e, rest, ok := messages.Next()
 			if messages = rest; ok {
-				in.prepare(target{i, e.Body})
+				in.prepare(target{prepared, e.Body})
 			} else {
 				messages = nil
 			}
 		}
-		in.finish(visit)
+		if done, maxWork = in.finish(maxWork, prepared, visit); done < prepared {
+			break
+		}
 	}
+	return done
 }
 
 func (in *index[T]) prepare(t target) {
@@ -71,7 +81,9 @@ func (in *index[T]) listProbes(t target, s *shape[T], key Key) {
 	}
 }
 
-func (in *index[T]) finish(visit func(int, []byte, T)) {
+// finish searches for the prepared messages, which end before the given ordinal. It
+// returns the ordinal at which it stopped, and what is left of maxWork.
+func (in *index[T]) finish(maxWork, end int, visit func(int, []byte, T) int) (stopped, workLeft int) {
 	var touched uint64
 	for i := range in.probes {
 		touched += in.probes[i].buckets.touch(in.probes[i].key)
@@ -79,6 +91,10 @@ func (in *index[T]) finish(visit func(int, []byte, T)) {
 	runtime.KeepAlive(touched)
 	for i := range in.probes {
 		p := &in.probes[i]
+		if len(in.hits) >= maxWork && p.ordinal != in.probes[i-1].ordinal {
+			end = p.ordinal
+			break
+		}
 		switch b := p.buckets.get(p.key); {
 		case b == nil:
 		case b.crowd == nil:
@@ -91,11 +107,16 @@ func (in *index[T]) finish(visit func(int, []byte, T)) {
 	clear(in.probes)
 	hits := in.hits
 	in.probes, in.hits = in.probes[:0], nil // visit may search again
-	for _, h := range hits {
-		visit(h.ordinal, h.body, h.value)
+	for i, h := range hits {
+		if maxWork <= 0 && h.ordinal != hits[i-1].ordinal {
+			end = h.ordinal
+			break
+		}
+		maxWork -= visit(h.ordinal, h.body, h.value)
 	}
 	clear(hits)
 	in.hits = hits[:0]
+	return end, maxWork
 }
 
 func (in *index[T]) searchCrowd(t target, c *crowd[T]) {

@@ -117,6 +117,20 @@ func (s *Set) AddSet(other *Set) {
 	s.addTailOf(other)
 }
 
+// AppendSet adds the positions of other, which must be above every position in s. It
+// may change how other is laid out, so that the next call is quicker.
+func (s *Set) AppendSet(other *Set) {
+	const few = 8
+	if other.bits != nil || len(other.tail) > few {
+		other.fold()
+		s.AddSet(other)
+		return
+	}
+	for i := range other.tail {
+		s.Append(other.at(i))
+	}
+}
+
 // Remove takes out the positions of rs.
 func (s *Set) Remove(rs ...message.Range) {
 	for _, r := range rs {

@@ -33,7 +33,8 @@ func (l *Log) Append(b message.Batch) error {
 	}
 
 	limit := l.segmentBytes.Load()
-	if s.end >= limit {
+	// Within a segment times must rise, for its index to be searched by them.
+	if s.end >= limit || b.Count > 0 && b.Time < s.time {
 		if err := l.roll(); err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/callsign-mq/callsign/internal/message"
 )
@@ -18,17 +19,17 @@ const smallShare = 16
 func (l *Log) Horizon(oldestMicro, retainBytes int64) message.Position {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	newer := l.active().end - headerBytes
+	newer, horizon := l.active().end-headerBytes, max(l.floor, l.expiredBelow(oldestMicro))
 	for _, s := range slices.Backward(l.segments[:len(l.segments)-1]) {
-		if s.To <= l.floor {
+		if s.To <= horizon {
 			break
 		}
-		if newer >= retainBytes || s.count > 0 && s.time < oldestMicro {
+		if newer >= retainBytes {
 			return s.To
 		}
 		newer += s.end
 	}
-	return l.floor
+	return horizon
 }
 
 // A candidate is an ended segment and what must survive of it.
@@ -118,6 +119,9 @@ func (l *Log) rewriteWasteful(candidates []candidate) (err error) {
 			err = errors.Join(err, weighErr)
 			flush()
 			continue
+		}
+		if len(run) > 0 && c.time < run[len(run)-1].time { // the clock went back between them
+			flush()
 		}
 		run = append(run, c)
 		if runBytes += c.keptBytes; runBytes >= limit {
@@ -212,7 +216,8 @@ func (l *Log) replace(old []*segment, with *segment) error {
 	l.mu.Unlock()
 	for _, s := range old {
 		if s.count > 0 {
-			m.floor, m.floorTime = max(m.floor, s.To), max(m.floorTime, s.time)
+			now := time.Now().Add(message.ClockTolerance).UnixMicro() // no message was stored later, whatever its time says
+			m.floor, m.floorTime = max(m.floor, s.To), min(max(m.floorTime, s.time), now)
 		}
 	}
 	err := l.commitReplacement(m)

@@ -135,32 +135,3 @@ func yield(whole message.Chunk, c *cursor, fn func(message.Chunk) bool) bool {
 	}
 	return true
 }
-
-// PositionAt returns the first position in the log that was stored at or after
-// the given time, or else Head.
-func (l *Log) PositionAt(unixMicro int64) (message.Position, error) {
-	l.mu.Lock()
-	var v view
-	for _, s := range l.segments {
-		if s.count > 0 && s.time >= unixMicro {
-			v = l.hold(s)
-			break
-		}
-	}
-	found := l.active().To
-	l.mu.Unlock()
-	if v.segment == nil {
-		return found, nil
-	}
-	defer l.release(v.segment)
-	if err := l.load(&v); err != nil {
-		return 0, err
-	}
-	s := v.index.at(v.index.search(func(s *span) bool { return s.time >= unixMicro }))
-	c := cursor{Range: s.Range}
-	_, err := l.readView(&v, &c, func(chunk message.Chunk) bool {
-		found = chunk.First
-		return chunk.Time < unixMicro
-	})
-	return found, err
-}
