@@ -68,7 +68,6 @@ func (c *Channel) collect(f *feed, position message.Position, body []byte) {
 		return
 	}
 	f.owed.Append(position)
-	c.chargeCollected(f)
 	f.collected.messages++
 	f.collected.bytes += uint64(len(body))
 	if f.gathers && f.collected.messages == 1 {
@@ -78,6 +77,7 @@ func (c *Channel) collect(f *feed, position message.Position, body []byte) {
 }
 
 func (c *Channel) noteCollected(f *feed) {
+	c.chargeCollected(f)
 	c.touch(f)
 	if f.eager {
 		c.wake(f)

@@ -136,6 +136,9 @@ func (c *Channel) distribute() {
 			f.collected.messages += g.collected.messages
 			f.collected.bytes += g.collected.bytes
 			c.noteCollected(f)
+			if f.durable != nil {
+				c.space.grown += positionBytes * int64(g.collected.messages-1)
+			}
 		}
 		g.owed, g.collected = posset.Set{}, tally{}
 	}
