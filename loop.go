@@ -77,7 +77,7 @@ func (s *Subscription) claim() (again bool, err error) {
 	if s.reading {
 		return false, fault.New(fault.BadRequest, "another loop is reading this subscription")
 	}
-	s.reading = true
+	s.reading, s.releaseFailed = true, false
 	return s.mode == AckAuto && !s.feed.Leaving() && s.feed.Holds(&s.current.meta), nil
 }
 
@@ -93,9 +93,10 @@ func (s *Subscription) next(ctx context.Context, handled bool) (feed.Event, erro
 	s.mu.Lock()
 	defer s.unlock()
 	m := &s.current
-	if handled && s.mode == AckAuto {
+	if handled && s.mode == AckAuto && !s.releaseFailed {
 		s.feed.Ack(&m.meta)
 	}
+	s.releaseFailed = false
 	if s.feed.Leaving() && s.err == nil {
 		return feed.Over, nil
 	}

@@ -62,7 +62,8 @@ func (s *sink) toFrame(event channel.Event) wire.Frame {
 		return &wire.Result{Op: uint64(e.Op), Body: e.Body, Err: e.Err}
 	case channel.Subscribed:
 		return &wire.Subscribed{
-			Sub: uint32(e.Sub), Durable: e.Durable, DurableType: string(e.Type), Created: e.Created, After: e.After, Err: e.Err,
+			Sub: uint32(e.Sub), Durable: e.Durable, DurableType: string(e.Type), Created: e.Created, After: e.After,
+			Warning: e.Warning, Err: e.Err,
 		}
 	case channel.Left:
 		return &wire.Left{Sub: uint32(e.Sub), Err: e.Err}
@@ -71,7 +72,8 @@ func (s *sink) toFrame(event channel.Event) wire.Frame {
 	case channel.SnapshotEnd:
 		return &wire.SnapshotEnd{Sub: uint32(e.Sub)}
 	case channel.Gap:
-		return &wire.Gap{Sub: uint32(e.Sub), Dropped: e.Dropped}
+		mark := wire.GapMark{Durable: uint64(e.Mark.Durable), Total: e.Mark.Total}
+		return &wire.Gap{Sub: uint32(e.Sub), Dropped: e.Dropped, Deleted: e.Deleted, Mark: mark}
 	case channel.Progress:
 		return &wire.Progress{Sub: uint32(e.Sub), Position: e.Position}
 	case channel.Probe:

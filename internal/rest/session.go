@@ -203,8 +203,14 @@ func (s *session) do(commands ...channel.Command) {
 
 // subscribe attaches the session, paused, and then gives it more commands.
 func (s *session) subscribe(call channel.Call, window int, then ...channel.Command) (channel.Subscribed, *fault.Error) {
+	return s.attach(channel.Subscribe{Call: call, Window: window}, then...)
+}
+
+// attach is subscribe for a command that sets more.
+func (s *session) attach(cmd channel.Subscribe, then ...channel.Command) (channel.Subscribed, *fault.Error) {
+	cmd.Sub, cmd.Paused, cmd.AcksGaps = theSub, true, true
 	s.core.Credit(theSub, creditBytes)
-	s.core.Do(channel.Subscribe{Sub: theSub, Call: call, Window: window, Paused: true})
+	s.core.Do(cmd)
 	s.do(then...)
 	answer, err := await[channel.Subscribed](s)
 	if err != nil {
