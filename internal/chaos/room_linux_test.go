@@ -40,18 +40,22 @@ func TestScatteredBacklogLetsTheFolderShrink(t *testing.T) {
 }
 
 // smallDisk mounts a file system of 32 MiB.
-func smallDisk(t *testing.T) string {
+func smallDisk(t *testing.T) string { return mountTmpfs(t, 32) }
+
+func mountTmpfs(t *testing.T, sizeMiB int) string {
 	dir := t.TempDir()
-	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=32m"); err != nil {
+	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, fmt.Sprintf("size=%dm", sizeMiB)); err != nil {
 		t.Skipf("cannot mount a tmpfs, which takes root: %v", err)
 	}
 	t.Cleanup(func() { testkit.Must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
 	return dir
 }
 
+const strangersFile = "another program's"
+
 // fill does what another program might, and leaves no byte free.
 func fill(t *testing.T, dir string) {
-	err := os.WriteFile(filepath.Join(dir, "another program's"), bytes.Repeat([]byte{1}, 32*miB), 0o600)
+	err := os.WriteFile(filepath.Join(dir, strangersFile), bytes.Repeat([]byte{1}, 32*miB), 0o600)
 	if !errors.Is(err, syscall.ENOSPC) {
 		t.Fatalf("filling the disk ended with %v", err)
 	}

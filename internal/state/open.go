@@ -130,7 +130,10 @@ func startChecked(fs vfs.FS, dir string, noted stamp) (*Store, error) {
 }
 
 func newStore(fs vfs.FS, dir string, logger *slog.Logger, readOnly bool) *Store {
-	return &Store{dir: dir, logger: logger, fence: newFence(fs), readOnly: readOnly, stopped: make(chan struct{})}
+	return &Store{
+		dir: dir, logger: logger, fence: newFence(fs), readOnly: readOnly,
+		stopped: make(chan struct{}), tableDeleted: make(chan struct{}, 1),
+	}
 }
 
 func start(fs vfs.FS, dir string, logger *slog.Logger, readOnly bool) (*Store, error) {
@@ -193,7 +196,8 @@ func (s *Store) options() *pebble.Options {
 					s.fence.trip(s.explain(err))
 				}
 			},
-			FlushEnd: func(pebble.FlushInfo) { s.resized.Store(true) },
+			TableDeleted: func(pebble.TableDeleteInfo) { signal(s.tableDeleted) },
+			FlushEnd:     func(pebble.FlushInfo) { s.resized.Store(true) },
 			CompactionEnd: func(pebble.CompactionInfo) {
 				s.resized.Store(true)
 				s.fence.limit.written.Store(0)

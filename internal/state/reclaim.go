@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+
+	"github.com/callsign-mq/callsign/internal/disk"
 )
 
 const (
@@ -62,7 +64,10 @@ func (s *Store) Reclaim(replaced bool) (worked bool, err error) {
 		return false, err
 	}
 	defer s.users.Done()
-	err = s.db.Compact(s.running, s.stale.first, end, false)
+	before, _ := s.tables()
+	if err = s.db.Compact(s.running, s.stale.first, end, false); err == nil {
+		err = s.awaitDeletion(before)
+	}
 	if s.fence.err() == nil && (errors.Is(err, ErrNoRoom) || errors.Is(err, context.Canceled)) {
 		return true, ErrNoRoom
 	}
@@ -70,6 +75,30 @@ func (s *Store) Reclaim(replaced bool) (worked bool, err error) {
 		s.stale.span = rest
 	}
 	return true, err
+}
+
+// awaitDeletion waits until Pebble, which does so in the background, has deleted
+// those of some tables that it no longer uses.
+func (s *Store) awaitDeletion(tables []string) error {
+	used, _ := s.tables()
+	slices.Sort(used)
+	for _, name := range tables {
+		for _, inUse := slices.BinarySearch(used, name); !inUse; {
+			found, err := disk.Exists(s.fence, s.fence.PathJoin(s.dir, name))
+			if err != nil {
+				return err
+			}
+			if !found {
+				break
+			}
+			select {
+			case <-s.tableDeleted:
+			case <-s.running.Done():
+				return s.running.Err()
+			}
+		}
+	}
+	return nil
 }
 
 // nextPiece returns a key above the start of the stale span to compact up to, and

@@ -45,11 +45,16 @@ func (f limitedFile) Write(p []byte) (int, error) {
 	if l.room == nil || written/limitStepBytes == (written-size)/limitStepBytes || l.room() >= size+limitStepBytes {
 		return f.File.Write(p)
 	}
+	signal(l.reached)
+	return 0, ErrNoRoom
+}
+
+// signal wakes the reader of a channel that has a buffer of one.
+func signal(c chan<- struct{}) {
 	select {
-	case l.reached <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
-	return 0, ErrNoRoom
 }
 
 // pauseCompactions stops or restarts the compactions that Pebble picks by itself,

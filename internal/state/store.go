@@ -42,6 +42,8 @@ type Store struct {
 	paused    atomic.Bool // Pebble starts no compaction by itself
 	snapshots atomic.Int32
 
+	tableDeleted chan struct{}
+
 	// These change under usersMu, while there are no users.
 	db        *pebble.DB
 	running   context.Context // ends when db is about to be closed
