@@ -206,6 +206,10 @@ func (e *engine) logon(s *Session, l channel.Logon) {
 		s.Post(channel.Closed{Err: err})
 		return
 	}
+	if need := e.core.RoomForLogon(l); need > 0 && !e.awaitRoom(need) {
+		s.Post(channel.Closed{Err: e.failure.Load()})
+		return
+	}
 	defer e.mu.Unlock()
 	e.lingering.Add(1)
 	e.sessionsMu.Lock()

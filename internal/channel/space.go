@@ -90,6 +90,15 @@ func (c *Channel) lacksStateRoom(textBytes int) (lacks bool, why string) {
 	return room < stateCopies*int64(entryBytes+textBytes), why
 }
 
+// RoomForLogon returns how much room the driver should make for a logon. That is
+// none unless it would be refused without.
+func (c *Channel) RoomForLogon(l Logon) int64 {
+	if lacks, _ := c.lacksStateRoom(len(l.Name)); !lacks || l.Name == "" || CheckName(l.Name) != nil || c.findName(l.Name) != nil {
+		return 0
+	}
+	return stateCopies * int64(entryBytes+len(l.Name))
+}
+
 // roomForName refuses a logon that would store a name for which there is no room.
 // An assigned name is never refused, so that anyone can come and delete things.
 // It is deleted when its client leaves instead.

@@ -227,8 +227,24 @@ func (f *filling) mustNotHaveFailed() {
 // mustResume waits until nearly all that was free at first can be filled with messages.
 func (f *filling) mustResume(usableMiB float64) {
 	f.t.Helper()
-	reader, loader := connect(f.t, f.Server, "other", "reader"), connect(f.t, f.Server, "other", "loader")
-	testkit.Must(f.t, subscribe(f.t, reader, callsign.Durable("again")).Close(f.ctx))
+	var loader *callsign.Client
+	f.Await("a new name and a new durable were taken", func() bool {
+		var sub *callsign.Subscription
+		var err error
+		if loader == nil {
+			loader, err = callsign.Connect(f.ctx, f.URL("other"), callsign.Name("loader"))
+		}
+		if err == nil {
+			sub, err = loader.Subscribe(f.ctx, callsign.Durable("again"))
+		}
+		if errors.Is(err, callsign.ErrFull) {
+			return false
+		}
+		testkit.Must(f.t, err)
+		testkit.Must(f.t, sub.Close(f.ctx))
+		return true
+	})
+	defer loader.Close(f.ctx)
 	goal := loader.Stats().LastSeq + uint64(usableMiB*0.7*miB/messageBytes)
 	f.Await("the space had come back", func() bool {
 		err := load(f.ctx, loader, int(min(goal-loader.Stats().LastSeq, 64)))
@@ -268,7 +284,7 @@ func TestWhateverFillsTheDiskCanBeDeleted(t *testing.T) {
 				if !strings.Contains(refusal.Error(), "disk is full") || !strings.Contains(refusal.Error(), with.holder) {
 					t.Fatalf("the refusal does not name %s: %v", with.holder, refusal)
 				}
-				t.Logf("refused after %d, with %.1f MiB available: %.700v", len(f.added), f.availableMiB(), refusal)
+				t.Logf("refused after %d, with %.1f MiB available: %s", len(f.added), f.availableMiB(), refusal.Error()[strings.Index(refusal.Error(), "the server's disk"):])
 				f.mustNotHaveFailed()
 				restart()
 			}
@@ -304,5 +320,30 @@ func TestMapCanBeDestroyedAfterAnotherProgramTookTheRest(t *testing.T) {
 	destroyMap(f)
 	f.Await("the map's space had come back", func() bool { return folderMiB(f.Server) < 2 })
 	testkit.Must(t, os.Remove(filepath.Join(dir, strangersFile)))
+	f.mustResume(usableMiB(sizeMiB))
+}
+
+// A release that did not count its checkpoints left folders like this one: no reserve,
+// values in the log that no checkpoint has room for, and a compaction's output in the rest.
+func TestFolderThatItsCheckpointsFilledCanBeMended(t *testing.T) {
+	const sizeMiB = 16
+	dir := mountTmpfs(t, 200)
+	f := newFilling(t, dir)
+	for _, end := range []func(){func() { f.Stop(); f.Start() }, func() { f.Kill() }} {
+		for range 250 {
+			testkit.Must(t, setValue(f, noise(16)))
+		}
+		end()
+	}
+	testkit.Must(t, os.Remove(filepath.Join(f.Data, "reserve")))
+	testkit.Must(t, syscall.Mount("", dir, "", syscall.MS_REMOUNT, fmt.Sprintf("size=%dm", sizeMiB)))
+	fill(t, dir)
+	testkit.Must(t, os.Rename(filepath.Join(dir, strangersFile), filepath.Join(f.Data, "channels", "channel", "state", "009999.sst")))
+
+	f.Start()
+	if refusal := f.fill(filler{add: setValue}); !strings.Contains(refusal.Error(), `map "prices"`) {
+		t.Fatalf("the refusal does not name the map: %v", refusal)
+	}
+	destroyMap(f)
 	f.mustResume(usableMiB(sizeMiB))
 }

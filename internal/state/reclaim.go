@@ -60,13 +60,10 @@ func (s *Store) Reclaim(replaced bool) (worked bool, err error) {
 		return false, nil
 	}
 	end, rest := s.nextPiece()
-	if err := s.enter(); err != nil {
-		return false, err
-	}
-	defer s.users.Done()
-	before, _ := s.tables()
-	if err = s.db.Compact(s.running, s.stale.first, end, false); err == nil {
-		err = s.awaitDeletion(before)
+	err = s.compact(s.stale.first, end)
+	if errors.Is(err, context.Canceled) {
+		// One of Pebble's own compactions had no room. This one may need less.
+		err = s.compact(s.stale.first, end)
 	}
 	if s.fence.err() == nil && (errors.Is(err, ErrNoRoom) || errors.Is(err, context.Canceled)) {
 		return true, ErrNoRoom
@@ -75,6 +72,19 @@ func (s *Store) Reclaim(replaced bool) (worked bool, err error) {
 		s.stale.span = rest
 	}
 	return true, err
+}
+
+// compact moves the keys from first to last to the bottom level.
+func (s *Store) compact(first, last []byte) error {
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.users.Done()
+	before, _ := s.tables()
+	if err := s.db.Compact(s.running, first, last, false); err != nil {
+		return err
+	}
+	return s.awaitDeletion(before)
 }
 
 // awaitDeletion waits until Pebble, which does so in the background, has deleted
