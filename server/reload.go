@@ -75,6 +75,9 @@ func groupListsOf(c *config.Config) groupLists {
 	for name, ch := range c.Channels {
 		lists["channels."+name+".publish"] = ch.Rules.Publish != nil
 		lists["channels."+name+".subscribe"] = ch.Rules.Subscribe != nil
+		for durable, static := range ch.Rules.Durables {
+			lists["channels."+name+".durables."+durable+".groups"] = static.Groups != nil
+		}
 	}
 	return lists
 }

@@ -64,3 +64,12 @@ func TestAServerDoesNotStartOpenFromAFileThatWasNotWritten(t *testing.T) {
 		}
 	}
 }
+
+func TestAReloadCannotDropAStaticDurablesGroups(t *testing.T) {
+	config := "users:\n" + userLine("mia", "secret") + "channels:\n  channel:\n    durables:\n      audit:\n"
+	s := startSite(t, config+"        groups: [auditors]\n")
+	if err := s.reload(config); err == nil || !strings.Contains(err.Error(), "channels.channel.durables.audit.groups") {
+		t.Errorf("got %v", err)
+	}
+	s.must(s.reload(config + "        groups: [auditors, desk]\n"))
+}

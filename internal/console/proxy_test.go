@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
+	"github.com/chromedp/cdproto/fetch"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -45,6 +46,28 @@ func TestConsoleUnderAProxysPathPrefix(t *testing.T) {
 	}
 }
 
+// answerPasswordPrompts fills in the browser's own dialog, as a person would.
+func (b browser) answerPasswordPrompts(user, password string) {
+	paused, prompts := chromedp.Events(b.ctx, fetch.RequestPaused), chromedp.Events(b.ctx, fetch.AuthRequired)
+	// Both loops end with the browser. A call that fails shows as a page that hangs.
+	go func() {
+		for request, err := range paused {
+			if err == nil {
+				_, _ = chromedp.Call(b.ctx, fetch.ContinueRequest, fetch.ContinueRequestParams{RequestID: request.RequestID})
+			}
+		}
+	}()
+	go func() {
+		answer := &fetch.AuthChallengeResponse{Response: "ProvideCredentials", Username: user, Password: password}
+		for prompt, err := range prompts {
+			if err == nil {
+				_, _ = chromedp.Call(b.ctx, fetch.ContinueWithAuth, fetch.ContinueWithAuthParams{RequestID: prompt.RequestID, AuthChallengeResponse: answer})
+			}
+		}
+	}()
+	testkit.Value(chromedp.Call(b.ctx, fetch.Enable, fetch.EnableParams{HandleAuthRequests: new(true)}))
+}
+
 func TestEventSourceWithUsers(t *testing.T) {
 	blank := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<!doctype html><title>page</title>") })
 	listed, other := httptest.NewServer(blank), httptest.NewServer(blank)
@@ -57,6 +80,7 @@ func TestEventSourceWithUsers(t *testing.T) {
 	testkit.Must(t, client.Publish(t.Context(), []byte(`{"n":1}`)))
 
 	b := openBrowser(t, listed.URL)
+	b.answerPasswordPrompts(testproxy.User, testproxy.Password)
 	// try returns what a promise gives, or "refused".
 	try := func(promise string) string {
 		evaluate[bool](b, "window.outcome = undefined; "+promise+".then(v => outcome = v, () => outcome = 'refused'); true")
@@ -64,10 +88,10 @@ func TestEventSourceWithUsers(t *testing.T) {
 		return evaluate[string](b, "outcome")
 	}
 	watch := fmt.Sprintf(`new Promise((resolve, reject) => {
-		const events = new EventSource('http://%s:%s@%s/channel/v1/watch?from=start', {withCredentials: true});
+		const events = new EventSource('http://%s/channel/v1/watch?from=start', {withCredentials: true});
 		events.onmessage = event => { events.close(); resolve(event.data) };
 		events.onerror = () => { events.close(); reject() };
-	})`, testproxy.User, testproxy.Password, srv.Addr())
+	})`, srv.Addr())
 
 	if got := try(watch); got != `{"n":1}` {
 		t.Errorf("a listed page got %s", got)
