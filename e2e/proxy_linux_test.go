@@ -104,7 +104,7 @@ func TestTheManualsProxyConfigurations(t *testing.T) {
 }
 
 func commandsKeepThePrefix(p proxied) {
-	atRoot := "wss://" + p.Addr + "/channel"
+	atRoot := p.root.URL("channel")
 	p.command(atRoot, "sub", "--name", "desk", "--durable", "all", "--count", "0").Output(p)
 	p.command(atRoot, "pub", `{"at":"root"}`).Output(p)
 	p.run("sub", "--name", "desk", "--durable", "all", "--count", "0")
@@ -175,19 +175,20 @@ func TestIdleClientsOutlastAProxysDefaultTimeout(t *testing.T) {
 	edits := map[string][]string{"nginx": {"11m", timeout}, "haproxy": {"11m", timeout, "60s", timeout}}
 	config += "logon_timeout: 10m\nheartbeats: {native: {interval: 240s, timeout: 600s}}\n"
 	throughEachProxy(t, config, edits, func(p proxied) {
+		live := "wss://" + p.Addr + "/mq/live"
 		options := eftltest.Options{User: testproxy.User, Password: testproxy.Password, TLS: p.TLS}
-		sdk := testkit.Value(eftltest.Connect(p.channelURL(), options))
+		sdk := testkit.Value(eftltest.Connect(live, options))
 		defer sdk.Drop()
 		testkit.Value(sdk.Subscribe(eftltest.Call{}))
-		beforeLogon := testkit.Value(eftltest.Dial(p.channelURL(), options))
+		beforeLogon := testkit.Value(eftltest.Dial(live, options))
 		defer beforeLogon.Close()
-		sub := p.command(p.channelURL(), "sub", "--count", "1").Start(p)
-		watch := p.open(http.MethodGet, "/channel/v1/watch", "")
+		sub := p.command(live, "sub", "--count", "1").Start(p)
+		watch := p.open(http.MethodGet, "/live/v1/watch", "")
 
 		if _, err := sdk.NextWithin(silence); !errors.Is(err, os.ErrDeadlineExceeded) {
 			p.Fatalf("the idle eFTL client got %v", err)
 		}
-		p.run("pub", `{"n":1}`)
+		p.command(live, "pub", `{"n":1}`).Output(p)
 		if _, err := sdk.Next(); err != nil {
 			p.Errorf("the eFTL client got %v", err)
 		}

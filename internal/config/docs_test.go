@@ -9,7 +9,7 @@ import (
 )
 
 func TestTheManualsExamplesAreValid(t *testing.T) {
-	for _, name := range []string{"configuration.md", "security.md"} {
+	for _, name := range []string{"configuration.md", "security.md", "proxy.md"} {
 		for _, example := range testkit.Blocks(t, "../../docs/"+name, "yaml") {
 			if c := parse(t, strings.ReplaceAll(example, "<output of callsign passwd>", hash)); len(c.Warnings) > 0 {
 				t.Errorf("%s: %v", name, c.Warnings)

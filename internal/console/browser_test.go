@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -29,6 +30,7 @@ type browser struct {
 }
 
 // openBrowser fails the test if the page throws, or breaks its security policy.
+// A request that is refused, by the server or for CORS, is for the test to judge.
 func openBrowser(t *testing.T, url string, more ...chromedp.ExecAllocatorOption) browser {
 	path, err := exec.LookPath("chromium")
 	if err != nil {
@@ -57,7 +59,7 @@ func openBrowser(t *testing.T, url string, more ...chromedp.ExecAllocatorOption)
 	messages := chromedp.Console(ctx)
 	listening.Go(func() {
 		for m, err := range messages {
-			if err == nil && m.Source != "network" && (m.IsException() || m.Type == "error") {
+			if err == nil && m.Source != "network" && !strings.Contains(fmt.Sprint(m), "blocked by CORS policy") && (m.IsException() || m.Type == "error") {
 				t.Errorf("the page reported: %v", m)
 			}
 		}
