@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/callsign-mq/callsign/internal/testkit"
+	"github.com/callsign-mq/callsign/internal/wsconn"
 )
 
 func basic(user, password string) string {
@@ -92,5 +93,20 @@ func TestABrowsersOwnPasswordServesOnlyAListedPageThatWatches(t *testing.T) {
 		if status, _, _ := s.request(http.MethodGet, "/api/v1/status", "Origin: "+other, "Sec-Fetch-Mode: "+mode, basic("mia", "secret")); status != want {
 			t.Errorf("%s: got %d, want %d", mode, status, want)
 		}
+	}
+}
+
+func TestAPageThatOnlyTheStarAdmitsCannotLogOnWithTheBrowsersPassword(t *testing.T) {
+	s := startSite(t, "allowed_origins: ['*', https://desk.example]\nusers:\n"+userLine("mia", "secret"))
+	for origin, want := range map[string]bool{"https://desk.example": true, "https://other.example": false} {
+		r := &http.Request{Header: http.Header{"Origin": {origin}}}
+		r.SetBasicAuth("mia", "secret")
+		conn := testkit.Value(wsconn.Dial(s.ctx, s.URL("channel"), wsconn.DialOptions{Header: r.Header}))
+		s.must(conn.Send(wsconn.Text, []byte(`{"op":1,"protocol":1}`)))
+		_, reply, _ := conn.Read()
+		if welcomed := strings.Contains(string(reply), "id_token"); welcomed != want {
+			t.Errorf("%s got %q", origin, reply)
+		}
+		conn.Abort()
 	}
 }
