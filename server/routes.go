@@ -71,6 +71,7 @@ func (s *Server) env(r *http.Request, channel string) edge.Env {
 		Users:        s.users,
 		ClientID:     strings.Clone(r.URL.Query().Get("client_id")),
 		LogonTimeout: set.LogonTimeout,
+		KeepAlive:    set.KeepAlive,
 		Native:       set.Native,
 		EFTL:         set.EFTL,
 		Logger:       s.logger,

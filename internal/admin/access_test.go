@@ -185,9 +185,12 @@ func TestOnlyAQuestionGoesOnFromAServerThatIsSilent(t *testing.T) {
 	defer frozen.Close()
 	silent := &url.URL{Scheme: "http", Host: frozen.Addr().String()}
 	c := admin.Client{Servers: append([]*url.URL{silent}, s.Servers...), Channel: s.Channel, Transport: impatientWith(silent.Host)}
-	equal(t, "connections", must(c.Summary(s.ctx))(t).Connections, 1)
 	if err := c.Disconnect(s.ctx, "desk"); err == nil || !strings.Contains(err.Error(), silent.Host+" did not answer, and may or may not") {
 		t.Errorf("a change: got %v", err)
+	}
+	equal(t, "connections", must(c.Summary(s.ctx))(t).Connections, 1)
+	if err := c.Disconnect(s.ctx, "desk"); err != nil {
+		t.Errorf("a change at the server that answered last: got %v", err)
 	}
 }
 

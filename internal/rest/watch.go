@@ -12,11 +12,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
-const (
-	watchWindow = 4096
-	// keepAlive is how often a quiet stream says something, for the proxies on its way.
-	keepAlive = 15 * time.Second
-)
+const watchWindow = 4096
 
 // watch streams messages as Server-Sent Events, with no name and no durable.
 func (x *exchange) watch() *fault.Error {
@@ -37,7 +33,8 @@ func (x *exchange) watch() *fault.Error {
 	events := eventStream{output: output{w: x.w, buf: []byte(": watching\n")}, epoch: s.welcome.Epoch}
 	events.mark(answer.After)
 	for x.r.Context().Err() == nil && s.ended == nil && events.flush() {
-		quiet, cancel := context.WithTimeout(x.r.Context(), keepAlive)
+		// A quiet stream says something now and then, for the proxies on its way.
+		quiet, cancel := context.WithTimeout(x.r.Context(), x.env.KeepAlive)
 		events.forward(s, quiet.Done())
 		cancel()
 	}
