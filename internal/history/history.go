@@ -28,6 +28,8 @@ const (
 	TwoHolders  Rule = "a name had two holders"
 	AckUndone   Rule = "a confirmed acknowledgement was undone"
 	SteppedBack Rule = "a value stepped back"
+	Unannounced Rule = "a message was dropped without a notice"
+	TooSoon     Rule = "a released message came back before its time"
 	Stuck       Rule = "the channel did not recover"
 )
 
@@ -50,6 +52,7 @@ type History struct {
 	positions map[message.Position]*record
 	names     map[string][]*Process
 	feeds     []*Feed
+	removing  int // map entries whose removal is not confirmed
 	breaches  breaches
 }
 
@@ -84,6 +87,9 @@ func (h *History) Check() error {
 	defer h.report()()
 	found := append(breaches(nil), h.breaches...)
 	h.checkPublishers(&found)
+	if h.removing > 0 {
+		found.add(Stuck, "%d map entries could not be removed", h.removing)
+	}
 	for _, f := range h.feeds {
 		f.check(&found)
 	}
@@ -95,6 +101,7 @@ type Totals struct {
 	Stored, Refused, Unknown int // messages
 	Deliveries, Confirmed    int
 	Takeovers                int
+	Gaps, Releases           int
 }
 
 // Totals counts the reports so far.
@@ -112,6 +119,7 @@ func (h *History) Totals() (t Totals) {
 	}
 	for _, f := range h.feeds {
 		t.Deliveries, t.Confirmed = t.Deliveries+f.deliveries, t.Confirmed+len(f.confirmed)
+		t.Gaps, t.Releases = t.Gaps+f.gaps, t.Releases+f.released
 	}
 	for _, processes := range h.names {
 		for _, p := range processes {
@@ -131,6 +139,8 @@ func (t *Totals) Add(other Totals) {
 	t.Deliveries += other.Deliveries
 	t.Confirmed += other.Confirmed
 	t.Takeovers += other.Takeovers
+	t.Gaps += other.Gaps
+	t.Releases += other.Releases
 }
 
 type breaches []error

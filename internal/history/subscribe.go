@@ -38,6 +38,10 @@ type Feed struct {
 	highest    message.Position
 	values     map[string]message.Position // the newest that any reader has had
 	readers    []*Reader
+
+	losses         *losses // nil unless the feed is lossy
+	releases       map[ID]*release
+	gaps, released int
 }
 
 type confirmation struct {
@@ -49,7 +53,8 @@ type confirmation struct {
 func (h *History) Feed(name string, kind Kind, key string) *Feed {
 	defer h.report()()
 	f := &Feed{history: h, name: name, kind: kind, key: key,
-		delivered: map[ID]bool{}, confirmed: map[ID]confirmation{}, values: map[string]message.Position{}}
+		delivered: map[ID]bool{}, confirmed: map[ID]confirmation{}, values: map[string]message.Position{},
+		releases: map[ID]*release{}}
 	h.feeds = append(h.feeds, f)
 	return f
 }
@@ -75,12 +80,14 @@ type Reader struct {
 	floor, values map[string]message.Position // LastValue: what others had had before it, and what it has
 	first, last   message.Position            // Replay
 	count         int
+	got           map[ID]moment // lossy: the last delivery of each message
+	gaps          []seenGap
 }
 
 // Reader says that a client is about to subscribe.
 func (f *Feed) Reader() *Reader {
 	defer f.history.report()()
-	r := &Reader{feed: f, began: f.history.clock, floor: maps.Clone(f.values), values: map[string]message.Position{}}
+	r := &Reader{feed: f, began: f.history.clock, floor: maps.Clone(f.values), values: map[string]message.Position{}, got: map[ID]moment{}}
 	f.readers = append(f.readers, r)
 	return r
 }
@@ -99,6 +106,10 @@ func (r *Reader) Delivered(body []byte, at message.Position) ID {
 	// A member of a shared durable may have a copy on its way while another confirms.
 	if c, ok := f.confirmed[m.id]; ok && (c.by == r || c.at.before(r.began)) {
 		h.breaches.add(AckUndone, "%q got %s again", f.name, m)
+	}
+	r.checkWait(m.id)
+	if f.losses != nil {
+		r.got[m.id] = h.clock
 	}
 	switch f.kind {
 	case Standard:
@@ -166,6 +177,10 @@ func (f *Feed) check(found *breaches) {
 	}
 	if f.created == 0 {
 		found.add(Stuck, "%q was never created", f.name)
+	}
+	if f.losses != nil {
+		f.checkLosses(found)
+		return
 	}
 	for _, m := range f.history.messages {
 		switch {

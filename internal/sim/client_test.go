@@ -25,6 +25,7 @@ type client struct {
 	rand  *rand.Rand
 	logon channel.Logon
 	pace  int // the most beats between two actions
+	away  int // the most beats for which it stays away, now and then
 	conn  *Conn
 	// Once the connection is being cut, commands are held up on their way.
 	cut  bool
@@ -33,7 +34,7 @@ type client struct {
 
 func (w *world) newClient(r *rand.Rand, name string, protocol channel.Protocol, pace int) *client {
 	return &client{world: w, rand: fork(r), pace: pace,
-		logon: channel.Logon{Name: name, Protocol: protocol, Token: channel.Token(r.Uint64() | 2)}}
+		logon: channel.Logon{Identity: channel.Identity{User: "ops"}, Name: name, Protocol: protocol, Token: channel.Token(r.Uint64() | 2)}}
 }
 
 // populate starts the clients.
@@ -50,7 +51,10 @@ func (w *world) populate(r *rand.Rand) {
 		// It is owed a few scattered messages for long, which compaction must keep.
 		{client: w.newClient(r, "idler", channel.EFTL, 60), feed: w.history.Feed("rare", history.Standard, rareKey), idle: true,
 			call: channel.Call{Durable: "rare", Matcher: `{"key":"` + rareKey + `"}`}},
-		{client: w.newClient(r, "worker-1", channel.Native, 30), feed: jobs, call: channel.Call{Durable: "jobs", Type: channel.Shared}},
+		{client: w.newClient(r, "worker-1", channel.Native, 30), feed: jobs, releases: true, call: channel.Call{Durable: "jobs", Type: channel.Shared}},
+		// One message that always fails must not stop a worker that takes one at a time.
+		{client: w.newClient(r, "cleaner", channel.Native, 4), feed: w.history.Feed("chores", history.Shared, rareKey), window: 1, failsForGood: true,
+			call: channel.Call{Durable: "chores", Type: channel.Shared, Matcher: `{"key":"` + rareKey + `"}`}},
 		{client: w.newClient(r, "worker-2", channel.EFTL, 30), feed: jobs, call: channel.Call{Durable: "jobs", Type: channel.Shared}},
 		{client: w.newClient(r, "screen", channel.Native, 40), feed: w.history.Feed("prices", history.LastValue, ""),
 			call: channel.Call{Durable: "prices", Type: channel.LastValue, Key: history.KeyField}},
@@ -61,6 +65,33 @@ func (w *world) populate(r *rand.Rand) {
 	}
 	m := &mapper{client: w.newClient(r, "mapper", channel.Native, 60), counter: w.history.Counter()}
 	m.start(m)
+	w.startLossy(r)
+
+	other := &meddler{client: w.newClient(r, "meddler", channel.Native, 40), call: channel.Call{Durable: "jobs", Type: channel.Shared}}
+	other.logon.User = "guest"
+	other.start(other)
+	h := &hoarder{client: w.newClient(r, "hoarder", channel.Native, 40), keys: 30, valueBytes: 500, perAction: 4}
+	if w.load.maps {
+		h.keys, h.valueBytes, h.perAction = 1<<20, 32<<10, 40
+	}
+	h.start(h)
+}
+
+// startLossy starts the subscribers of durables that drop messages, or expire.
+func (w *world) startLossy(r *rand.Rand) {
+	newest, fresh := w.history.Feed("newest", history.Standard, "b").Lossy(), w.history.Feed("fresh", history.Shared, "c").Lossy()
+	newest.Created()
+	fresh.Created()
+	for _, s := range []*subscriber{
+		{client: w.newClient(r, "sampler", channel.Native, 40), feed: newest, window: 3, call: channel.Call{Durable: "newest"}},
+		{client: w.newClient(r, "courier-1", channel.Native, 40), feed: fresh, window: 2, releases: true, call: channel.Call{Durable: "fresh"}},
+		{client: w.newClient(r, "courier-2", channel.Native, 40), feed: fresh, window: 2, call: channel.Call{Durable: "fresh"}},
+		{client: w.newClient(r, "visitor", channel.Native, 10), feed: w.history.Feed("visits", history.Standard, "d").Lossy(),
+			call: channel.Call{Durable: "visits", Type: channel.Standard, Matcher: `{"key":"d"}`}},
+	} {
+		s.away = 150
+		s.start(s)
+	}
 }
 
 func (c *client) start(p program) {
@@ -70,6 +101,9 @@ func (c *client) start(p program) {
 				p.dialing()
 				if c.conn = s.Dial(channelName, c.logon); !c.converse(p) {
 					return
+				}
+				if c.away > 0 && c.sometimes(2) {
+					time.Sleep(time.Duration(c.rand.IntN(c.away)) * beat)
 				}
 			}
 		}
@@ -89,10 +123,11 @@ func (c *client) converse(p program) (again bool) {
 		for _, r := range arrived {
 			switch e := r.Event.(type) {
 			case channel.Closed:
-				if !e.Err.Code.Retryable() && e.Err.Code != fault.TakenOver {
+				again = e.Err.Code.Retryable() || e.Err.Code == fault.Full // there was no room for a new name
+				if !again && e.Err.Code != fault.TakenOver {
 					c.fail("%q was sent away: %w", c.logon.Name, e.Err)
 				}
-				return e.Err.Code.Retryable()
+				return again
 			case channel.Welcome:
 				welcomed, c.logon.Resume = true, true
 			}

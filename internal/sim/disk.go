@@ -69,6 +69,7 @@ type Disk struct {
 	mount        *Mount
 	files        map[string]*inode
 	total, other int64 // other is what other programs use
+	shortWrites  int
 }
 
 // An inode is what the Disk knows of a file beyond its contents.
@@ -103,6 +104,13 @@ func (d *Disk) used() (n int64) {
 }
 
 func (d *Disk) free() int64 { return max(0, d.total-d.other-d.used()) }
+
+// ShortWrites returns how many writes have found too little space.
+func (d *Disk) ShortWrites() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.shortWrites
+}
 
 // Leave has other programs take or give back space, so that this much is free.
 func (d *Disk) Leave(free int64) {

@@ -152,6 +152,7 @@ func (f *file) Write(p []byte) (int, error) {
 func (f *file) WriteAt(p []byte, offset int64) (n int, err error) {
 	err = f.mount.do(Write, f.path, func() error {
 		if n = f.write(p, offset); n < len(p) {
+			f.mount.disk.shortWrites++
 			return syscall.ENOSPC
 		}
 		return nil

@@ -3,12 +3,10 @@ package sim
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/history"
 	"github.com/callsign-mq/callsign/internal/message"
 )
@@ -61,6 +59,7 @@ func (p *publisher) receive(r Received) {
 			p.answered(e.First, e.First+uint64(e.Count), p.history.Stored)
 			return
 		}
+		p.noteRefusal(e.Err)
 		if p.answered(e.First, e.First+uint64(e.Count), p.history.Refused); p.bySeq() {
 			p.send(channel.Confirm{})
 			p.publish(p.outbox)
@@ -90,6 +89,9 @@ func (p *publisher) act() {
 	waiting := len(p.outbox)
 	for range 1 + p.rand.IntN(pick(p.rand, 1, 3, 8)) {
 		key, size := pick(p.rand, "a", "a", "a", "b", "b", "c", "d", rareKey), p.rand.IntN(pick(p.rand, 100, 1000, 3000))
+		if p.load.backlogs && !p.calm.Load() {
+			key, size = pick(p.rand, "a", "b"), 60<<10
+		}
 		if p.sometimes(150) {
 			key, size = "a", 40<<10 // more than one frame
 		}
@@ -118,93 +120,6 @@ func (p *publisher) publish(messages []outgoing) {
 		}
 	}
 	p.send(commands...)
-}
-
-// A subscriber acknowledges out of order, and now and then has that confirmed.
-// Without a durable it replays, and resumes after its bookmark.
-type subscriber struct {
-	*client
-	feed *history.Feed
-	call channel.Call
-	idle bool // it acknowledges next to nothing during the storm
-
-	reader  *history.Reader
-	epoch   message.Epoch
-	sub     channel.SubID
-	held    []delivery
-	acked   []history.ID
-	syncing map[channel.Op][]history.ID
-	lastOp  channel.Op
-}
-
-type delivery struct {
-	id history.ID
-	at message.Position
-}
-
-func (s *subscriber) dialing() {}
-
-func (s *subscriber) subscribe() {
-	if s.call.From.Kind != channel.FromBookmark {
-		s.reader = s.feed.Reader()
-	}
-	s.sub, s.held, s.acked, s.syncing = s.sub+1, nil, nil, map[channel.Op][]history.ID{}
-	s.send(channel.Subscribe{Sub: s.sub, Call: s.call, Window: pick(s.rand, 20, 1000)})
-}
-
-func (s *subscriber) receive(r Received) {
-	switch e := r.Event.(type) {
-	case nil:
-		if r.Sub != s.sub {
-			return
-		}
-		s.held = append(s.held, delivery{s.reader.Delivered(r.Body, r.Position), r.Position})
-		if s.call.Durable == "" {
-			s.call.From = channel.From{Kind: channel.FromBookmark, Bookmark: message.Bookmark{Epoch: s.epoch, Position: r.Position}}
-		}
-	case channel.Welcome:
-		s.epoch = e.Epoch
-		s.subscribe()
-	case channel.Subscribed:
-		if e.Err != nil {
-			s.ended(e.Err)
-		} else {
-			s.feed.Created()
-		}
-	case channel.Ended:
-		s.ended(e.Err)
-	case channel.Result:
-		s.reader.Confirmed(s.syncing[e.Op])
-	}
-}
-
-func (s *subscriber) ended(err *fault.Error) {
-	switch {
-	case err.Code == fault.HistoryGone && s.call.Durable == "":
-		s.call.From = channel.From{Kind: channel.FromStart}
-	case !strings.Contains(err.Reason, "input/output error"):
-		s.fail("the subscription of %q ended: %w", s.logon.Name, err)
-		return
-	}
-	s.subscribe()
-}
-
-func (s *subscriber) act() {
-	var positions message.Ranges
-	s.held = slices.DeleteFunc(s.held, func(d delivery) bool {
-		if s.sometimes(4) || s.idle && !s.calm.Load() && s.rand.IntN(20) > 0 {
-			return false
-		}
-		positions, s.acked = positions.AddOne(d.at), append(s.acked, d.id)
-		return true
-	})
-	commands := []channel.Command{channel.Ack{Sub: s.sub, Positions: positions}}
-	if s.call.Durable != "" && s.call.Type != channel.LastValue && len(s.acked) > 0 && !s.sometimes(2) {
-		s.lastOp++
-		s.syncing[s.lastOp], s.acked = s.acked, nil
-		commands = append(commands, channel.Sync{Op: s.lastOp})
-	}
-	s.send(commands...)
 }
 
 // A mapper counts in a map entry, and reads it back on each connection.

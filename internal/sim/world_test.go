@@ -17,6 +17,8 @@ import (
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/history"
+	"github.com/callsign-mq/callsign/internal/match"
+	"github.com/callsign-mq/callsign/internal/testkit"
 )
 
 const (
@@ -37,11 +39,12 @@ type world struct {
 	server  atomic.Pointer[Server] // nil until the first start
 	config  atomic.Pointer[broker.ChannelConfig]
 	began   time.Time
+	load    load
 
-	calm    atomic.Bool
-	restart chan struct{}
-	done    chan struct{}
-	actors  sync.WaitGroup
+	calm, refusedAsFull atomic.Bool
+	restart             chan struct{}
+	done                chan struct{}
+	actors              sync.WaitGroup
 
 	mu       sync.Mutex
 	traps    []*trap
@@ -110,14 +113,36 @@ func (w *world) settle() (err error) {
 // a few hundred messages bring rolls, compactions and refusals.
 func (w *world) configure(r *rand.Rand) {
 	rules := channel.DefaultSettings(channel.Durable)
-	rules.Durables = map[string]channel.Static{"audit": {Type: channel.Standard, Policy: channel.Policy{MaxMessages: pick(r, 0, 0, 30)}}}
-	rules.Map = map[string]string{"audit": "audit"}
-	w.config.Store(&broker.ChannelConfig{
+	rules.Templates[string(channel.Standard)] = channel.Template{Type: channel.Standard, Policy: channel.Policy{IdleTTL: time.Second}}
+	rules.Durables = map[string]channel.Static{
+		"audit":  {Type: channel.Standard, Policy: channel.Policy{MaxMessages: pick(r, 0, 0, 30)}},
+		"newest": {Type: channel.Standard, Match: withKey("b"), Policy: channel.Policy{MaxMessages: pick(r, 5, 20), DropOldest: true}},
+		"fresh":  {Type: channel.Shared, Match: withKey("c"), Policy: channel.Policy{MessageTTL: pick(r, 10*beat, time.Second)}},
+	}
+	rules.Map = map[string]string{"audit": "audit", "newest": "newest", "fresh": "fresh"}
+	config := &broker.ChannelConfig{
 		Rules:       rules,
 		RetainAge:   pick(r, time.Second, time.Hour),
 		RetainBytes: pick[int64](r, 0, 20<<10, 100<<10, 1<<30),
 		MaxBytes:    pick[int64](r, 128<<10, 256<<10, 512<<10),
-	})
+	}
+	unread, ttl := 4, 2*time.Second
+	if w.load.backlogs {
+		unread, ttl = 100, 15*time.Second
+	}
+	for i := range unread {
+		rules.Durables[fmt.Sprint("unread-", i)] = channel.Static{
+			Type: channel.Standard, Match: withKey(string(rune('a' + i%2))), Policy: channel.Policy{MessageTTL: ttl},
+		}
+	}
+	if w.load != (load{}) { // only the disk is to refuse
+		config.MaxBytes, rules.Durables["audit"] = 0, channel.Static{Type: channel.Standard}
+	}
+	w.config.Store(config)
+}
+
+func withKey(key string) *match.Matcher {
+	return testkit.Value(match.Parse(fmt.Sprintf(`{%q:%q}`, history.KeyField, key)))
 }
 
 func (w *world) channels() map[string]broker.ChannelConfig {
