@@ -21,13 +21,13 @@ func TestMain(m *testing.M) { testproc.Main(m) }
 const killsConfig = `
 heartbeats: {native: {interval: 100ms, timeout: 500ms}}
 channels:
-  orders: {retain: {size: 1MiB}}
+  orders: {retain: {size: 1MiB}, ` + LossyDurables + `}
 `
 
 func TestKills(t *testing.T) {
 	server := testproc.StartServer(t, killsConfig)
 	proxy := NewProxy(t, server.Addr)
-	w := Start(t, Config{URLs: []string{"ws://" + proxy.Addr() + "/orders"}, Pace: 5 * time.Millisecond})
+	w := Start(t, Config{URLs: []string{"ws://" + proxy.Addr() + "/orders"}, Pace: 5 * time.Millisecond, Lossy: true, Maps: true})
 	pause := func(most time.Duration) { time.Sleep(rand.N(most)) }
 	// Each of these leads up to a kill.
 	preludes := []func(){

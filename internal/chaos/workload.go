@@ -1,6 +1,6 @@
 // Package chaos holds what tests need to judge real servers under faults: a
 // mixed workload over both protocols that reports to the history checker, and a
-// proxy that cuts and stalls connections.
+// proxy that cuts, stalls, throttles and splits connections.
 package chaos
 
 import (
@@ -31,6 +31,10 @@ type Config struct {
 	// Lifetime is how long a client runs, on average, before a new one takes its
 	// name; 2 s if zero.
 	Lifetime time.Duration
+	// Lossy adds subscribers of LossyDurables, which the channel must have.
+	Lossy bool
+	// Maps adds a client that sets and reads map entries.
+	Maps bool
 }
 
 // A Workload is publishers, and subscribers of every kind, that keep going
@@ -79,6 +83,12 @@ func Start(t testing.TB, config Config) *Workload {
 	}
 	for _, s := range readers {
 		w.await(s.name+" to subscribe", s.subscribed.Load)
+	}
+	if w.Lossy {
+		w.startLossy()
+	}
+	if w.Maps {
+		w.startMapper()
 	}
 	for role := range publishers {
 		w.startPublisher(role)

@@ -12,15 +12,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/edge"
 	"github.com/callsign-mq/callsign/internal/wsconn"
 )
 
-const (
-	// linkTimeout bounds the making of a link. A thousand clients may come at once.
-	linkTimeout = 10 * time.Second
-	// requestTimeout bounds a request's arrival, as on the clients' port.
-	requestTimeout = 2 * time.Minute
-)
+// linkTimeout bounds the making of a link. A thousand clients may come at once.
+const linkTimeout = 10 * time.Second
 
 // silence takes what net/http has to say of broken links, which both ends notice.
 var silence = log.New(io.Discard, "", 0)
@@ -70,7 +67,7 @@ func newLinks(config Config, security *tls.Config, roster *roster) *links {
 // start serves the links that other nodes open, until stop is called.
 func (l *links) start(handler http.Handler) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
-	l.server = &http.Server{Handler: handler, ReadTimeout: requestTimeout, ErrorLog: silence}
+	l.server = &http.Server{Handler: handler, ConnContext: edge.WithSocket, ReadTimeout: edge.RequestTimeout, ErrorLog: silence}
 	l.workers.Go(func() { _ = l.server.Serve(l.accepted) }) // until it is closed
 	l.workers.Go(func() {
 		for ; ctx.Err() == nil; pause(ctx, beatEvery) {

@@ -12,6 +12,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/callsign-mq/callsign/internal/edge"
 )
 
 const (
@@ -20,6 +22,8 @@ const (
 	clientHeader = "Callsign-Client"
 	// ownerWait is how long a client is kept waiting for an election.
 	ownerWait = 10 * time.Second
+	// replyTimeout is how long a client may leave a piece of the owner's reply unread.
+	replyTimeout = time.Minute
 )
 
 // owner returns the node that owns a channel, if one is known.
@@ -104,13 +108,34 @@ func (n *Node) Pass(w http.ResponseWriter, r *http.Request, channelName string) 
 			http.Error(w, lostOwner, http.StatusServiceUnavailable)
 		},
 	}
+	client := http.NewResponseController(w)
 	if r.Body != http.NoBody {
 		r = r.WithContext(r.Context()) // a copy, since net/http looks at its own body afterwards
-		r.Body = &pacedBody{ReadCloser: r.Body, client: http.NewResponseController(w)}
+		r.Body = &pacedBody{ReadCloser: r.Body, client: client}
 	}
-	proxy.ServeHTTP(w, r)
+	reply := timedReply{w, client}
+	proxy.ServeHTTP(reply, r)
+	reply.extend() // for what net/http has yet to write
 	return true
 }
+
+// A timedReply fails if the client stops reading it.
+type timedReply struct {
+	http.ResponseWriter
+	client *http.ResponseController
+}
+
+func (w timedReply) extend() {
+	_ = w.client.SetWriteDeadline(time.Now().Add(replyTimeout)) // on a closed socket the write fails too
+}
+
+func (w timedReply) Write(p []byte) (int, error) {
+	w.extend()
+	return w.ResponseWriter.Write(p)
+}
+
+// Unwrap is for http.ResponseController.
+func (w timedReply) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // A pacedBody is a request's body that is read as fast as the owner takes it. The
 // time for which the owner makes the client wait does not count against the client.
@@ -122,7 +147,7 @@ type pacedBody struct {
 
 func (b *pacedBody) Read(p []byte) (int, error) {
 	if !b.ended {
-		_ = b.client.SetReadDeadline(time.Now().Add(requestTimeout)) // on a closed socket the read fails too
+		_ = b.client.SetReadDeadline(time.Now().Add(edge.RequestTimeout)) // on a closed socket the read fails too
 	}
 	n, err := b.ReadCloser.Read(p)
 	b.ended = err != nil

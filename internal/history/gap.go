@@ -19,6 +19,7 @@ type Gap struct {
 type losses struct {
 	acknowledged map[ID]bool
 	durables     map[uint64]*dropCount
+	unnumbered   uint64 // drops in notices that may repeat each other
 }
 
 // A dropCount is how far the notices of one durable have been acknowledged.
@@ -77,6 +78,13 @@ func (r *Reader) Gap(g Gap) {
 	f.gaps++
 }
 
+// Dropped is Gap and AcknowledgingGap, for a client that shows only a notice's count.
+func (r *Reader) Dropped(messages uint64) {
+	defer r.feed.history.report()()
+	r.feed.losses.unnumbered += messages
+	r.feed.gaps++
+}
+
 // AcknowledgingGap says that the program is about to acknowledge a notice, and with it
 // those that came before. Call the result if the server confirms that.
 func (r *Reader) AcknowledgingGap(g Gap) (confirmed func()) {
@@ -96,12 +104,19 @@ func (r *Reader) AcknowledgingGap(g Gap) (confirmed func()) {
 	}
 }
 
-// Acknowledging says that the program is about to acknowledge a message, and with it
-// the notices that came before that.
+// Acknowledging says that the program is about to acknowledge a message.
 func (r *Reader) Acknowledging(id ID) {
 	defer r.feed.history.report()()
 	if losses := r.feed.losses; losses != nil {
 		losses.acknowledged[id] = true
+	}
+}
+
+// AcknowledgingGapsBefore is for a program whose acknowledgement of a message counts
+// for the notices that came before it, too.
+func (r *Reader) AcknowledgingGapsBefore(id ID) {
+	defer r.feed.history.report()()
+	if r.feed.losses != nil {
 		r.acknowledgeGapsUntil(r.got[id])
 	}
 }
@@ -136,8 +151,8 @@ func (f *Feed) checkLosses(found *breaches) {
 			droppable++
 		}
 	}
-	if missing > announced {
-		found.add(Unannounced, "%q lacks %d messages, and acknowledged notices cover %d", f.name, missing, announced)
+	if covered := announced + f.losses.unnumbered; missing > covered {
+		found.add(Unannounced, "%q lacks %d messages, and acknowledged notices cover %d", f.name, missing, covered)
 	}
 	if announced > droppable {
 		found.add(Altered, "%q had notices of %d drops, and only %d messages can have been dropped", f.name, announced, droppable)

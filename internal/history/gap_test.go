@@ -8,6 +8,7 @@ import (
 
 func TestNoticesAndReleases(t *testing.T) {
 	one, second := Gap{Durable: 1, Total: 1, Dropped: 1}, Gap{Durable: 1, Total: 2, Dropped: 1}
+	acknowledge := func(r *Reader, id ID) { r.Acknowledging(id); r.AcknowledgingGapsBefore(id) }
 	// Each story starts with a lossy feed that has not been given the message at position 2.
 	for _, c := range []struct {
 		name   string
@@ -17,14 +18,15 @@ func TestNoticesAndReleases(t *testing.T) {
 		{"dropped in silence", Unannounced, func(story, *Feed, *Reader) {}},
 		{"a notice that nobody acknowledges", Unannounced, func(_ story, _ *Feed, r *Reader) { r.Gap(one) }},
 		{"a notice that is acknowledged", "", func(_ story, _ *Feed, r *Reader) { r.Gap(one); r.AcknowledgingGap(one) }},
+		{"a notice with only a count", "", func(_ story, _ *Feed, r *Reader) { r.Dropped(1) }},
 		{"a later message acknowledges it", "", func(s story, _ *Feed, r *Reader) {
 			r.Gap(one)
-			r.Acknowledging(r.Delivered(s.store("a", 3).Body, 3))
+			acknowledge(r, r.Delivered(s.store("a", 3).Body, 3))
 		}},
 		{"an earlier message does not", Unannounced, func(s story, _ *Feed, r *Reader) {
 			id := r.Delivered(s.store("a", 3).Body, 3)
 			r.Gap(one)
-			r.Acknowledging(id)
+			acknowledge(r, id)
 		}},
 		{"a notice covers too little", Unannounced, func(s story, _ *Feed, r *Reader) { s.store("a", 3); r.Gap(one); r.AcknowledgingGap(one) }},
 		{"a notice is swallowed", Unannounced, func(s story, f *Feed, r *Reader) {
@@ -64,7 +66,7 @@ func TestNoticesAndReleases(t *testing.T) {
 			r.Gap(one)
 			m := s.store("a", 3)
 			r.Releasing(r.Delivered(m.Body, 3), time.Hour)
-			r.Acknowledging(r.Delivered(m.Body, 3))
+			acknowledge(r, r.Delivered(m.Body, 3))
 		}},
 	} {
 		s := newStory()

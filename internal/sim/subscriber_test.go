@@ -23,14 +23,15 @@ type subscriber struct {
 	// it gives its first message back for ever.
 	releases, failsForGood bool
 
-	reader  *history.Reader
-	epoch   message.Epoch
-	sub     channel.SubID
-	refused bool // its last subscribe found no room
-	peeking bool // it acknowledges nothing on this subscription
-	poison  history.ID
-	held    []delivery
-	gaps    []channel.Gap
+	reader   *history.Reader
+	epoch    message.Epoch
+	sub      channel.SubID
+	refused  bool // its last subscribe found no room
+	peeking  bool // it acknowledges nothing on this subscription
+	acksGaps bool // its acknowledgements of messages count for no notice
+	poison   history.ID
+	held     []delivery
+	gaps     []channel.Gap
 	// What a Sync would confirm, and what each one that has been sent will.
 	unconfirmed []func()
 	syncing     map[channel.Op][]func()
@@ -50,11 +51,12 @@ func (s *subscriber) subscribe() {
 	}
 	s.sub, s.held, s.gaps, s.unconfirmed, s.syncing = s.sub+1, nil, nil, nil, map[channel.Op][]func(){}
 	s.refused, s.peeking = false, s.call.Durable != "" && s.sometimes(8)
+	s.acksGaps = s.rand.IntN(2) == 0
 	window := s.window
 	if window == 0 {
 		window = pick(s.rand, 20, 1000)
 	}
-	s.send(channel.Subscribe{Sub: s.sub, Call: s.call, Window: window})
+	s.send(channel.Subscribe{Sub: s.sub, Call: s.call, Window: window, AcksGaps: s.acksGaps})
 }
 
 func reported(g channel.Gap) history.Gap {
@@ -158,6 +160,9 @@ func (s *subscriber) acknowledgeSome() []channel.Command {
 			return false
 		}
 		s.reader.Acknowledging(d.id)
+		if !s.acksGaps {
+			s.reader.AcknowledgingGapsBefore(d.id)
+		}
 		positions, ids = positions.AddOne(d.at), append(ids, d.id)
 		return true
 	})
