@@ -104,7 +104,7 @@ func (s *site) connect(name string, options ...callsign.Option) *callsign.Client
 // create makes a durable and leaves it unattended.
 func (s *site) create(c *callsign.Client, name string, options ...callsign.SubscribeOption) {
 	s.Helper()
-	s.check(must(c.Subscribe(s.ctx, append(options, callsign.Durable(name))...))(s).Close(s.ctx))
+	s.check(must(c.Subscribe(s.ctx, append(options, callsign.Durable(name), callsign.Temporary())...))(s).Close(s.ctx))
 }
 
 func (s *site) publish(c *callsign.Client, dest string, count int) {
