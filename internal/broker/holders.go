@@ -19,24 +19,25 @@ func (e *engine) Holders(why string) string {
 		if f == nil {
 			continue
 		}
-		size := f.log.Bytes() + f.state.Bytes()
-		ours += size
+		ours += f.log.Bytes()
 		if ch != e.channel {
-			holders = append(holders, channel.Holder{What: fmt.Sprintf("channel %q", ch.name), Bytes: size})
+			holders = append(holders, channel.Holder{What: fmt.Sprintf("channel %q", ch.name), Bytes: f.log.Bytes() + f.state.Bytes()})
 		}
 	}
 	usage := b.dir.Usage(func(name string) bool {
 		ch := b.Channel(name)
 		return ch != nil && ch.Config().Persistent()
 	})
-	ours += usage.Unconfigured + usage.Incoming + usage.SetAside + usage.Other + b.disk.ballastBytes()
+	ours += usage.States + usage.Unconfigured + usage.Incoming + usage.SetAside + usage.Other + b.disk.ballastBytes()
 	holders = append(holders,
+		channel.Holder{What: "the room that checkpoints need to be rewritten", Bytes: b.disk.claimed.Load()},
 		channel.Holder{What: "channels that are no longer configured", Bytes: usage.Unconfigured},
 		channel.Holder{What: "copies from other nodes", Bytes: usage.Incoming},
 		channel.Holder{What: "files that were set aside", Bytes: usage.SetAside},
 		channel.Holder{What: "the cluster's streams", Bytes: usage.Other},
 	)
-	if fs, err := b.fs.GetDiskUsage(b.disk.dir); err == nil {
+	// Files come and go during the count, so a small difference means nothing.
+	if fs, err := b.fs.GetDiskUsage(b.disk.dir); err == nil && int64(fs.UsedBytes)-ours > b.disk.reserve/2 {
 		holders = append(holders, channel.Holder{What: "files outside the data folder", Bytes: int64(fs.UsedBytes) - ours})
 	}
 	return channel.ListHolders(holders, max(1, b.disk.reserve/8))

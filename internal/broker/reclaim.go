@@ -30,8 +30,7 @@ func (e *engine) reclaimIfDue() {
 // reclaimIfFull compacts the state at once if the disk is short of room. The caller
 // holds tidying.
 func (e *engine) reclaimIfFull() {
-	f := e.files
-	if e.channel.broker.disk.tight.Load() && (!f.reclaimFailed || !time.Now().Before(f.reclaimAfter)) {
+	if e.channel.broker.disk.tight.Load() {
 		e.reclaim(true)
 	}
 }
@@ -46,10 +45,8 @@ func (e *engine) reclaim(replaced bool) {
 	if !worked && err == nil {
 		return
 	}
-	f.reclaimFailed = err != nil
 	f.reclaimAfter = time.Now().Add(reclaimRest * time.Since(began))
 	if errors.Is(err, state.ErrNoRoom) {
-		f.reclaimAfter = f.reclaimAfter.Add(checkpointEvery)
 		disk.giveUpBallast()
 	} else if err != nil {
 		e.fail(fmt.Errorf("compact the state: %w", err))

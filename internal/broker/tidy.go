@@ -33,9 +33,8 @@ type upkeep struct {
 	horizon message.Position // of the last compaction, or zero if that failed
 	rolled  time.Time
 
-	reclaimAfter  time.Time // when the state may next be compacted unasked
-	reclaimFailed bool      // the last such compaction had no room
-	postponed     bool      // the last checkpoint did not fit
+	reclaimAfter time.Time // when the state may next be compacted unasked
+	postponed    bool      // the last checkpoint did not fit
 }
 
 func (e *engine) tidyIfDue() {

@@ -92,8 +92,11 @@ func publishing(size int) func(*filling, string) error {
 	}
 }
 
+// valueBytes grows with a large disk, so that filling it takes a bounded number of syncs.
+func valueBytes() int { return min(max(16<<10, *diskMiB<<7), 512<<10) }
+
 func setValue(f *filling, key string) error {
-	return f.client.Map("prices").Set(f.ctx, key, fmt.Appendf(nil, `{"pad":%q}`, noise(16<<10)))
+	return f.client.Map("prices").Set(f.ctx, key, fmt.Appendf(nil, `{"pad":%q}`, noise(valueBytes())))
 }
 
 // visitor connects with an assigned name, as a command does.

@@ -2,15 +2,16 @@ package datadir
 
 import "strings"
 
-// Usage is the size of the files that belong to no running channel.
+// Usage is the size of the files in a data folder, but for running channels' logs.
 type Usage struct {
+	States       int64 // of the running channels, with the output of compactions
 	Unconfigured int64 // channels that are not running
 	Incoming     int64 // copies that are being received
 	SetAside     int64 // copies that were replaced, and what salvage kept
 	Other        int64 // the cluster's streams, mostly
 }
 
-// Usage adds up the folder, but for the running channels and the files at its top.
+// Usage adds up the folder, but for the files at its top.
 // A file that it cannot read counts as empty.
 func (d *Dir) Usage(running func(channel string) bool) (u Usage) {
 	folders, _ := d.fs.List(d.join(channelsName))
@@ -18,12 +19,13 @@ func (d *Dir) Usage(running func(channel string) bool) (u Usage) {
 		path := d.join(channelsName, folder)
 		switch name, isChannel := channelOf(folder); {
 		case isChannel && running(name):
+			u.States += d.folderBytes(d.channelPath(name, stateName))
 		case isChannel:
 			u.Unconfigured += d.folderBytes(path)
-		case strings.Contains(folder, asideSuffix):
-			u.SetAside += d.folderBytes(path)
-		default:
+		case strings.HasSuffix(folder, incomingSuffix):
 			u.Incoming += d.folderBytes(path)
+		default:
+			u.SetAside += d.folderBytes(path)
 		}
 	}
 	names, _ := d.fs.List(d.path)

@@ -31,7 +31,7 @@ type fence struct {
 }
 
 func newFence(fs vfs.FS) *fence {
-	return &fence{FS: fs, tripped: make(chan struct{}), limit: compactionLimit{reached: make(chan struct{}, 1)}}
+	return &fence{FS: fs, tripped: make(chan struct{}), limit: compactionLimit{room: unlimitedRoom, reached: make(chan struct{}, 1)}}
 }
 
 func (f *fence) trip(cause error) {

@@ -43,11 +43,11 @@ func (s *stamp) code(c *codec.Coder) {
 
 // Open opens the store in dir, or creates it.
 func Open(fs vfs.FS, dir string, logger *slog.Logger) (*Store, error) {
-	return OpenWithin(fs, dir, logger, nil)
+	return OpenWithin(fs, dir, logger, unlimitedRoom)
 }
 
 // OpenWithin is Open for a store whose compactions must leave room for others.
-// They ask room, if it is not nil, how many more bytes they may write.
+// They ask room how many more bytes they may write.
 func OpenWithin(fs vfs.FS, dir string, logger *slog.Logger, room func() int64) (*Store, error) {
 	s, err := openWritable(fs, dir, cmp.Or(logger, quiet), room)
 	if err != nil {

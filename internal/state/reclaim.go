@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/callsign-mq/callsign/internal/disk"
 )
@@ -16,12 +17,26 @@ const (
 	// and at least minReplacedBytes, have been written since the last.
 	replacedShare    = 8
 	minReplacedBytes = 256 << 10
+	// retryEvery is how often a compaction that had no room is tried with nothing changed.
+	retryEvery = time.Minute
 )
 
 // staleness says where tables may hold values that have been deleted or replaced.
 type staleness struct {
 	span          // has yet to be compacted
 	written int64 // since span last covered every key
+	failed  attempt
+}
+
+// An attempt is a compaction that had no room. A deletion clears it.
+type attempt struct {
+	at   time.Time
+	room int64
+}
+
+func (s *staleness) noteDeletion(first, last []byte) {
+	s.include(first, last)
+	s.failed = attempt{}
 }
 
 // A span is the keys from first to last. The zero span has none.
@@ -59,6 +74,10 @@ func (s *Store) Reclaim(replaced bool) (worked bool, err error) {
 	if s.stale.first == nil {
 		return false, nil
 	}
+	this, last := attempt{time.Now(), s.fence.limit.room()}, s.stale.failed
+	if this.at.Sub(last.at) < retryEvery && this.room <= last.room+limitStepBytes {
+		return false, nil
+	}
 	end, rest := s.nextPiece()
 	err = s.compact(s.stale.first, end)
 	if errors.Is(err, context.Canceled) {
@@ -66,10 +85,11 @@ func (s *Store) Reclaim(replaced bool) (worked bool, err error) {
 		err = s.compact(s.stale.first, end)
 	}
 	if s.fence.err() == nil && (errors.Is(err, ErrNoRoom) || errors.Is(err, context.Canceled)) {
+		s.stale.failed = this
 		return true, ErrNoRoom
 	}
 	if err = s.explain(err); err == nil {
-		s.stale.span = rest
+		s.stale.span, s.stale.failed = rest, attempt{}
 	}
 	return true, err
 }

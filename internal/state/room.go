@@ -2,6 +2,7 @@ package state
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -29,10 +30,12 @@ const (
 // A compactionLimit fails a compaction before it has filled the disk. Pebble then
 // deletes its output and keeps its input.
 type compactionLimit struct {
-	room    func() int64 // nil: no limit
+	room    func() int64
 	written atomic.Int64 // by the compaction under way
 	reached chan struct{}
 }
+
+func unlimitedRoom() int64 { return math.MaxInt64 / 2 }
 
 type limitedFile struct {
 	vfs.File
@@ -42,7 +45,7 @@ type limitedFile struct {
 func (f limitedFile) Write(p []byte) (int, error) {
 	l, size := f.limit, int64(len(p))
 	written := l.written.Add(size)
-	if l.room == nil || written/limitStepBytes == (written-size)/limitStepBytes || l.room() >= size+limitStepBytes {
+	if written/limitStepBytes == (written-size)/limitStepBytes || l.room() >= size+limitStepBytes {
 		return f.File.Write(p)
 	}
 	signal(l.reached)

@@ -176,7 +176,7 @@ func (s *Store) save(next stamp, changes func(w *Writer)) error {
 		return err
 	}
 	defer s.users.Done()
-	w := Writer{batch: s.db.NewBatch(), deleted: &s.stale.span}
+	w := Writer{batch: s.db.NewBatch(), stale: &s.stale}
 	defer w.batch.Close()
 	changes(&w)
 	if w.Set(stampKey, stampNote.Encode(next.code)); w.err != nil {
@@ -196,9 +196,9 @@ func (s *Store) save(next stamp, changes func(w *Writer)) error {
 // A Writer gathers the changes of one checkpoint, which apply in order. It
 // copies its arguments.
 type Writer struct {
-	batch   *pebble.Batch
-	deleted *span
-	err     error
+	batch *pebble.Batch
+	stale *staleness
+	err   error
 }
 
 // Set gives key a value.
@@ -206,14 +206,14 @@ func (w *Writer) Set(key, value []byte) { w.note(w.batch.Set(key, value, nil)) }
 
 // Delete removes key.
 func (w *Writer) Delete(key []byte) {
-	w.deleted.include(key, key)
+	w.stale.noteDeletion(key, key)
 	w.note(w.batch.Delete(key, nil))
 }
 
 // DeleteRange removes the keys from from up to, but not including, to.
 func (w *Writer) DeleteRange(from, to []byte) {
 	if from = clamp(from); bytes.Compare(from, to) < 0 {
-		w.deleted.include(from, to)
+		w.stale.noteDeletion(from, to)
 		w.note(w.batch.DeleteRange(from, to, nil))
 	}
 }
