@@ -115,7 +115,7 @@ func Start(options Options) (*Server, error) {
 	s.users = auth.New(set.Users, proofs, s.logger)
 
 	s.running, s.stop = context.WithCancel(context.Background())
-	routes := edge.Metered(s.budget, s.routes())
+	routes := edge.Metered(s.budget, s.logger, s.routes())
 	if s.node != nil {
 		if err := s.node.Start(s.passedHandler(routes)); err != nil {
 			s.stop()

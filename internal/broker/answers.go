@@ -136,7 +136,8 @@ func (s *Session) awaitBody(bytes int, forAnother bool) *budget.Grant {
 	if bytes <= budget.Allowance || s.budget().Unread.Has(bytes) {
 		return nil
 	}
-	grant, _ := s.budget().Output(s.lifetime(), bytes, s) // a session that has ended accepts anything
+	// The body is held once as it is, and once in its frame.
+	grant, _ := s.budget().Output(s.lifetime(), 2*bytes, s) // a session that has ended accepts anything
 	return grant
 }
 

@@ -11,7 +11,7 @@
 //
 // There is no deadlock because the holder of a Grant for output waits only for its
 // peer, and the holder of one for input only for its peer, the disk or output. A peer
-// that keeps others waiting is evicted.
+// that keeps others waiting loses its place if it has sent little, and is else evicted.
 package budget
 
 import (
@@ -24,10 +24,11 @@ const (
 	// Allowance is what a connection may hold in each direction without asking.
 	Allowance = 16 << 10
 	// Bytes is the size of a server's budget.
-	Bytes = 2*aheadBytes + unreadBytes + smallInBytes + mediumInBytes + largeInBytes + smallOutBytes + largeOutBytes
+	Bytes = 2*aheadBytes + unreadBytes + asideBytes + smallInBytes + mediumInBytes + largeInBytes + smallOutBytes + largeOutBytes
 
 	aheadBytes  = 16 << 20
 	unreadBytes = 32 << 20
+	asideBytes  = 32 << 20
 
 	// Items queue by size, so that none waits behind much larger ones.
 	smallItemBytes  = 256 << 10
@@ -50,6 +51,7 @@ type Budget struct {
 	// Unread lets a client ask for more before it has read its answers.
 	Unread Pool
 
+	aside                                          Pool // for the beginnings of requests that have lost their place
 	smallIn, mediumIn, largeIn, smallOut, largeOut queue
 	logReads                                       chan struct{}
 }
@@ -60,6 +62,7 @@ func New() *Budget {
 	b.ReadAhead.free.Store(aheadBytes)
 	b.WriteAhead.free.Store(aheadBytes)
 	b.Unread.free.Store(unreadBytes)
+	b.aside.free.Store(asideBytes)
 	b.smallIn.size, b.mediumIn.size, b.largeIn.size = smallInBytes, mediumInBytes, largeInBytes
 	b.smallOut.size, b.largeOut.size = smallOutBytes, largeOutBytes
 	return b
@@ -75,7 +78,22 @@ func (b *Budget) Input(ctx context.Context, bytes int, peer Peer) (*Grant, error
 	case bytes <= mediumItemBytes:
 		q = &b.mediumIn
 	}
-	return q.wait(ctx, &Grant{bytes: bytes, peer: peer, stall: Stall{least: int64(bytes / inputPeriods)}, cause: errSlowSender})
+	return q.wait(ctx, &Grant{
+		bytes: bytes, used: bytes, peer: peer, stall: Stall{least: int64(bytes / inputPeriods)}, cause: errSlowSender, aside: &b.aside,
+	})
+}
+
+// NextBuffer returns the size of the buffer for more of a request, of which so many
+// bytes have arrived. It grows in steps, since only a small one can be set aside.
+func NextBuffer(arrived, whole int) int {
+	size := smallItemBytes
+	for size <= arrived {
+		size *= 4
+	}
+	if 2*size > whole {
+		return whole
+	}
+	return size
 }
 
 // Output waits for memory for something that is to be written to peer. It fails only

@@ -11,6 +11,11 @@ import (
 const (
 	// Patience is how long a peer that makes no progress may keep others waiting.
 	Patience = 3 * time.Second
+	// asideAfter is how soon a sender loses its place, if it uses at most mostAsideBytes.
+	// That costs it no more than a wait. It matters because TCP can take a minute to
+	// resume on a connection that was left unread while the system was short of memory.
+	asideAfter     = 500 * time.Millisecond
+	mostAsideBytes = 1 << 20
 	// inputPeriods sets the least progress of a sender: its request must be on course
 	// to arrive within this many times Patience. Any progress will do for a reader.
 	inputPeriods = 32

@@ -16,8 +16,13 @@ type Grant struct {
 	peer  Peer
 	cause *fault.Error // of an eviction
 	queue *queue
+	aside *Pool // nil for output
+
+	// The queue's mu guards these.
 	given chan struct{}
-	stall Stall // belongs to the queue's check
+	stall Stall
+	used  int  // as told by Use
+	loan  Loan // covers that, once it has lost its place
 }
 
 // Bytes returns the size that was asked for.
@@ -26,6 +31,21 @@ func (g *Grant) Bytes() int {
 		return 0
 	}
 	return g.bytes
+}
+
+// Use says that the holder of a Grant for input needs only so many bytes until it calls
+// again. If it stalls meanwhile, the rest may go to others, and then a call for more waits
+// at the front of the queue. It fails only if ctx ends.
+func (g *Grant) Use(ctx context.Context, bytes int) error {
+	q := g.queue
+	q.mu.Lock()
+	if q.holders[g] || bytes <= int(g.loan) {
+		g.used = bytes
+		q.mu.Unlock()
+		return nil
+	}
+	g.used, q.waiting = bytes, slices.Insert(q.waiting, 0, g)
+	return q.await(ctx, g)
 }
 
 // Release gives the memory back. Calling it again does nothing.
@@ -42,6 +62,7 @@ func (g *Grant) Release() {
 	} else {
 		q.waiting = slices.DeleteFunc(q.waiting, func(other *Grant) bool { return other == g })
 	}
+	g.loan.Resize(g.aside, 0)
 	q.serve()
 }
 
@@ -57,9 +78,19 @@ type queue struct {
 }
 
 func (q *queue) wait(ctx context.Context, g *Grant) (*Grant, error) {
-	g.queue, g.given = q, make(chan struct{})
+	g.queue = q
 	q.mu.Lock()
 	q.waiting = append(q.waiting, g)
+	if err := q.await(ctx, g); err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+// await follows the addition of g to those that wait, and unlocks mu.
+func (q *queue) await(ctx context.Context, g *Grant) error {
+	given := make(chan struct{})
+	g.given = given
 	q.serve()
 	if len(q.waiting) > 0 && !q.checking {
 		q.checking = true
@@ -67,11 +98,11 @@ func (q *queue) wait(ctx context.Context, g *Grant) (*Grant, error) {
 	}
 	q.mu.Unlock()
 	select {
-	case <-g.given:
-		return g, nil
+	case <-given:
+		return nil
 	case <-ctx.Done():
 		g.Release()
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
 }
 
@@ -86,11 +117,13 @@ func (q *queue) serve() {
 		}
 		q.holders[g] = true
 		q.used += g.bytes
+		g.loan.Resize(g.aside, 0)
+		g.stall = Stall{least: g.stall.least}
 		close(g.given)
 	}
 }
 
-// check evicts the holders that have stalled, for as long as anyone waits.
+// check deals with the holders that have stalled, for as long as anyone waits.
 func (q *queue) check() {
 	q.mu.Lock()
 	holders := slices.Collect(maps.Keys(q.holders))
@@ -101,9 +134,28 @@ func (q *queue) check() {
 		return
 	}
 	for _, g := range holders {
-		if g.stall.Observe(g.peer.Flow()) >= Patience {
+		if !q.review(g, g.peer.Flow()) {
 			g.peer.Evict(g.cause)
 		}
 	}
 	time.AfterFunc(checkEvery, q.check)
+}
+
+// review takes the place of a holder that has stalled, if it can, and reports whether
+// the holder may keep its connection.
+func (q *queue) review(g *Grant, flow Flow) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.holders[g] {
+		return true
+	}
+	stalled := g.stall.Observe(flow)
+	canWait := g.aside != nil && g.used < g.bytes && g.used <= mostAsideBytes
+	if stalled < asideAfter || !canWait || !g.loan.Resize(g.aside, g.used) {
+		return stalled < Patience
+	}
+	delete(q.holders, g)
+	q.used -= g.bytes
+	q.serve()
+	return true
 }

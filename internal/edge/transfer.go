@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"slices"
@@ -23,6 +24,8 @@ const (
 	// writeTimeout is how long a client may leave writeBytes of a reply unread.
 	writeTimeout = time.Minute
 	writeBytes   = 64 << 10
+	// mostLoanBytes keeps one body from taking all that there is for reading ahead.
+	mostLoanBytes = 4 << 20
 )
 
 type (
@@ -40,9 +43,10 @@ func WithSocket(ctx context.Context, conn net.Conn) context.Context {
 // budget. What it takes from that is held until the handler returns.
 type Transfer struct {
 	http.ResponseWriter
-	request *http.Request
-	budget  *budget.Budget
-	timed   bool
+	request  *http.Request
+	budget   *budget.Budget
+	timed    bool
+	deadline time.Time // for the body
 
 	readAhead, unread budget.Loan
 	input, output     *budget.Grant
@@ -56,11 +60,11 @@ type Transfer struct {
 }
 
 // Metered gives each of next's requests a Transfer.
-func Metered(b *budget.Budget, next http.Handler) http.Handler {
+func Metered(b *budget.Budget, logger *slog.Logger, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		t := &Transfer{ResponseWriter: w, budget: b}
+		t := &Transfer{ResponseWriter: w, budget: b, deadline: time.Now().Add(RequestTimeout)}
 		t.request = r.WithContext(context.WithValue(r.Context(), transferKey{}, t))
-		defer t.end()
+		defer t.end(logger)
 		next.ServeHTTP(t, t.request)
 	})
 }
@@ -68,10 +72,13 @@ func Metered(b *budget.Budget, next http.Handler) http.Handler {
 // TransferOf returns the Transfer of a request that came through Metered.
 func TransferOf(r *http.Request) *Transfer { return r.Context().Value(transferKey{}).(*Transfer) }
 
-func (t *Transfer) end() {
+func (t *Transfer) end(logger *slog.Logger) {
 	t.mu.Lock()
 	t.over = true
 	t.mu.Unlock()
+	if cause := t.eviction(); cause != nil {
+		logger.Info("request ended", "address", t.request.RemoteAddr, "cause", cause.Error())
+	}
 	t.readAhead.Resize(&t.budget.ReadAhead, 0)
 	t.unread.Resize(&t.budget.Unread, 0)
 	t.input.Release()
@@ -96,32 +103,26 @@ func (t *Transfer) ReadBody(most, mostExtra int) ([]byte, *fault.Error) {
 	in := http.MaxBytesReader(t.ResponseWriter, t.request.Body, int64(most))
 	// What a header claims earns no memory before some of the bytes have arrived.
 	body, err := t.fill(in, make([]byte, 0, min(whole, budget.Allowance)))
+	withExtra := func(size int) int { return size + min(size, mostExtra) }
 	for err == nil && cap(body) < whole {
-		size := whole
-		if t.request.ContentLength < 0 {
-			size = min(4*cap(body), whole)
+		size := budget.NextBuffer(len(body), whole)
+		if t.input != nil || withExtra(size) > mostLoanBytes || !t.readAhead.Resize(&t.budget.ReadAhead, withExtra(size)) {
+			if refusal := t.useGrant(size, withExtra(whole)); refusal != nil {
+				return nil, refusal
+			}
 		}
-		// One body must not take all that there is for reading ahead.
-		const mostLoanBytes = 4 << 20
-		need := size + min(size, mostExtra)
-		if need > mostLoanBytes || !t.readAhead.Resize(&t.budget.ReadAhead, need) {
-			size = whole
-			err = t.awaitInput(size + min(size, mostExtra))
-		}
-		if err == nil {
-			body, err = t.fill(in, append(make([]byte, 0, size), body...))
-		}
+		body, err = t.fill(in, append(make([]byte, 0, size), body...))
 	}
 	_, overLimit := errors.AsType[*http.MaxBytesError](err)
 	switch cause := t.eviction(); {
 	case cause != nil:
 		return nil, cause
-	case errors.Is(err, fault.Unavailable):
-		return nil, fault.From(err, fault.Unavailable)
 	case overLimit:
 		return nil, tooBig()
 	case !errors.Is(err, io.EOF):
 		return nil, fault.New(fault.BadRequest, "cannot read the request's body: %v", err)
+	case t.input != nil:
+		return body, t.useGrant(t.input.Bytes(), t.input.Bytes())
 	}
 	return body, nil
 }
@@ -141,12 +142,23 @@ func (t *Transfer) fill(in io.Reader, buf []byte) ([]byte, error) {
 	return buf, nil
 }
 
-func (t *Transfer) awaitInput(bytes int) (err error) {
-	if t.input, err = t.budget.Input(t.request.Context(), bytes, upload{t}); err != nil {
+// useGrant returns once a grant of the whole size covers so many bytes.
+func (t *Transfer) useGrant(bytes, whole int) *fault.Error {
+	ctx, began := t.request.Context(), time.Now()
+	var err error
+	if t.input == nil {
+		t.input, err = t.budget.Input(ctx, whole, upload{t})
+	}
+	if err != nil || t.input.Use(ctx, bytes) != nil {
 		return fault.New(fault.Unavailable, "the request ended while it waited for memory")
 	}
 	t.readAhead.Resize(&t.budget.ReadAhead, 0)
-	_ = t.controller().SetReadDeadline(time.Now().Add(RequestTimeout)) // it fails only on a closed socket
+	t.deadline = t.deadline.Add(time.Since(began))
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.evicted == nil && bytes < whole {
+		_ = t.controller().SetReadDeadline(t.deadline) // it fails only on a closed socket
+	}
 	return nil
 }
 

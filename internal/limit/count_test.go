@@ -35,7 +35,9 @@ func newCore(t *testing.T) core {
 // do returns the first refusal, and how many messages are handed out.
 func (c core) do(commands ...channel.Command) (delivered int, refusal error) {
 	for _, cmd := range commands {
-		c.Do(c.session, cmd)
+		for rest := c.Do(c.session, cmd); rest != nil; {
+			rest = c.Do(c.session, rest())
+		}
 	}
 	cut, err := c.Cut()
 	if err != nil {

@@ -17,6 +17,7 @@ type share struct {
 	budget *budget.Budget // nil: no bound but the read limit
 	loan   budget.Loan
 	grant  *budget.Grant
+	used   int // of the grant
 }
 
 // borrow tries to cover buffers of this size without a grant.
@@ -72,12 +73,16 @@ func (c *Conn) EndReading() {
 	}
 }
 
-// awaitGrant waits for the memory to finish the message that is being read, of which
-// the next frame has frameBytes.
-func (c *Conn) awaitGrant(frameBytes int, fragmented bool) error {
-	need := bufferBytes(frameBytes)
+// useGrant returns once a grant covers so many bytes of the memory that it takes to finish
+// the message that is being read, of which the next frame has frameBytes.
+func (c *Conn) useGrant(bytes, frameBytes int, fragmented bool) error {
+	s := &c.in.share
+	if s.grant != nil && bytes == s.used {
+		return nil
+	}
+	whole := bufferBytes(frameBytes)
 	if fragmented { // the size is unknown, and each fragment is copied
-		need = bufferBytes(c.in.limit+ws.MaxHeaderSize) + bufferBytes(c.in.limit)
+		whole = bufferBytes(c.in.limit+ws.MaxHeaderSize) + bufferBytes(c.in.limit)
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -89,19 +94,22 @@ func (c *Conn) awaitGrant(frameBytes int, fragmented bool) error {
 	}
 
 	began := time.Now()
-	grant, err := c.in.share.budget.Input(ctx, need, inflow{c})
-	if err != nil {
+	var err error
+	if s.grant == nil {
+		s.grant, err = s.budget.Input(ctx, whole, inflow{c})
+	}
+	if err != nil || s.grant.Use(ctx, bytes) != nil {
 		return ErrClosed
 	}
-	c.in.share.grant = grant
-	c.in.share.borrow(0)
+	s.used = bytes
+	s.borrow(0)
 	c.in.silentSince = 0
 
 	c.mu.Lock()
 	deadline := c.readDeadline
 	c.endWait = nil
 	c.mu.Unlock()
-	if !deadline.IsZero() {
+	if !deadline.IsZero() && c.evicted.Load() == nil {
 		c.SetReadDeadline(deadline.Add(time.Since(began)))
 	}
 	return nil

@@ -268,13 +268,14 @@ func (c *Conn) makeRoom() (end int, err error) {
 			r.share.borrow(0)
 			return budget.Allowance, nil
 		}
-		if err := c.awaitGrant(frameBytes, fragmented); err != nil {
-			return 0, err
-		}
 	}
 	// What is read beyond the message must fit in the allowance when the grant ends.
-	end = max(frameBytes, budget.Allowance)
-	r.resize(bufferBytes(max(end, len(unread))))
+	end = budget.NextBuffer(len(unread), max(frameBytes, budget.Allowance))
+	size := bufferBytes(max(end, len(unread)))
+	if err := c.useGrant(covered(size), frameBytes, fragmented); err != nil {
+		return 0, err
+	}
+	r.resize(size)
 	return end, nil
 }
 
