@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/callsign-mq/callsign/internal/budget"
 	"github.com/callsign-mq/callsign/internal/config"
 	"github.com/callsign-mq/callsign/internal/limit"
 )
@@ -37,6 +38,7 @@ func TestTheDocsStateEveryLimit(t *testing.T) {
 		"Durables":        {"Durables of a channel", humanize.Comma(limit.Durables)},
 		"Requests":        {"Unanswered requests of a connection", humanize.Comma(limit.Requests)},
 		"max_connections": {"Connections (`max_connections`)", humanize.Comma(int64(config.Default().MaxConnections))},
+		"budget":          {"Bytes in flight, for the whole server", size(budget.Bytes)},
 		"logon_timeout":   {"Time to log on (`logon_timeout`)", config.Default().LogonTimeout.String()},
 	}
 	for _, row := range rows {
