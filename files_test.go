@@ -31,6 +31,8 @@ func TestMain(m *testing.M) {
 		log.Fatal(playPublisher(os.Args[1], os.Args[2]))
 	case "replayer":
 		log.Fatal(playReplayer(os.Args[1], os.Args[2]))
+	case "stage":
+		log.Fatal(playStage(os.Args[1]))
 	}
 	goleak.VerifyTestMain(m)
 }

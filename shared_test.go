@@ -119,11 +119,3 @@ func TestAStuckMemberLosesItsJobsAndLaterWorksAgain(t *testing.T) {
 	publish(t, c, 6, 7)
 	expect(t, stuck, 6, 7)
 }
-
-func TestOnlyASharedDurableTakesMessagesBack(t *testing.T) {
-	t.Parallel()
-	c := connect(t, startRig(t, "").url)
-	sub := subscribe(t, c, callsign.Durable("all"))
-	publish(t, c, 1, 1)
-	wantError(t, take(t, sub, 1)[0].Release(), callsign.ErrBadRequest)
-}

@@ -3,6 +3,11 @@
 //
 // Each worker has a name of its own, because a second process with the same name
 // would take over from the first. What they share is the durable.
+//
+// A worker publishes a fill, and only then acknowledges the order. If it dies in between,
+// another fills the order again. So each fill names its order, and the desk drops repeats.
+// Neither an outbox file nor the worker's own numbers could prevent them: the second
+// fill comes from another name, and a shared durable's orders come in no fixed sequence.
 package main
 
 import (
@@ -22,7 +27,7 @@ import (
 type fill struct {
 	Dest     string `json:"_dest"`
 	Desk     string `json:"desk"`
-	Order    uint64 `json:"order"`
+	Order    uint64 `json:"order"` // with Desk, tells a repeat
 	Quantity uint64 `json:"qty"`
 	Worker   string `json:"worker"`
 }
@@ -62,7 +67,10 @@ func work(ctx context.Context, client *callsign.Client, effort time.Duration) er
 	}
 	log.Printf("%s is ready", client.Name())
 	for m, err := range orders.Messages(ctx) {
-		if err != nil {
+		if gap, ok := errors.AsType[*callsign.GapError](err); ok {
+			log.Print(gap)
+			continue
+		} else if err != nil {
 			return err
 		}
 		var f fill

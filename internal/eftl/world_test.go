@@ -49,6 +49,27 @@ func TestNativeClientTakesOverAnSDKsNameAndBacklog(t *testing.T) {
 	}
 }
 
+func TestAGapWaitsForASubscriberThatCanBeTold(t *testing.T) {
+	r := start(t, "channels: {channel: {templates: {default: {max_messages: 1, when_full: drop_oldest}}}}")
+	desk, sub := r.subscriber(eftltest.Go, call{Durable: "d", Ack: "client"})
+	r.must(sub.Close())
+	desk.sync()
+	r.publish(1, 2, 3)
+	desk.subscribe(call{Durable: "d", Ack: "client"})
+	r.must(desk.Ack(desk.expect(3)[0]))
+	desk.sync()
+
+	native, err := r.native("desk").Subscribe(r.Context(), callsign.Durable("d"))
+	r.must(err)
+	r.publish(4)
+	for _, err := range native.Messages(r.Context()) {
+		if gap, ok := errors.AsType[*callsign.GapError](err); !ok || gap.Dropped != 2 {
+			t.Fatalf("got the error %v", err)
+		}
+		break
+	}
+}
+
 // FuzzConnection sends any frames after a login. Whatever they are, the server's
 // answers must be whole, and it must reach the end of them and close.
 func FuzzConnection(f *testing.F) {

@@ -33,8 +33,16 @@ func (x *exchange) subscribe() *fault.Error {
 		return err
 	}
 	defer s.close()
-	_, err = s.subscribe(x.call, 1)
-	return x.succeed(err)
+	answer, err := s.subscribe(x.call, 1)
+	if err == nil {
+		x.reply(nil, subscribed{Warning: answer.Warning})
+	}
+	return err
+}
+
+type subscribed struct {
+	Warning string `json:"warning,omitempty"`
+	outcome
 }
 
 func (x *exchange) unsubscribe() *fault.Error {
@@ -60,17 +68,12 @@ func (x *exchange) ack() *fault.Error {
 	if err := r.checkEpoch(s.welcome); err != nil {
 		return err
 	}
-	answer, err := s.subscribe(channel.Call{Durable: r.durable, Type: r.typ}, 1, ack(r.positions), channel.Sync{})
-	if err != nil {
+	call := channel.Subscribe{Call: channel.Call{Durable: r.durable, Type: r.typ}, Window: 1, MustExist: true}
+	if _, err := s.attach(call, r.acknowledge()...); err != nil {
 		return err
 	}
 	x.leases.release(x.receipt)
-	if err = s.call().Err; err == nil && answer.Created {
-		// Subscribing has brought it back, without its matcher.
-		s.call(channel.Leave{Sub: theSub, Delete: true}, channel.Sync{})
-		err = fault.New(fault.Deleted, "durable %q has been deleted since the fetch", answer.Durable)
-	}
-	return x.succeed(err)
+	return x.succeed(s.call().Err)
 }
 
 // succeed replies, unless there is an error to return.

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 
@@ -12,16 +13,25 @@ import (
 // A haul is the messages that one request takes from a durable.
 type haul struct {
 	output
-	session   *session
-	typ       channel.Type
-	positions message.Ranges // written, and not acknowledged
-	count     int
+	session *session
+	typ     channel.Type
+	unacked receipt // what has been written
+	count   int
+	tail    fetched
 }
 
 // fetched is what follows the messages in a reply.
 type fetched struct {
+	Gap     gap    `json:"gap,omitzero"`
+	Warning string `json:"warning,omitempty"`
 	Receipt string `json:"receipt,omitempty"`
 	outcome
+}
+
+// A gap is what the durable has lost, and no subscriber has acknowledged.
+type gap struct {
+	Dropped uint64 `json:"dropped"`
+	Deleted string `json:"deleted,omitempty"`
 }
 
 // fetch returns messages with a receipt, after acknowledging an earlier one.
@@ -41,24 +51,23 @@ func (x *exchange) fetch() *fault.Error {
 	if err != nil {
 		return err
 	}
-	var text string
-	if len(h.positions) > 0 {
-		text = (&receipt{from, h.session.welcome.Epoch, h.positions}).String()
+	if !h.unacked.empty() {
+		h.unacked.source, h.unacked.epoch = from, h.session.welcome.Epoch
+		h.tail.Receipt = h.unacked.String()
 	}
 	// The client must not be able to acknowledge before the lease is there.
-	leased := h.typ == channel.Shared && text != ""
-	tail := fetched{text, outcome{x.problem(h.session.ended)}}
+	leased := h.typ == channel.Shared && h.count > 0
 	if leased {
-		x.leases.hold(text, h.session)
+		x.leases.hold(h.tail.Receipt, h.session)
 	}
-	if !h.finish(tail) || !leased {
+	if !h.finish() || !leased {
 		h.session.close()
 	}
 	return nil
 }
 
-// consume is eFTL's call. Its clients know no acknowledgement, so messages are
-// settled once they are written. The response ends only after that, or the
+// consume is eFTL's call. Its clients know no acknowledgement, so messages and gaps
+// are settled once they are written. The response ends only after that, or the
 // client's next call could get them again.
 func (x *exchange) consume() *fault.Error {
 	h, err := x.gather(x.eftlName(), nil)
@@ -66,8 +75,8 @@ func (x *exchange) consume() *fault.Error {
 		return err
 	}
 	defer h.session.close()
-	if h.finish(fetched{outcome: outcome{x.problem(h.session.ended)}}) && h.count > 0 && x.r.Context().Err() == nil {
-		h.session.call(ack(h.positions), channel.Sync{}) // if it fails, they come again
+	if h.finish() && !h.unacked.empty() && x.r.Context().Err() == nil {
+		h.session.call(h.unacked.acknowledge()...) // if it fails, they come again
 	}
 	return nil
 }
@@ -80,7 +89,9 @@ func (x *exchange) gather(name string, earlier *receipt) (*haul, *fault.Error) {
 		return nil, err
 	}
 	h := &haul{output: output{w: x.w, buf: []byte(`{"messages":[`)}, session: s}
-	if h.typ, err = x.attach(s, earlier); err == nil {
+	answer, err := x.attach(s, earlier)
+	if err == nil {
+		h.typ, h.tail.Warning = answer.Type, answer.Warning
 		ctx, cancel := context.WithTimeout(x.r.Context(), x.timeout)
 		defer cancel()
 		if h.collect(ctx.Done()); h.count == 0 {
@@ -91,16 +102,17 @@ func (x *exchange) gather(name string, earlier *receipt) (*haul, *fault.Error) {
 		s.close()
 		return nil, err
 	}
+	h.tail.Error = x.problem(s.ended)
 	return h, nil
 }
 
-func (x *exchange) attach(s *session, earlier *receipt) (channel.Type, *fault.Error) {
+func (x *exchange) attach(s *session, earlier *receipt) (channel.Subscribed, *fault.Error) {
 	var then []channel.Command
 	if earlier != nil {
 		if err := earlier.checkEpoch(s.welcome); err != nil {
-			return "", err
+			return channel.Subscribed{}, err
 		}
-		then = append(then, ack(earlier.positions), channel.Sync{})
+		then = earlier.acknowledge()
 	}
 	answer, err := s.subscribe(x.call, x.max, append(then, channel.Resume{Sub: theSub})...)
 	switch {
@@ -110,11 +122,12 @@ func (x *exchange) attach(s *session, earlier *receipt) (channel.Type, *fault.Er
 	case answer.Type == channel.Shared:
 		err = x.leases.checkRoom()
 	}
-	return answer.Type, err
+	return answer, err
 }
 
 // collect waits until there are messages or giveUp is closed, and then writes all
 // that the channel has handed out. Of last values, that is the whole snapshot.
+// A gap does not end the wait, or a program that overlooks it would poll without pause.
 func (h *haul) collect(giveUp <-chan struct{}) {
 	s := h.session
 	if h.typ == channel.LastValue {
@@ -142,6 +155,10 @@ func (h *haul) copyUntil(last channel.Event) {
 }
 
 func (h *haul) add(it item) {
+	if g, ok := it.event.(channel.Gap); ok {
+		h.tail.Gap = gap{h.tail.Gap.Dropped + g.Dropped, cmp.Or(h.tail.Gap.Deleted, g.Deleted)}
+		h.unacked.gap = g.Mark
+	}
 	if it.event != nil {
 		return
 	}
@@ -155,13 +172,13 @@ func (h *haul) add(it item) {
 	if h.typ == channel.LastValue { // which consumes nothing, and opens the window
 		h.session.do(ack(message.Ranges{it.Range()}))
 	} else {
-		h.positions = h.positions.Add(it.Range())
+		h.unacked.positions = h.unacked.positions.Add(it.Range())
 	}
 }
 
 // finish completes the reply, and reports whether it has left.
-func (h *haul) finish(tail fetched) bool {
-	text, _ := json.Marshal(tail) // strings and numbers always encode
+func (h *haul) finish() bool {
+	text, _ := json.Marshal(h.tail) // strings and numbers always encode
 	h.buf = append(append(append(h.buf, "],"...), text[1:]...), '\n')
 	return h.flush()
 }

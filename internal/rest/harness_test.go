@@ -53,7 +53,12 @@ type reply struct {
 	LastSeq            int `json:"last_seq"`
 	Messages           []struct{ N int }
 	Receipt            string
-	Error              struct {
+	Warning            string
+	Gap                struct {
+		Dropped int
+		Deleted string
+	}
+	Error struct {
 		Code   int
 		Reason string
 	}

@@ -11,13 +11,14 @@ import (
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
-// A receipt names the messages of one fetch. It holds all that is needed to
-// acknowledge them, so it is good after a restart and on any node. It is no
+// A receipt names the messages and the gap of one fetch. It holds all that is needed
+// to acknowledge them, so it is good after a restart and on any node. It is no
 // secret and grants nothing: its bearer logs on and subscribes like any other.
 type receipt struct {
 	source
 	epoch     message.Epoch // each channel has its own
 	positions message.Ranges
+	gap       channel.GapMark // zero for none
 }
 
 // A source is the part of a request that leads to a durable.
@@ -32,6 +33,17 @@ func (r *receipt) fields(c *codec.Coder) {
 	codec.String(c, &r.typ)
 	codec.Uint(c, &r.epoch)
 	r.positions.Code(c)
+	if c.Decoding() && c.More() || r.gap != (channel.GapMark{}) {
+		codec.Uint(c, &r.gap.Durable)
+		codec.Uint(c, &r.gap.Total)
+	}
+}
+
+func (r *receipt) empty() bool { return len(r.positions) == 0 && r.gap == channel.GapMark{} }
+
+// acknowledge returns the commands that settle r, of which the last has a Result.
+func (r *receipt) acknowledge() []channel.Command {
+	return []channel.Command{ack(r.positions), channel.AckGap{Sub: theSub, Mark: r.gap}, channel.Sync{}}
 }
 
 // String has a checksum, so that a mistyped receipt settles no other messages.
@@ -44,7 +56,7 @@ func (r *receipt) String() string {
 func parseReceipt(text string) (*receipt, *fault.Error) {
 	var r receipt
 	data, _ := base64.RawURLEncoding.DecodeString(text) // whatever is wrong fails the comparison
-	c := codec.Decoder(data)
+	c := codec.Decoder(data[:max(len(data)-crc32.Size, 0)])
 	if r.fields(c); c.Err() != nil || r.String() != text {
 		return nil, fault.New(fault.BadRequest, "%.40q is not the receipt of a fetch", text)
 	}

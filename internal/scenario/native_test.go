@@ -35,7 +35,7 @@ func connectNative(t *testing.T, url, user, name string) (program, error) {
 func (p *nativeProgram) publish(body string) error { return p.client.Publish(p.ctx, []byte(body)) }
 
 func (p *nativeProgram) subscribe(call form.Subscription) (err error) {
-	p.sub, err = p.client.Subscribe(p.ctx, callsign.Acks(callsign.AckClient), callsign.Window(100),
+	p.sub, err = p.client.Subscribe(p.ctx, callsign.Acks(callsign.AckClient), callsign.Window(100), callsign.Temporary(),
 		callsign.Durable(call.Durable), callsign.Type(callsign.DurableType(call.Type)), callsign.Key(call.Key), callsign.Match(call.Match))
 	return err
 }

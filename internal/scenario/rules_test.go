@@ -94,6 +94,18 @@ var ruleScenarios = []scenario{
 		s.publish(n2)
 		s.sees(s.subscriber("app", call{Durable: "worker"}), n2)
 	}},
+	{name: "another user's unsubscribe only leaves", users: true, play: func(s *stage) {
+		s.user = "andy"
+		s.must(s.subscriber("a", work).leave(false))
+		s.publish(n1)
+		s.user = "mia"
+		if err := s.subscriber("b", work).leave(true); err != nil { // eFTL has no answer to it
+			s.refused(err, fault.Forbidden, "only the user who created it")
+		}
+		s.user = "andy"
+		s.publish(n2)
+		s.sees(s.subscriber("c", work), n1, n2)
+	}},
 	{name: "another matcher is refused and nothing is lost", play: func(s *stage) {
 		s.must(s.subscriber("app", call{Durable: "d", Match: n1}).quit())
 		s.publish(n2, n1)
