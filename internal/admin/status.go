@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -22,6 +23,7 @@ func (a *api) status(c *call) (Status, error) {
 	status.Disk.TotalBytes, status.Disk.FreeBytes = a.Broker.DiskBytes()
 	if a.Cluster != nil {
 		status.Cluster = new(a.Cluster.State())
+		status.Cluster.Losses = a.Cluster.Losses()
 	}
 	return status, nil
 }
@@ -59,6 +61,11 @@ func (a *api) summaries(c *call, channels []*broker.Channel) []Summary {
 func (a *api) askOwner(c *call, ch *broker.Channel) (Summary, error) {
 	var owner http.RoundTripper
 	if a.Cluster != nil {
+		for _, loss := range a.Cluster.Losses() {
+			if loss.Channel == ch.Name() {
+				return Summary{}, errors.New(loss.Reason)
+			}
+		}
 		owner = a.Cluster.Owner(ch.Name())
 	}
 	if owner == nil {

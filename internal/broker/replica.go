@@ -21,6 +21,9 @@ var errNotOwner = fault.New(fault.Unavailable, "the channel is changing owner, o
 // ErrGap says that batches are missing between a copy and the one that it is given.
 var ErrGap = errors.New("the batches that this copy needs next are no longer in the cluster's stream")
 
+// ErrNoRoom says that this node's disk cannot take a batch or a copy.
+var ErrNoRoom = errors.New("this node's disk is full")
+
 // A Tip identifies a log by its last batch.
 type Tip struct {
 	Term  channel.Term
@@ -40,13 +43,15 @@ type Replicator interface {
 	Replicate(message.Batch) bool
 	// Leased reports whether no other node can have become the owner yet.
 	Leased() bool
-	// Room returns how many more bytes of batches a majority can take. It may be
+	// Room returns how many bytes each node of a majority has free. It may be
 	// negative, and does not wait.
 	Room() int64
+	// AfterLoss reports whether the term's first batch must start a new epoch.
+	AfterLoss() bool
 }
 
-// clusterRoom returns how many more bytes of batches a majority of the cluster can
-// take, and a huge number outside one. The caller holds mu.
+// clusterRoom returns how many bytes each node of a majority has free, and a huge
+// number outside a cluster. The caller holds mu.
 func (e *engine) clusterRoom() int64 {
 	if e.replicator == nil {
 		return math.MaxInt64 / 2
@@ -73,17 +78,47 @@ func (e *engine) noteTip() {
 	case e.files == nil:
 		e.tip.Store(&Tip{})
 	default:
-		e.tip.Store(&Tip{e.core.Term(), e.files.log.LastIndex()})
+		tip := &Tip{e.core.Term(), e.files.log.LastIndex()}
+		e.tip.Store(tip)
+		e.channel.lastTip.Store(tip)
 	}
 }
 
-// Tip returns how far this node's copy has come on disk, or why it is not open.
+// Tip returns how far this node's copy has come on disk. If the copy is not open it
+// says why, with how far it had come when it last was.
 func (ch *Channel) Tip() (Tip, error) {
 	e := ch.engine.Load()
-	if err := e.err(); err != nil {
-		return Tip{}, err
+	err := e.err()
+	if err == nil {
+		return *e.tip.Load(), nil
 	}
-	return *e.tip.Load(), nil
+	if last := ch.lastTip.Load(); last != nil {
+		return *last, err
+	}
+	return Tip{}, err
+}
+
+// Head returns the position that the copy's next message will have, or zero if that
+// is not known.
+func (ch *Channel) Head() message.Position {
+	if e := ch.engine.Load(); e.files != nil && e.err() == nil {
+		return e.files.log.Head()
+	}
+	return 0
+}
+
+// KeepFree has the channels give up history that is kept only for replay, until a
+// quarter of a small disk is free. An owner learns of a follower's room too late to
+// have it made on demand. It reports whether there is that much now.
+func (b *Broker) KeepFree() bool {
+	const mostBytes = 1 << 30
+	wanted := min(b.disk.total/4, mostBytes)
+	for _, ch := range b.Channels() {
+		if e, lack := ch.engine.Load(), wanted-b.disk.free(); lack > 0 && e.files != nil {
+			e.giveUp(lack + 2*e.segmentBytes())
+		}
+	}
+	return b.disk.free() >= wanted
 }
 
 // Leading reports whether this copy takes commands.
@@ -91,6 +126,10 @@ func (ch *Channel) Leading() bool {
 	e := ch.engine.Load()
 	return !e.following.Load() && e.err() == nil
 }
+
+// smallBatchBytes is the size up to which a follower takes a batch on a full disk,
+// as an owner takes logons and acknowledgements there.
+const smallBatchBytes = 4 << 10
 
 // Follow stores a batch that was written after one of the given term, if that one
 // is this copy's last. Any other is ignored: either the copy has it already, or a
@@ -109,6 +148,11 @@ func (ch *Channel) Follow(after channel.Term, b message.Batch) error {
 	case !e.following.Load() || e.files == nil:
 		return errors.New("this copy does not follow a log")
 	}
+	// Half of the reserve is open to batches: those that drain a backlog free more
+	// than they take.
+	if disk := ch.broker.disk; disk.free()+disk.reserve/2 < batchBytes(b) && batchBytes(b) > smallBatchBytes {
+		return ErrNoRoom
+	}
 	e.committing.Lock()
 	defer e.committing.Unlock()
 	if !e.lock() {
@@ -121,7 +165,7 @@ func (ch *Channel) Follow(after channel.Term, b message.Batch) error {
 	if err != nil {
 		e.fail(err)
 	}
-	return e.err()
+	return err
 }
 
 // Lead makes a following copy, which must still be at the given tip, take commands.
@@ -156,8 +200,18 @@ type copyStatus struct {
 	halt    atomic.Pointer[fault.Error] // why the cluster has stopped the channel
 }
 
+// Halt has clients refused with a reason for which the channel gets no owner. An
+// empty one ends that.
+func (ch *Channel) Halt(reason string) {
+	if reason == "" {
+		ch.halt.Store(nil)
+	} else {
+		ch.halt.Store(fault.New(fault.Unavailable, "%s", reason))
+	}
+}
+
 // Halted reports whether the cluster has stopped the channel, so that no owner is to be waited for.
-func (ch *Channel) Halted() bool { return false }
+func (ch *Channel) Halted() bool { return ch.halt.Load() != nil }
 
 // notOwner is the refusal of a copy that follows.
-func (ch *Channel) notOwner() *fault.Error { return errNotOwner }
+func (ch *Channel) notOwner() *fault.Error { return cmp.Or(ch.halt.Load(), errNotOwner) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/datadir"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/message"
 	"github.com/callsign-mq/callsign/internal/testproc"
@@ -25,10 +26,12 @@ type recorder struct {
 	after, term channel.Term
 	batches     []replicatedBatch
 	refuse      bool
+	afterLoss   bool
 }
 
-func (r *recorder) Leased() bool { return !r.refuse }
-func (r *recorder) Room() int64  { return 1 << 40 }
+func (r *recorder) Leased() bool    { return !r.refuse }
+func (r *recorder) AfterLoss() bool { return r.afterLoss }
+func (r *recorder) Room() int64     { return 1 << 40 }
 
 func (r *recorder) Replicate(b message.Batch) bool {
 	b.Messages, b.Records = slices.Clone(b.Messages), slices.Clone(b.Records)
@@ -152,10 +155,13 @@ func TestCopyBridgesAGap(t *testing.T) {
 	if err := late.Follow(last.after, last.batch); !errors.Is(err, broker.ErrGap) {
 		t.Fatalf("a batch beyond the next one gave %v", err)
 	}
-	if late.Replace(bytes.NewReader(files.Bytes()[:files.Len()/2]), false) == nil {
+	if late.Replace(bytes.NewReader(files.Bytes()[:files.Len()/2]), broker.Tip{}, datadir.Deleted) == nil {
 		t.Fatal("half a copy was taken")
 	}
-	if err := late.Replace(&files, false); err != nil {
+	if late.Replace(bytes.NewReader(files.Bytes()), owner.tip(), datadir.Deleted) == nil {
+		t.Fatal("a copy was taken that has not come as far as was asked")
+	}
+	if err := late.Replace(&files, broker.Tip{}, datadir.Deleted); err != nil {
 		t.Fatal(err)
 	}
 	late.follow(last)

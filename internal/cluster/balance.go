@@ -28,11 +28,33 @@ func (n *Node) candidates(channelName string) []*beat {
 	return slices.DeleteFunc(n.roster.ready(), func(b *beat) bool { return !b.Copies[channelName].Sound })
 }
 
+// cramped reports whether a node has too little room to be given a channel.
+func cramped(b *beat) bool { return b.Free < 2*marginBytes }
+
 // heir returns a node that should own a channel after this one, if there is any.
 // It is chosen at random, since all of a stopping node's channels ask at once.
 func (n *Node) heir(channelName string) string {
-	if candidates := n.candidates(channelName); len(candidates) > 0 {
+	candidates := n.candidates(channelName)
+	if roomy := slices.DeleteFunc(slices.Clone(candidates), cramped); len(roomy) > 0 {
+		candidates = roomy
+	}
+	if len(candidates) > 0 {
 		return candidates[rand.N(len(candidates))].Node
+	}
+	return ""
+}
+
+// roomierHeir returns a node to own a channel, if this one is running out of room
+// while a majority is not.
+func (n *Node) roomierHeir(channelName string) string {
+	own := n.broker.FreeBytes()
+	if others, ok := n.roster.othersFree(); !ok || own >= 2*marginBytes || others < max(own, 0)+marginBytes {
+		return ""
+	}
+	if candidates := n.candidates(channelName); len(candidates) > 0 {
+		if roomiest := slices.MaxFunc(candidates, func(a, b *beat) int { return cmp.Compare(a.Free, b.Free) }); roomiest.Free > own+marginBytes {
+			return roomiest.Node
+		}
 	}
 	return ""
 }
@@ -54,7 +76,7 @@ func (n *Node) balance() {
 	var to string
 	fewest := 0
 	for name, r := range *n.replicas.Load() {
-		candidates := n.candidates(name)
+		candidates := slices.DeleteFunc(n.candidates(name), cramped)
 		if len(candidates) == 0 || !self.Copies[name].Owner {
 			continue
 		}

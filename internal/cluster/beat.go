@@ -53,16 +53,17 @@ func (n *Node) announce() {
 }
 
 func (n *Node) ownBeat() *beat {
+	// The time comes first: all that the beat says was so after it.
 	b := &beat{
-		Node: n.config.Node, Address: n.config.Listen, Sent: n.roster.now(), Ready: n.Ready(),
-		Heard: map[string]int64{}, Copies: map[string]copyState{},
-	}
-	for _, peer := range n.roster.known() {
-		b.Heard[peer.Node] = peer.Sent
+		Node: n.config.Node, Address: n.config.Listen, Run: n.roster.run, Sent: n.roster.now(), Ready: n.Ready(),
+		Free: n.broker.FreeBytes(), standingState: n.standing.state(), Heard: map[string]int64{}, Copies: map[string]copyState{},
 	}
 	for name, r := range *n.replicas.Load() {
-		tip, err := r.channel.Tip()
-		b.Copies[name] = copyState{Tip: tip, Sound: err == nil && !r.channel.Damaged(), Owner: r.channel.Leading(), Settings: r.channel.ConfigDigest()}
+		b.Copies[name] = r.state()
 	}
+	n.roster.back(b)
 	return b
 }
+
+// everyone returns the beats of this node and of those that it is in touch with.
+func (n *Node) everyone() []*beat { return append(n.roster.reachable(), n.ownBeat()) }

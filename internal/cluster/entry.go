@@ -2,28 +2,38 @@ package cluster
 
 import (
 	"fmt"
+	"iter"
 
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/codec"
+	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
-const entryVersion = 1
-
-// An entry is one message of a channel's stream: a batch, and the term of the batch
-// that it was written after.
+// An entry is one message of a channel's stream. Its first field is its kind:
 //
-//	version  after  index  first  count  time  messages  records
-type entry struct {
-	version uint8
-	after   channel.Term
-	batch   message.Batch
+//	1  after  index  first  count  time  messages  records
+//	2  term  index  offset  total  bytes
+//
+// The first has a batch, and the term of the batch that it was written after. If
+// that is too large, it is cut into entries of the second kind, which count only if
+// they follow each other in the stream with nothing between them.
+const (
+	wholeEntry uint8 = iota + 1
+	pieceEntry
+)
+
+// pieceBytes is far below JetStream's largest message, and above a usual batch.
+const pieceBytes = 4 << 20
+
+// A chainedBatch is what an entry of the first kind holds.
+type chainedBatch struct {
+	after channel.Term
+	batch message.Batch
 }
 
-func (e *entry) fields(c *codec.Coder) {
-	if codec.Uint(c, &e.version); e.version != entryVersion {
-		c.Fail()
-	}
+func (e *chainedBatch) fields(c *codec.Coder) {
+	codec.Uint(c, new(wholeEntry))
 	codec.Uint(c, &e.after)
 	codec.Uint(c, &e.batch.Index)
 	codec.Uint(c, &e.batch.First)
@@ -33,17 +43,89 @@ func (e *entry) fields(c *codec.Coder) {
 	codec.Bytes(c, &e.batch.Records)
 }
 
-func appendEntry(buf []byte, after channel.Term, b message.Batch) []byte {
-	out := codec.Encoder(buf)
-	(&entry{entryVersion, after, b}).fields(out)
-	return out.Buffer()
+type piece struct {
+	term          channel.Term
+	index         uint64
+	offset, total uint64
+	bytes         []byte
 }
 
-// decodeEntry returns an entry that refers to data.
-func decodeEntry(data []byte) (e entry, err error) {
+func (p *piece) fields(c *codec.Coder) {
+	codec.Uint(c, new(pieceEntry))
+	codec.Uint(c, &p.term)
+	codec.Uint(c, &p.index)
+	codec.Uint(c, &p.offset)
+	codec.Uint(c, &p.total)
+	codec.Bytes(c, &p.bytes)
+}
+
+// A splitter makes entries of batches.
+type splitter struct{ buffer []byte }
+
+// entries yields the entries of a term's batch. Each is valid until the next.
+func (s *splitter) entries(term channel.Term, e chainedBatch) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		out := codec.Encoder(s.buffer[:0])
+		e.fields(out)
+		whole := out.Buffer()
+		if len(whole) <= pieceBytes {
+			s.buffer = whole
+			yield(whole)
+			return
+		}
+		var buffer []byte
+		for offset := 0; offset < len(whole); offset += pieceBytes {
+			out := codec.Encoder(buffer[:0])
+			(&piece{term, e.batch.Index, uint64(offset), uint64(len(whole)), whole[offset:min(len(whole), offset+pieceBytes)]}).fields(out)
+			buffer = out.Buffer()
+			if !yield(buffer) {
+				return
+			}
+		}
+	}
+}
+
+// A joiner makes batches of entries.
+type joiner struct {
+	begun piece  // with all the bytes so far
+	next  uint64 // the sequence number of the entry that may continue it
+}
+
+// add returns the batch that an entry completes, if any. The batch refers to data.
+// Such an entry may be added again.
+func (j *joiner) add(sequence uint64, data []byte) (*chainedBatch, error) {
+	if len(data) > 0 && data[0] > pieceEntry {
+		return nil, fault.New(fault.Unsupported, "entry %d of the stream was written by a newer release of Callsign; upgrade this node", sequence)
+	}
+	if len(data) == 0 || data[0] != pieceEntry {
+		*j = joiner{}
+		return decodeBatch(sequence, data)
+	}
+	var p piece
 	in := codec.Decoder(data)
-	if e.fields(in); in.Err() != nil {
-		return e, fmt.Errorf("a replicated batch of format %d cannot be read; are all nodes of one release? %w", e.version, in.Err())
+	p.fields(in)
+	switch begun := j.begun; {
+	case in.Err() != nil:
+		return nil, fmt.Errorf("entry %d of the stream: %w", sequence, in.Err())
+	case p.offset == 0:
+		j.begun = piece{term: p.term, index: p.index}
+	case sequence != j.next || p.term != begun.term || p.index != begun.index || p.offset != uint64(len(begun.bytes)):
+		*j = joiner{}
+		return nil, nil
+	}
+	joined := append(j.begun.bytes, p.bytes...) //nolint:gocritic // the last piece leaves j as it is
+	if uint64(len(joined)) >= p.total {
+		return decodeBatch(sequence, joined)
+	}
+	j.begun.bytes, j.next = joined, sequence+1
+	return nil, nil
+}
+
+func decodeBatch(sequence uint64, data []byte) (*chainedBatch, error) {
+	e, in := new(chainedBatch), codec.Decoder(data)
+	e.fields(in)
+	if in.Err() != nil {
+		return nil, fmt.Errorf("entry %d of the stream: %w", sequence, in.Err())
 	}
 	return e, nil
 }

@@ -12,7 +12,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/codec"
+	"github.com/callsign-mq/callsign/internal/datadir"
+	"github.com/callsign-mq/callsign/internal/fault"
 )
 
 const (
@@ -35,16 +36,39 @@ type replica struct {
 	// cursor is the last entry that the copy has been shown. Showing one again does
 	// no harm, so zero is always safe, and the cursor is never stored.
 	cursor     uint64
+	joiner     joiner
 	stuck      spell // behind another copy, with nothing in the stream to help
 	elected    spell // this node leads the stream
 	ownerless  spell // the stream has a leader, but the channel no owner
 	failing    spell
+	hindered   spell // this node leads the stream, and fails to become the owner
+	unusable   spell
+	faltered   bool // the last term ended on a batch that could not be replicated
 	complaints rate.Sometimes
 
-	successor chan string  // a node to hand the channel to
-	level     atomic.Int64 // when the copy last had all that its owner had, by the roster's clock
-	ailing    atomic.Int64 // for how long the stream's replica has been of no use, though others' are
-	unusable  spell
+	successor chan string          // a node to hand the channel to
+	term      atomic.Pointer[term] // from its claim to its end
+	level     atomic.Int64         // when the copy last had all that its owner had, by the roster's clock
+	ailing    atomic.Int64         // for how long the stream's replica has been of no use, though others' are
+	bytes     atomic.Int64         // of a copy, as last measured
+	gap       atomic.Bool          // the stream does not continue the copy
+	withdrawn atomic.Bool          // the copy may be deleted, so no other node must count on it
+}
+
+// state describes the copy for a beat.
+func (r *replica) state() copyState {
+	tip, err := r.channel.Tip()
+	damaged := r.channel.Damaged()
+	c := copyState{
+		Tip: tip, Head: r.channel.Head(), Bytes: r.bytes.Load(), Settings: r.channel.ConfigDigest(),
+		Sound: err == nil && !damaged && !r.withdrawn.Load(), Broken: damaged || r.gap.Load(),
+		Stream: r.stream.exists(), Current: r.stream.current(),
+	}
+	if t := r.term.Load(); t != nil {
+		c.Claim, c.Offered, c.Stalled = t.id, t.offered.Load(), t.stalled()
+		c.Owner = r.channel.Leading() && (tip.Term == t.id || !r.channel.Config().Persistent())
+	}
+	return c
 }
 
 // A spell measures for how long something has been so.
@@ -69,9 +93,24 @@ func (r *replica) run(ctx context.Context) {
 		if r.failing.lasted(err != nil) > 2*settleTime && ctx.Err() == nil {
 			r.complaints.Do(func() { r.logger.Warn("channel is not in step with the cluster", "cause", err) })
 		}
+		if r.hindered.lasted(err != nil && !errors.Is(err, errNotBegun) && r.stream.leader()) > settleTime {
+			r.hindered.lasted(false)
+			r.giveWay()
+		}
 		if err != nil || r.cursor <= before {
 			pause(ctx, stepEvery)
 		}
+	}
+}
+
+// giveWay has the node with the best copy lead the stream, if this one does.
+func (r *replica) giveWay() {
+	node, _ := r.node.roster.best(r.channel.Name(), func(c copyState) bool { return c.Sound && c.Current })
+	if node == "" || !r.stream.leader() {
+		return
+	}
+	if err := r.stream.elect(node); err != nil {
+		r.logger.Debug("cannot give way to another node", "to", node, "error", err)
 	}
 }
 
@@ -104,29 +143,31 @@ func (r *replica) awaitsNodes() bool {
 // step does what is next. It does not return while this node owns the channel.
 func (r *replica) step(ctx context.Context) error {
 	name, roster := r.channel.Name(), r.node.roster
-	owner, _ := roster.best(name, isOwner)
+	owner, owned := roster.best(name, isOwner)
 	current := r.stream.current()
 	r.ailing.Store(int64(r.unusable.lasted(owner != "" && !current)))
 	if !roster.leased() {
 		return nil // the node reports that
 	}
-	if !r.stream.exists() {
-		return r.create(ctx)
-	}
 	source, best := roster.best(name, isSound)
-	tip, err := r.channel.Tip()
-	if r.channel.Damaged() && best.Tip.Index > 0 && best.Tip.Compare(tip) >= 0 {
-		return r.rebuild(ctx, source, true, "its files are damaged")
+	if r.channel.Damaged() {
+		return r.repair(ctx, source, best)
 	}
-	if err != nil {
+	tip, err := r.channel.Tip()
+	switch {
+	case err != nil:
 		return err
+	case r.stream.bus.abstains:
+		return r.catchUpAlone(ctx, source, best)
+	case !r.stream.exists():
+		return r.create(ctx)
 	}
 	rival, _ := roster.best(name, func(c copyState) bool { return fromOutside(c.Tip) && c.Tip != tip })
 	if rival != "" && fromOutside(tip) && fromOutside(best.Tip) {
 		return fmt.Errorf("this node and node %q both bring data from outside the cluster; keep one of the data folders and empty the others", rival)
 	}
 	if tip.Compare(best.Tip) < 0 && r.channel.Config().Persistent() {
-		if level, err := r.catchUp(ctx, source, best.Tip, current); !level {
+		if level, err := r.catchUp(ctx, source, best, current); !level {
 			return err
 		}
 	}
@@ -138,8 +179,18 @@ func (r *replica) step(ctx context.Context) error {
 		defer r.elected.lasted(false)
 		return r.claim(ctx)
 	}
-	if owner != "" && current {
+	if owner != "" {
+		r.gap.Store(false)
+	}
+	if owner != "" && current && !owned.Stalled {
 		r.level.Store(roster.now())
+	}
+	if r.channel.Halted() && r.channel.Config().Persistent() {
+		// No node may have the stream's last batches in its log, and accepting the
+		// loss deletes the stream.
+		if err := r.follow(ctx, nil); err != nil {
+			r.logger.Debug("cannot read the stream", "error", err)
+		}
 	}
 	// The leader may lack the channel, or be rebuilding it. Nodes wait unequally long.
 	if r.ownerless.lasted(owner == "" && current && !leader) > settleTime+rand.N(10*settleTime) {
@@ -152,49 +203,70 @@ func (r *replica) step(ctx context.Context) error {
 // fromOutside reports whether a copy was last written by a single server.
 func fromOutside(tip broker.Tip) bool { return tip.Index > 0 && tip.Term.Alone() }
 
+// fromCluster reports whether a copy was last written by a cluster.
+func fromCluster(tip broker.Tip) bool { return tip.Index > 0 && !tip.Term.Alone() }
+
 var errNotBegun = errors.New("a new channel starts once all nodes are up, have it configured, and have copied any data that it begins with")
 
 // create makes the channel's stream, which takes every node.
 func (r *replica) create(ctx context.Context) error {
 	roster := r.node.roster
-	if !roster.complete() || !r.stream.bus.server.JetStreamIsLeader() {
+	if 1+len(roster.voters()) < roster.size || !r.stream.bus.server.JetStreamIsLeader() {
 		return errNotBegun
 	}
 	return r.stream.create(ctx, r.channel.Name(), roster.size)
 }
 
 // catchUp brings the copy closer to another node's, and reports whether it is there.
-func (r *replica) catchUp(ctx context.Context, source string, goal broker.Tip, current bool) (level bool, err error) {
+func (r *replica) catchUp(ctx context.Context, source string, goal copyState, current bool) (level bool, err error) {
 	before, _ := r.channel.Tip() // if the copy is not open, following says so
-	err = r.follow(ctx, &goal)
+	err = r.follow(ctx, &goal.Tip)
 	tip, closed := r.channel.Tip()
 	switch {
+	case errors.Is(err, fault.Unsupported), errors.Is(err, broker.ErrNoRoom):
+		return false, err // a copy would not help with the next entry
 	case closed != nil:
 		return false, closed
-	case tip.Compare(goal) >= 0:
+	case tip.Compare(goal.Tip) >= 0:
 		return true, nil
 	case errors.Is(err, broker.ErrGap):
-		return false, r.rebuild(ctx, source, fromOutside(tip), "it is too far behind")
-	case errors.Is(err, codec.ErrMalformed):
-		return false, err // a copy would not help with the next entry
-	case tip.Index == 0 && fromOutside(goal):
-		return false, r.rebuild(ctx, source, false, "that node brings a single server's data")
+		return false, r.rebuild(ctx, source, goal, datadir.Deleted, "it is too far behind")
+	case tip.Index == 0 && fromOutside(goal.Tip):
+		return false, r.rebuild(ctx, source, goal, datadir.Deleted, "that node brings a single server's data")
 	}
 	switch stuck := r.stuck.lasted(current && tip == before); {
 	case stuck > 2*settleTime:
-		return false, r.rebuild(ctx, source, tip.Index > 0, "the cluster's log does not continue it")
+		return false, r.rebuild(ctx, source, goal, datadir.Aside, "the cluster's log does not continue it")
 	case stuck > settleTime:
 		r.cursor = 0 // JetStream may have numbered the stream anew
 	}
 	return false, err
 }
 
+// catchUpAlone is catchUp for a node that does not vote, and so has no stream. It
+// copies the channel only if that brings it back.
+func (r *replica) catchUpAlone(ctx context.Context, source string, goal copyState) error {
+	tip, _ := r.channel.Tip() // step has seen it open
+	if r.stuck.lasted(tip.Compare(goal.Tip) < 0) < settleTime {
+		return nil
+	}
+	if r.node.standing.awaitsCopy(r.channel.Name(), tip) {
+		return r.rebuild(ctx, source, goal, datadir.Deleted, "the other nodes' copies are too few")
+	}
+	free := r.node.broker.FreeBytes()
+	if inUse, _ := r.channel.StoredBytes(); free < marginBytes && free+inUse-goal.Bytes > 2*marginBytes {
+		return r.rebuild(ctx, source, goal, datadir.Deleted, "it has fallen behind, and takes room that the channel no longer needs")
+	}
+	r.stuck.lasted(false)
+	return nil
+}
+
 // follow shows the copy the stream's entries until they end, or it has reached a goal.
 func (r *replica) follow(ctx context.Context, goal *broker.Tip) error {
 	for {
 		found, err := r.stream.read(ctx, r.cursor, func(sequence uint64, data []byte) error {
-			e, err := decodeEntry(data)
-			if err == nil {
+			e, err := r.joiner.add(sequence, data)
+			if e != nil {
 				err = r.channel.Follow(e.after, e.batch)
 			}
 			if err == nil {
@@ -202,6 +274,7 @@ func (r *replica) follow(ctx context.Context, goal *broker.Tip) error {
 			}
 			return err
 		})
+		r.gap.Store(errors.Is(err, broker.ErrGap))
 		if err != nil || !found {
 			return err
 		}
@@ -209,24 +282,4 @@ func (r *replica) follow(ctx context.Context, goal *broker.Tip) error {
 			return err
 		}
 	}
-}
-
-// rebuild replaces the copy with another node's.
-func (r *replica) rebuild(ctx context.Context, source string, setAside bool, why string) error {
-	r.logger.Info("copying the channel from another node", "from", source, "reason", why)
-	began := time.Now()
-	r.cursor = 0
-	r.stuck.lasted(false)
-	r.level.Store(0)
-	files, err := r.node.fetchCopy(ctx, source, r.channel.Name())
-	if err == nil {
-		defer files.Close()
-		err = r.channel.Replace(files, setAside)
-	}
-	if err != nil {
-		pause(ctx, time.Second)
-		return fmt.Errorf("copy the channel from node %q: %w", source, err)
-	}
-	r.logger.Info("channel copied", "bytes", r.channel.Bytes(), "took", time.Since(began).Round(time.Millisecond))
-	return nil
 }

@@ -1,17 +1,254 @@
 package cluster
 
-// A standing is this node's part in JetStream's elections.
-type standing struct{}
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
 
-// firstBus starts the bus on which the node meets the others.
-func (n *Node) firstBus() (*bus, error) { return startBus(n.config, n.security) }
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/time/rate"
 
-// Halted reports whether a channel has stopped because acknowledged batches may be gone.
-func (n *Node) Halted() bool {
-	for _, ch := range n.broker.Channels() {
-		if ch.Halted() {
-			return true
+	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/disk"
+)
+
+// firstPatience is how long a replica may be of no use before it is made anew.
+const firstPatience = 20 * time.Second
+
+// A standing is whether this node votes in JetStream's elections. Raft is safe only
+// if voters remember what they have stored, so a node starts without a vote, and
+// takes it up once it has met a majority. It abstains, with its bus still carrying
+// beats,
+//
+//   - while it is blank: its JetStream files are gone, or older than other nodes have
+//     known them. It starts anew when the guard consents, or the loss is accepted.
+//   - for a moment after JetStream has failed. If that keeps happening, it starts anew
+//     when the guard consents, and else tries again with the files that it has.
+//   - while its disk is full, as long as a majority votes without it.
+//
+// Only the supervising goroutine changes it.
+type standing struct {
+	node *Node
+
+	mu       sync.Mutex
+	told     standingState
+	guard    *guard          // of JetStream's files, while the node abstains
+	pardoned map[string]bool // channels whose loss has been accepted, until they have an owner
+	asked    acceptance      // by an administrator, of this node
+
+	marks      marks
+	unreadable error // the marks were written by a newer release
+	founding   bool  // it has deleted its files for an acceptance, and waits until all have
+	unfit      bool  // its files seem to be why JetStream fails
+	resting    bool  // its disk is full
+	patience   time.Duration
+	failed     time.Time
+	complaints rate.Sometimes
+	losses     losses
+}
+
+// standingState is what a beat tells of a standing.
+type standingState struct {
+	Votes    bool
+	Blank    bool
+	Mark     uint64            // see marks
+	Seen     map[string]uint64 // never changed
+	Accepted acceptance        // the last for which it has deleted its files
+	Asks     acceptance
+}
+
+// jetStreamDir is where NATS keeps all that Raft knows.
+func (c Config) jetStreamDir() string { return filepath.Join(c.streamDir(), "jetstream") }
+
+func (s *standing) load(n *Node) {
+	s.node, s.patience, s.complaints.Interval = n, firstPatience, warningInterval
+	s.marks, s.unreadable = readMarks(n.config)
+	_, err := os.Stat(n.config.jetStreamDir())
+	s.change(func(told *standingState) {
+		told.Blank, told.Mark, told.Seen = disk.IsAbsent(err), s.marks.own, s.marks.seen
+		s.guard = n.newGuard(streamFiles)
+	})
+}
+
+func (s *standing) state() standingState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	told := s.told
+	told.Asks = s.asked
+	return told
+}
+
+func (s *standing) change(change func(*standingState)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.told)
+}
+
+// awaitsCopy reports whether this node is blank, and its copy lacks what the guard
+// wants a majority to have.
+func (s *standing) awaitsCopy(channelName string, tip broker.Tip) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.told.Blank && s.guard != nil && tip.Compare(s.guard.goal(channelName)) < 0
+}
+
+// review reports whether the bus must end, so that the node starts or stops voting.
+func (s *standing) review() (restart bool) {
+	n, told := s.node, s.state()
+	if node := s.marks.knownLater(n.roster); node != "" && !told.Blank {
+		n.config.Logger.Warn("this node's data folder is older than another node has known it; it does not vote until the others hold all that it may have lost", "node", node)
+		s.change(func(told *standingState) { told.Blank = true })
+		told.Blank = true
+	}
+	accepted, due := s.dueAcceptance()
+	if told.Votes {
+		s.advanceMarks()
+		if others, ok := n.roster.othersFree(); ok && others > marginBytes && n.broker.FreeBytes() < 0 {
+			n.config.Logger.Warn("this node's disk is full; it stops following until it has room")
+			s.resting = true
+		}
+		return told.Blank || s.resting || due
+	}
+	var err error
+	if due {
+		err = s.obey(accepted)
+	} else {
+		restart, err = s.tryToVote(told.Blank)
+	}
+	if err != nil && time.Duration(n.roster.now()-s.guard.since) > 2*settleTime {
+		s.complaints.Do(func() { n.config.Logger.Warn("this node does not vote yet", "cause", err) })
+	}
+	return restart
+}
+
+// tryToVote reports whether a node that abstains may stop that. It deletes JetStream's
+// files first if they are not to be used again.
+func (s *standing) tryToVote(blank bool) (bool, error) {
+	n := s.node
+	if s.unreadable != nil || !n.roster.leased() || time.Since(s.failed) < time.Second {
+		return false, s.unreadable
+	}
+	if _, unneeded := n.roster.othersFree(); s.resting && unneeded && n.broker.FreeBytes() < marginBytes {
+		return false, broker.ErrNoRoom
+	}
+	if s.founding {
+		if waiting := s.awaitFounders(); waiting {
+			return false, nil
 		}
 	}
-	return false
+	if !blank && !s.unfit {
+		return true, nil
+	}
+	if err := s.consent(); err != nil {
+		return !blank && time.Since(s.failed) > 2*settleTime, err
+	}
+	if !blank {
+		n.config.Logger.Warn("discarding this node's replicas of the streams; a majority has all that they held")
+		s.patience *= 2
+	}
+	if err := s.startAnew(); err != nil {
+		return false, err
+	}
+	return true, nil
+}
+
+// consent asks the guard about every channel.
+func (s *standing) consent() error {
+	if s.founding {
+		return nil
+	}
+	var errs []error
+	for _, ch := range s.node.broker.Channels() {
+		if !ch.Config().Persistent() {
+			continue
+		}
+		if err := s.guard.check(ch.Name()); err != nil {
+			errs = append(errs, fmt.Errorf("channel %q: %w", ch.Name(), err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// startAnew leaves the node with an empty folder for JetStream, and a mark that no
+// other node has seen.
+func (s *standing) startAnew() error {
+	if err := s.deleteFiles(); err != nil {
+		return err
+	}
+	next := s.marks
+	for _, b := range s.node.roster.known() {
+		next.own = max(next.own, b.Seen[s.node.config.Node])
+	}
+	next.own++
+	if err := s.saveMarks(next); err != nil {
+		return err
+	}
+	if err := disk.MakeDir(vfs.Default, s.node.config.jetStreamDir()); err != nil {
+		return err
+	}
+	s.founding = false
+	s.change(func(told *standingState) { told.Blank = false })
+	return nil
+}
+
+// deleteFiles deletes all of JetStream's files or none, and leaves the node blank.
+func (s *standing) deleteFiles() error {
+	dir := s.node.config.jetStreamDir()
+	err := disk.RemoveAll(vfs.Default, dir+"@removed")
+	if _, absent := os.Stat(dir); err == nil && absent == nil {
+		err = disk.Rename(vfs.Default, dir, dir+"@removed")
+	}
+	if err != nil {
+		return err
+	}
+	s.change(func(told *standingState) { told.Blank = true })
+	return disk.RemoveAll(vfs.Default, dir+"@removed")
+}
+
+// busEnded turns from voting to abstaining, or back. The error is the bus's, if it failed.
+func (s *standing) busEnded(err error) {
+	switch {
+	case s.state().Votes:
+		if err != nil && !errors.As(err, new(portError)) {
+			s.resting = s.node.broker.FreeBytes() < 0
+			s.unfit = !s.resting && (errors.Is(err, errAiling) || time.Since(s.failed) < time.Minute)
+			s.failed = time.Now()
+		}
+		s.change(func(told *standingState) {
+			told.Votes = false
+			s.guard = s.node.newGuard(streamFiles)
+		})
+	case err == nil:
+		s.resting, s.unfit = false, false
+		s.change(func(told *standingState) { told.Votes = true })
+	}
+}
+
+// advanceMarks stores a new mark if the cluster has written since the last, and what
+// has been heard of the other nodes' marks.
+func (s *standing) advanceMarks() {
+	if time.Since(s.marks.tried) < markEvery {
+		return
+	}
+	s.marks.tried = time.Now()
+	next := s.marks.advanced(s.node.everyone(), s.node.config.Node)
+	if next.own == s.marks.own && maps.Equal(next.seen, s.marks.seen) {
+		return
+	}
+	if err := s.saveMarks(next); err != nil {
+		s.node.config.Logger.Debug("cannot store the node's marks", "error", err)
+	}
+}
+
+func (s *standing) saveMarks(next marks) error {
+	if err := next.write(s.node.config); err != nil {
+		return err
+	}
+	s.marks = next
+	s.change(func(told *standingState) { told.Mark, told.Seen = next.own, next.seen })
+	return nil
 }

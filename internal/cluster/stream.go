@@ -45,17 +45,17 @@ func (b *bus) stream(channelName string, persistent bool) stream {
 
 // exists reports whether this node has been given its replica.
 func (s stream) exists() bool {
-	return s.bus.server.JetStreamIsStreamAssigned(natsd.DEFAULT_GLOBAL_ACCOUNT, s.name)
+	return !s.bus.abstains && s.bus.server.JetStreamIsStreamAssigned(natsd.DEFAULT_GLOBAL_ACCOUNT, s.name)
 }
 
 // leader reports whether this node leads the stream's Raft group.
 func (s stream) leader() bool {
-	return s.bus.server.JetStreamIsStreamLeader(natsd.DEFAULT_GLOBAL_ACCOUNT, s.name)
+	return !s.bus.abstains && s.bus.server.JetStreamIsStreamLeader(natsd.DEFAULT_GLOBAL_ACCOUNT, s.name)
 }
 
 // current reports whether this node's replica keeps up with a leader.
 func (s stream) current() bool {
-	return s.bus.server.JetStreamIsStreamCurrent(natsd.DEFAULT_GLOBAL_ACCOUNT, s.name)
+	return !s.bus.abstains && s.bus.server.JetStreamIsStreamCurrent(natsd.DEFAULT_GLOBAL_ACCOUNT, s.name)
 }
 
 func (s stream) create(ctx context.Context, channelName string, replicas int) error {

@@ -3,77 +3,74 @@ package cluster
 import (
 	"context"
 	"errors"
-	"os"
 	"sync"
 	"time"
 )
 
-// run uses one bus after another. A bus is given up when JetStream fails. If it
-// fails again straight away, or lets its replicas rot, its files go too: they hold
-// nothing that the other nodes lack.
+// firstBus starts the bus on which the node meets the others, before it votes.
+func (n *Node) firstBus() (*bus, error) {
+	n.standing.load(n)
+	return n.nextBus()
+}
+
+func (n *Node) nextBus() (*bus, error) {
+	config := n.config
+	config.abstains = !n.standing.state().Votes
+	return startBus(config, n.security)
+}
+
+// run uses one bus after another. A bus is given up when JetStream fails, and when
+// the node starts or stops voting.
 func (n *Node) run(bus *bus, err error) {
-	patience := firstPatience
-	var lastFailure time.Time
 	for {
 		if err == nil {
-			err = n.serve(bus, patience)
+			err = n.serve(bus)
 			bus.close()
 		}
 		if n.running.Err() != nil {
 			return
 		}
-		n.config.Logger.Error("replication has failed on this node; starting it again", "error", err)
-		again := time.Since(lastFailure) < time.Minute && !errors.As(err, new(portError))
-		if lastFailure = time.Now(); again || errors.Is(err, errAiling) {
-			n.config.Logger.Warn("discarding this node's replicas of the streams; the other nodes will refill them")
-			if err := os.RemoveAll(n.config.streamDir()); err != nil {
-				n.config.Logger.Error("cannot discard the replicas", "error", err)
-			}
-			patience *= 2
+		if err != nil {
+			n.config.Logger.Error("replication has failed on this node; starting it again", "error", err)
 		}
-		if pause(n.running, time.Second); n.running.Err() != nil {
-			return
+		if err != nil && !n.standing.state().Votes {
+			pause(n.running, time.Second)
 		}
-		bus, err = startBus(n.config, n.security)
+		n.standing.busEnded(err)
+		bus, err = n.nextBus()
 	}
 }
 
-// firstPatience is how long a replica may be of no use before it is made anew.
-const firstPatience = 20 * time.Second
-
 var errAiling = errors.New("this node's replicas do not catch up with the other nodes'")
 
-// serve runs the node on one bus, until that fails or the node is closed.
-func (n *Node) serve(bus *bus, patience time.Duration) error {
-	tunnels, err := openTunnels(bus.conn, n.config.Node, n.tunnelHandler())
-	if err != nil {
-		return err
-	}
-	n.tunnels.Store(tunnels)
-	defer tunnels.close()
-	var replicas sync.WaitGroup
+// serve runs the node on one bus, until that fails, the node needs the other kind of
+// bus, or the node is closed.
+func (n *Node) serve(bus *bus) error {
+	var workers sync.WaitGroup
 	ctx, cancel := context.WithCancel(n.running)
-	n.tendReplicas(ctx, bus, &replicas) // so that even the first beat tells of every copy
+	n.tendReplicas(ctx, bus, &workers) // so that even the first beat tells of every copy
 	stopBeating, err := n.startBeating(bus.conn)
 	if err == nil {
 		defer stopBeating()
 	}
+	workers.Go(func() { n.tendDisk(ctx) })
 	watch := watch{node: n}
-	for ; err == nil && ctx.Err() == nil; pause(ctx, beatEvery) {
-		n.tendReplicas(ctx, bus, &replicas)
-		tunnels.keep(n.roster.reachable())
+	for err == nil && ctx.Err() == nil && !n.standing.review() {
+		n.tendReplicas(ctx, bus, &workers)
 		n.balance()
+		n.watchForLoss()
 		watch.report()
-		if err = bus.failure(); watch.ailing(bus) > patience {
+		pause(ctx, beatEvery)
+		err = bus.failure()
+		if !bus.abstains && watch.ailing(bus) > n.standing.patience {
 			err = errAiling
 		}
 	}
 	cancel()
-	replicas.Wait()
-	if err == nil {
+	workers.Wait()
+	if err == nil && !bus.abstains {
 		n.awaitHeirs()
 	}
-	n.replicas.Store(&map[string]*replica{})
 	return err
 }
 
@@ -82,12 +79,13 @@ func (n *Node) tendReplicas(ctx context.Context, bus *bus, running *sync.WaitGro
 	before, after := *n.replicas.Load(), map[string]*replica{}
 	for _, ch := range n.broker.Channels() {
 		r := before[ch.Name()]
-		if r == nil || r.channel != ch {
+		if r == nil || r.channel != ch || r.stream.bus != bus {
 			ctx, stop := context.WithCancel(ctx)
 			r = &replica{
 				node: n, channel: ch, stream: bus.stream(ch.Name(), ch.Config().Persistent()), stop: stop,
 				logger: n.config.Logger.With("channel", ch.Name()), successor: make(chan string),
 			}
+			r.bytes.Store(ch.CopyBytes())
 			running.Go(func() { r.run(ctx) })
 		}
 		after[ch.Name()] = r

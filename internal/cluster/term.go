@@ -4,10 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
-	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,53 +16,65 @@ import (
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
-const (
-	trimEvery = 500 * time.Millisecond
-	// A stream keeps entries for a node that lags, up to these sizes. Past them,
-	// that node copies the channel instead.
-	keepForAbsentBytes, keepForPresentBytes = 256 << 20, 4 << 30
-)
-
 // A term is one stretch in which this node owns a channel. Its batches go into
 // the stream one at a time, each right after the last. If any lands elsewhere, or
 // may not have landed, the term is over, and the copy finds out from the stream what
 // became of it, as every follower does.
 type term struct {
 	*replica
-	ctx    context.Context
-	end    context.CancelCauseFunc
-	handle jetstream.Stream
-	id     channel.Term
-	// The batch before the term, and the entry before the term's first.
-	base     broker.Tip
-	baseSeen uint64
+	ctx       context.Context
+	end       context.CancelCauseFunc
+	handle    jetstream.Stream
+	id        channel.Term
+	base      broker.Tip // the batch before the term
+	afterLoss bool       // the stream has been made anew, under a log that a cluster wrote
 
-	buffer  []byte // the broker replicates one batch at a time
-	trimmed uint64 // the index of the stream's first batch, once the term has trimmed it
+	// The broker replicates one batch at a time.
+	splitter splitter
+	sequence uint64 // of the last entry
+
+	ledger      ledger
+	offered     atomic.Uint64 // the index of the last batch that it has tried to replicate
+	doubtedFrom atomic.Int64  // from when the term counts as stalled, or zero
+	onTrialTo   int64         // until when it does so because the last one faltered
+	leasedTo    atomic.Int64
+	room        atomic.Int64 // what Room returns, plus the room taken by all that the ledger has counted
 }
-
-// sequence returns the entry of one of the term's batches.
-func (t *term) sequence(index uint64) uint64 { return t.baseSeen + index - t.base.Index }
 
 func (t *term) Replicate(b message.Batch) bool {
 	after := t.id
 	if b.Index == t.base.Index+1 {
 		after = t.base.Term
 	}
+	t.pace(len(b.Messages) + len(b.Records))
 	if t.ctx.Err() != nil {
 		return false
 	}
-	t.buffer = appendEntry(t.buffer[:0], after, b)
-	if err := t.stream.append(t.ctx, t.sequence(b.Index)-1, t.buffer); err != nil {
-		t.end(fmt.Errorf("replicate a batch: %w", err))
-		return false
+	t.offered.Store(b.Index)
+	first, size := t.sequence+1, 0
+	for entry := range t.splitter.entries(t.id, chainedBatch{after, b}) {
+		t.doubtedFrom.Store(t.node.roster.now() + int64(settleTime))
+		if err := t.stream.append(t.ctx, t.sequence, entry); err != nil {
+			t.end(fmt.Errorf("%w: %w", errNotReplicated, err))
+			return false
+		}
+		t.sequence, size = t.sequence+1, size+len(entry)
 	}
+	t.doubtedFrom.Store(0)
+	t.ledger.add(b.Index, first, size)
 	return true
 }
 
-func (t *term) Leased() bool { return t.ctx.Err() == nil && t.node.roster.leased() }
+var errNotReplicated = errors.New("cannot replicate a batch")
 
-func (t *term) Room() int64 { return math.MaxInt64 / 2 }
+func (t *term) Leased() bool    { return t.ctx.Err() == nil && t.node.roster.now() < t.leasedTo.Load() }
+func (t *term) AfterLoss() bool { return t.afterLoss }
+
+// stalled reports whether publishes hang or keep failing, so that no node is ready.
+func (t *term) stalled() bool {
+	now, from := t.node.roster.now(), t.doubtedFrom.Load()
+	return now < t.onTrialTo || from != 0 && now > from
+}
 
 // claim makes this node the channel's owner, until it no longer can be.
 func (r *replica) claim(ctx context.Context) error {
@@ -71,23 +82,66 @@ func (r *replica) claim(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	tip, err := r.readToEnd(ctx, handle.CachedInfo().State)
+	state := handle.CachedInfo().State
+	tip, err := r.readToEnd(ctx, state)
 	if err != nil {
 		return err
 	}
-	t := &term{replica: r, handle: handle, id: tip.Term.Next(rand.Uint32()), base: tip, baseSeen: r.cursor}
+	t := &term{
+		replica: r, handle: handle, id: tip.Term.Next(rand.Uint32()), base: tip, sequence: r.cursor,
+		afterLoss: state.LastSeq == 0 && fromCluster(tip),
+	}
+	t.ledger.last.bytes = int64(state.Bytes)
+	if r.faltered {
+		t.onTrialTo = r.node.roster.now() + int64(settleTime)
+	}
 	// A planned stop must still commit, so the term does not end with ctx.
 	t.ctx, t.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	defer t.end(nil)
 	var helpers sync.WaitGroup
-	defer helpers.Wait()
+	defer func() {
+		t.end(nil)
+		helpers.Wait()
+		r.faltered = errors.Is(context.Cause(t.ctx), errNotReplicated)
+		r.term.Store(nil)
+		r.node.announce()
+	}()
+	r.term.Store(t)
+	r.node.announce()
+	if err := t.awaitBacking(ctx); err != nil {
+		return err
+	}
+	t.measureRoom()
 	helpers.Go(t.guard)
 	if err := r.channel.Lead(tip, t.id, t); err != nil {
 		t.end(err)
 		return context.Cause(t.ctx)
 	}
+	if t.afterLoss {
+		t.logger.Warn("the loss has been accepted; the channel goes on in a new epoch", "batch", tip.Index)
+	}
 	helpers.Go(t.trimOften)
 	t.serve(ctx)
+	return nil
+}
+
+// awaitBacking returns nil once a majority backs the term, unless one of the nodes
+// turns out to have had batches that this one lacks.
+func (t *term) awaitBacking(ctx context.Context) error {
+	roster, name := t.node.roster, t.channel.Name()
+	for deadline := time.Now().Add(2 * lease); ; {
+		news := roster.news()
+		t.leasedTo.Store(roster.leaseEnd(name, t.id))
+		if t.Leased() {
+			break
+		}
+		if ctx.Err() != nil || !t.stream.leader() || time.Now().After(deadline) {
+			return errors.New("a majority does not back this node as the owner")
+		}
+		<-news
+	}
+	if node, c := roster.best(name, func(copyState) bool { return true }); t.channel.Config().Persistent() && c.Tip.Compare(t.base) > 0 {
+		return fmt.Errorf("node %q has had batches that this one lacks", node)
+	}
 	return nil
 }
 
@@ -105,7 +159,7 @@ func (r *replica) readToEnd(ctx context.Context, state jetstream.StreamState) (b
 	case err != nil || !r.channel.Config().Persistent():
 	case state.Msgs > 0 && r.cursor < state.LastSeq:
 		err = errors.New("this node cannot read the stream to its end")
-	case state.Msgs == 0 && !r.allAt(tip):
+	case state.Msgs == 0 && !r.startsAt(tip):
 		err = errNotBegun // the stream will hold only what comes after this
 	case state.Msgs == 0:
 		r.cursor = state.LastSeq
@@ -113,21 +167,33 @@ func (r *replica) readToEnd(ctx context.Context, state jetstream.StreamState) (b
 	return tip, err
 }
 
-func (r *replica) allAt(tip broker.Tip) bool {
-	return r.node.roster.complete() && !slices.ContainsFunc(r.node.roster.known(), func(b *beat) bool {
+// startsAt reports whether enough copies are at a tip for a new stream to go on from
+// there. For a new channel that takes all, so that two that differ are found out.
+func (r *replica) startsAt(tip broker.Tip) bool {
+	roster := r.node.roster
+	level := 1 + count(roster.reachable(), func(b *beat) bool {
 		c := b.Copies[r.channel.Name()]
-		return !c.Sound || c.Tip != tip
+		return c.Sound && c.Tip == tip
 	})
+	return level >= roster.size || fromCluster(tip) && roster.complete() && level >= roster.majority()
 }
 
-// guard ends the term when another node may take over.
+// guard follows the beats, and ends the term when another node may take over.
 func (t *term) guard() {
-	for ; t.ctx.Err() == nil; pause(t.ctx, stepEvery) {
+	ticker := time.NewTicker(stepEvery)
+	defer ticker.Stop()
+	for t.ctx.Err() == nil {
+		t.leasedTo.Store(t.node.roster.leaseEnd(t.channel.Name(), t.id))
+		t.measureRoom()
 		switch {
-		case !t.node.roster.leased():
+		case !t.Leased():
 			t.end(errors.New("this node is cut off from the majority"))
 		case !t.stream.leader():
 			t.end(errors.New("another node has been elected"))
+		}
+		select {
+		case <-ticker.C:
+		case <-t.ctx.Done():
 		}
 	}
 }
@@ -140,15 +206,15 @@ func (t *term) serve(ctx context.Context) {
 	t.failing.lasted(false)
 	t.ailing.Store(int64(t.unusable.lasted(false)))
 	t.ownerless.lasted(false)
-	t.level.Store(t.node.roster.now())
+	t.noteLevel()
 	t.node.announce()
 	successor := t.await(ctx)
 
-	if tip, err := t.channel.Tip(); err == nil {
-		t.cursor = t.sequence(tip.Index)
-	}
+	// The copy has every batch but, perhaps, the last.
+	t.cursor = max(t.cursor+1, t.ledger.latest().sequence) - 1
 	t.channel.Resign()
 	t.end(errHandedOver)
+	t.replica.term.Store(nil)
 	t.node.announce()
 	if successor == "" {
 		t.logger.Info("this node no longer owns the channel", "cause", context.Cause(t.ctx))
@@ -175,63 +241,24 @@ func (t *term) await(ctx context.Context) (successor string) {
 		}
 		if !t.channel.Leading() {
 			t.end(errors.New("its copy has stopped"))
-		} else if t.level.Store(t.node.roster.now()); t.channel.Damaged() {
-			if successor = t.node.heir(t.channel.Name()); successor != "" {
-				return successor
-			}
+			continue
+		}
+		t.noteLevel()
+		if t.channel.Damaged() {
+			successor = t.node.heir(t.channel.Name())
+		} else if t.channel.Config().Persistent() {
+			successor = t.node.roomierHeir(t.channel.Name())
+		}
+		if successor != "" {
+			return successor
 		}
 	}
 }
 
-func (t *term) trimOften() {
-	for ; t.ctx.Err() == nil; pause(t.ctx, trimEvery) {
-		ctx, cancel := context.WithTimeout(t.ctx, callTimeout)
-		if err := t.trim(ctx); err != nil {
-			t.logger.Debug("cannot trim the stream", "error", err)
-		}
-		cancel()
+func (t *term) noteLevel() {
+	if t.stalled() {
+		t.level.Store(0)
+	} else {
+		t.level.Store(t.node.roster.now())
 	}
-}
-
-// trim drops the entries that every node has in its own log or, if they have grown
-// too many, those that a majority has. It leaves one of the term's own batches
-// first, so a node that has missed some meets a gap, never a deposed owner's batch
-// that happens to fit.
-func (t *term) trim(ctx context.Context) error {
-	roster := t.node.roster
-	tip, err := t.channel.Tip()
-	if err != nil || tip.Index == t.trimmed {
-		return err
-	}
-	stored := make([]uint64, roster.size) // each node's last batch of this term
-	stored[0] = tip.Index
-	present := map[uint64]bool{}
-	for i, b := range roster.known() {
-		c, has := b.Copies[t.channel.Name()]
-		if i+1 < len(stored) && c.Sound && c.Tip.Term == t.id {
-			stored[i+1] = min(c.Tip.Index, tip.Index)
-		}
-		if i+1 < len(stored) && has && roster.answers(b) {
-			present[stored[i+1]] = true
-		}
-	}
-	slices.Sort(stored)
-	first := stored[0]
-	if byMajority := stored[roster.size-roster.majority()]; byMajority > max(first, t.trimmed) {
-		info, err := t.handle.Info(ctx)
-		if err != nil {
-			return err
-		}
-		if size := info.State.Bytes; size > keepForPresentBytes || size > keepForAbsentBytes && !present[first] {
-			first = byMajority
-		}
-	}
-	if first <= t.trimmed {
-		return nil
-	}
-	if err := t.handle.Purge(ctx, jetstream.WithPurgeSequence(t.sequence(first))); err != nil {
-		return err
-	}
-	t.trimmed = first
-	return nil
 }

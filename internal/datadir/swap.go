@@ -13,7 +13,7 @@ import (
 // end in these suffixes. No channel's folder has an "@" in its name.
 //
 //	name@incoming -> name@ready      the new files are complete
-//	name          -> name@removed    the point of no return
+//	name          -> name@removed    the point of no return; or to another Fate
 //	name@ready    -> name
 const (
 	incomingSuffix = "@incoming"
@@ -22,12 +22,28 @@ const (
 	asideSuffix    = "@aside"
 )
 
-// Replace gives a channel that is not running the files from a backup of that
+// A Fate is what becomes of the files that Supersede replaces. Those that are kept
+// take the place of any that had that fate before.
+type Fate string
+
+// The fates.
+const (
+	Deleted Fate = removedSuffix
+	Aside   Fate = asideSuffix // kept while there is room
+	Foreign Fate = "@foreign"  // kept for good: they come from outside the cluster
+)
+
+// FormerPath returns where a channel's files are kept once they have met a fate.
+func (d *Dir) FormerPath(channel string, fate Fate) string {
+	return d.channelPath(channel) + string(fate)
+}
+
+// Supersede gives a channel that is not running the files from a backup of that
 // channel alone, in the same epoch. After a crash or an error the channel has
 // all of its old files or all of the new. If the disk itself failed, it may have
 // none until the next call here or the next Open.
-func (d *Dir) Replace(channel string, r io.Reader) error {
-	err := d.swap(channel, func(folder string) error {
+func (d *Dir) Supersede(channel string, r io.Reader, old Fate) error {
+	err := d.swapKeeping(channel, old, func(folder string) error {
 		found, err := unpack(d.fs, r, func(name string) (string, error) {
 			if name != channel {
 				return "", fmt.Errorf("the backup is of channel %q", name)
@@ -47,6 +63,10 @@ func (d *Dir) Replace(channel string, r io.Reader) error {
 
 // swap replaces a channel's folder by one that fill makes durable.
 func (d *Dir) swap(channel string, fill func(folder string) error) error {
+	return d.swapKeeping(channel, Deleted, fill)
+}
+
+func (d *Dir) swapKeeping(channel string, old Fate, fill func(folder string) error) error {
 	folder := d.channelPath(channel)
 	if err := d.finishSwap(folder); err != nil {
 		return err
@@ -56,7 +76,7 @@ func (d *Dir) swap(channel string, fill func(folder string) error) error {
 	}
 	err := disk.Rename(d.fs, folder+incomingSuffix, folder+readySuffix)
 	if err == nil {
-		_, err = d.move(folder, removedSuffix)
+		_, err = d.move(folder, string(old))
 	}
 	return errors.Join(err, d.finishSwap(folder))
 }
@@ -73,6 +93,22 @@ func (d *Dir) SetAside(channel string) (path string, err error) {
 	}
 	return path, nil
 }
+
+// Replace is Supersede for files that are not kept.
+func (d *Dir) Replace(channel string, r io.Reader) error { return d.Supersede(channel, r, Deleted) }
+
+// RemoveAside deletes the files of a channel that were set aside.
+func (d *Dir) RemoveAside(channel string) error {
+	return disk.RemoveAll(d.fs, d.FormerPath(channel, Aside))
+}
+
+// StoredBytes returns the size of a channel's files, and of those that were set aside.
+func (d *Dir) StoredBytes(channel string) (inUse, aside int64) {
+	return d.folderBytes(d.channelPath(channel)), d.folderBytes(d.FormerPath(channel, Aside))
+}
+
+// StateBytes returns the size of a channel's checkpoints.
+func (d *Dir) StateBytes(channel string) int64 { return d.folderBytes(d.channelPath(channel, stateName)) }
 
 // Remove deletes the files of a channel that is not running, all or none.
 func (d *Dir) Remove(channel string) error {

@@ -6,7 +6,7 @@ export function cluster(page) {
   return {
     draw() {
       if (!page.status.cluster) return heading('Cluster', 'This server runs alone.');
-      const {self, nodes, channels} = page.status.cluster;
+      const {self, nodes, channels, losses = []} = page.status.cluster;
       const place = c => channels[c.name] ?? {};
       const copy = node => c => {
         const lag = place(c).lag?.[node.name];
@@ -15,6 +15,7 @@ export function cluster(page) {
       };
       return [
         heading('Cluster', `As node ${self} sees it. One node owns each channel, and the others follow its log.`),
+        ...losses.map(loss => notice('bad', `${loss.channel}: ${loss.reason}.`)),
         nodes.some(node => node.settings_differ) && notice('warn', 'The nodes\' channels are configured differently, so the rules change when a channel moves.'),
         card('Nodes', false, table(nodes, node => node.address, '',
           ['Node', node => [h('span.name', node.name || none()), node.name === self && badge('this one')]],
