@@ -97,10 +97,10 @@ func TestTheServerIsVerifiedThroughAProxysTunnel(t *testing.T) {
 	proxy, requests := forwardProxy(t, s.Addr)
 	for _, command := range []testproc.Command{s.Client("pub", "{}"), s.Client("status")} {
 		before := requests.Load()
-		args := append(command.Args, "--url", "wss://"+notLoopback(s.Addr)+"/channel")
-		wantFailure(t, withProxies([]string{"HTTPS_PROXY=" + proxy}, args...).Run(t), "certificate is valid for", "not 0.0.0.0")
+		command.Args = append(command.Args, "--url", "wss://"+notLoopback(s.Addr)+"/channel")
+		wantFailure(t, withProxies([]string{"HTTPS_PROXY=" + proxy}, command.Args...).Run(t), "certificate is valid for", "not 0.0.0.0")
 		if requests.Load() == before {
-			t.Errorf("%s did not use the proxy", args[0])
+			t.Errorf("%s did not use the proxy", command.Args[0])
 		}
 	}
 }

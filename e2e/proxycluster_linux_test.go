@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -59,7 +60,7 @@ heartbeats: {eftl: {interval: 1s, timeout: 2s}}
 			testkit.Must(t, err)
 			defer socket.Close()
 			testkit.Must(t, socket.SetDeadline(time.Now().Add(testproc.Patience)))
-			if frame, err := ws.ReadFrame(socket); frame.Header.OpCode != ws.OpPing {
+			if frame, err := readFrame(socket); frame.Header.OpCode != ws.OpPing {
 				t.Fatalf("before its login, %s got %+v, %v", name, frame, err)
 			}
 			testkit.Must(t, ws.WriteFrame(socket, ws.MaskFrame(ws.NewTextFrame([]byte(`{"op":1,"protocol":1,"client_id":"`+name+`"}`)))))
@@ -81,10 +82,17 @@ heartbeats: {eftl: {interval: 1s, timeout: 2s}}
 	}
 }
 
+func readFrame(socket net.Conn) (frame ws.Frame, err error) {
+	if frame.Header, err = ws.ReadHeader(socket); err == nil {
+		frame.Payload, err = io.ReadAll(io.LimitReader(socket, frame.Header.Length))
+	}
+	return frame, err
+}
+
 // answerOnlyPings acts as the SDK of a program that hangs, until it is disconnected.
 func answerOnlyPings(socket net.Conn) (pings int) {
 	for {
-		frame, err := ws.ReadFrame(socket)
+		frame, err := readFrame(socket)
 		if err != nil || frame.Header.OpCode == ws.OpClose {
 			return pings
 		}

@@ -110,3 +110,16 @@ func TestAPageThatOnlyTheStarAdmitsCannotLogOnWithTheBrowsersPassword(t *testing
 		conn.Abort()
 	}
 }
+
+func TestNoStreamIsToBeBuffered(t *testing.T) {
+	s := startSite(t, "")
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	for _, path := range []string{"/channel/v1/watch", "/channel/v1/subscribe/d", "/api/v1/backup"} {
+		response, err := client.Do(testkit.Value(http.NewRequestWithContext(s.ctx, http.MethodGet, "http://"+s.Addr()+path, nil)))
+		s.must(err)
+		response.Body.Close()
+		if response.StatusCode != http.StatusOK || response.Header.Get("X-Accel-Buffering") != "no" {
+			t.Errorf("%s: got %s, %v", path, response.Status, response.Header)
+		}
+	}
+}

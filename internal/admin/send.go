@@ -74,8 +74,8 @@ func (c *Client) sendTo(ctx context.Context, method, target string, body []byte)
 // proxyConnect is the operation that net/http names when it cannot reach a proxy.
 const proxyConnect = "proxyconnect"
 
-// CheckTunnel, as a transport's OnProxyConnectResponse, tells a Client that a request
-// has not left the proxy.
+// CheckTunnel is for a transport's OnProxyConnectResponse. It tells a Client that a
+// request has not left the proxy.
 func CheckTunnel(_ context.Context, _ *url.URL, _ *http.Request, response *http.Response) error {
 	if response.StatusCode == http.StatusOK {
 		return nil

@@ -12,7 +12,7 @@ func TestAURLIsSplitIntoItsServerAndItsChannel(t *testing.T) {
 		"ws://host:8585":                     {"http://host:8585", ""},
 		"WSS://mia:pw@host/eu/mq/orders?a=b": {"https://host/eu/mq", "orders"},
 		"ws://[::1]:80/a%2Fb%20c/%6Frders":   {"http://[::1]:80/a%2Fb%20c", "orders"},
-		" http://host:8585/ , ":              {"http://host:8585", ""},
+		", http://host:8585/ ,":              {"http://host:8585", ""},
 		"https://host/mq":                    {"https://host", "mq"},
 		"https://host/eu/mq/#/orders/names":  {"https://host/eu", "mq"},
 	} {

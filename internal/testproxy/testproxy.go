@@ -25,7 +25,10 @@ import (
 var Programs = []string{"nginx", "haproxy"}
 
 // The administrator in ServerConfig.
-const User, Password = "mia", "secret"
+const (
+	User     = "mia"
+	Password = "secret"
+)
 
 func page() string {
 	_, file, _, _ := runtime.Caller(0)
