@@ -2,6 +2,7 @@ package mapfile
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"runtime/debug"
 	"sync/atomic"
 	"unsafe"
@@ -38,5 +39,12 @@ func recoverPageFault(panicOnFault bool, err *error) {
 func Store(b []byte, v uint64) {
 	var little [8]byte
 	binary.LittleEndian.PutUint64(little[:], v)
-	atomic.StoreUint64((*uint64)(unsafe.Pointer(&b[:8][0])), binary.NativeEndian.Uint64(little[:]))
+	word, native := (*uint64)(unsafe.Pointer(&b[:8][0])), binary.NativeEndian.Uint64(little[:])
+	if bits.UintSize < 64 {
+		atomic.StoreUint64(word, native)
+		return
+	}
+	// A machine word is stored whole. The race detector would make an atomic store
+	// outside Go, where Write cannot recover from a fault.
+	*word = native
 }
