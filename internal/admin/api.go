@@ -68,6 +68,7 @@ func Register(routes *http.ServeMux, options Options) {
 	}{
 		{"GET", "/status", administrators, replying(a.status)},
 		{"GET", "/backup", administrators, a.backup},
+		{"POST", "/cluster/accept-loss", administrators, replying(a.acceptLoss)},
 		{"GET", "/channels", administrators, replying(a.channels)},
 		{"GET", ch + "/summary", administrators, replying(a.summary)},
 		{"GET", ch + "/samples", administrators, replying(a.samples)},
