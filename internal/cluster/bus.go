@@ -170,11 +170,18 @@ func (l *natsLog) Errorf(format string, args ...any) {
 		l.strangers.Do(func() {
 			l.logger.Warn("a peer was refused; every node needs the same cluster secret", "text", text)
 		})
-	case strings.Contains(text, "connect to route"):
+	case strings.Contains(text, "connect to route"), isHangUp(text):
 		l.logger.Debug("error", "text", text)
 	default:
 		l.logger.Warn("replication error", "text", text)
 	}
+}
+
+// isHangUp reports whether a handshake failed only because the peer went away, as it
+// does again and again behind a proxy whose node is down.
+func isHangUp(text string) bool {
+	return strings.Contains(text, "handshake error") &&
+		(strings.HasSuffix(text, "EOF") || strings.HasSuffix(text, "connection reset by peer") || strings.HasSuffix(text, "broken pipe"))
 }
 
 // Fatalf must not exit: the server may be embedded in someone's program.

@@ -16,8 +16,13 @@ import (
 	"github.com/callsign-mq/callsign/internal/wsconn"
 )
 
-// linkTimeout bounds the making of a link. A thousand clients may come at once.
-const linkTimeout = 10 * time.Second
+const (
+	// linkTimeout bounds the making of a link.
+	linkTimeout = 10 * time.Second
+	// maxDials is how many links are made at once. The handshakes of all the clients
+	// that return after a failover would leave the beats waiting for a CPU.
+	maxDials = 32
+)
 
 // silence takes what net/http has to say of broken links, which both ends notice.
 var silence = log.New(io.Discard, "", 0)
@@ -31,6 +36,7 @@ type links struct {
 	roster   *roster
 	peers    *directory
 	accepted *acceptQueue
+	dials    chan struct{} // has an element for each link that is being made
 	server   *http.Server
 	workers  sync.WaitGroup
 
@@ -60,7 +66,7 @@ func (s *linkSocket) Close() error {
 func newLinks(config Config, security *tls.Config, roster *roster) *links {
 	return &links{
 		self: config.Node, security: security, roster: roster, peers: newDirectory(config.Peers),
-		accepted: newAcceptQueue(), open: map[*linkSocket]linkState{},
+		accepted: newAcceptQueue(), dials: make(chan struct{}, maxDials), open: map[*linkSocket]linkState{},
 	}
 }
 
@@ -89,6 +95,13 @@ func (l *links) start(handler http.Handler) (stop func()) {
 		_ = l.server.Close() // its sockets are closed already
 		l.workers.Wait()
 	}
+}
+
+func (l *links) adopt(tcp *net.TCPConn, node string, dialed bool) *linkSocket {
+	limitUnsent(tcp)
+	socket := &linkSocket{tcp, l}
+	l.track(socket, node, dialed)
+	return socket
 }
 
 // track notes what is known of a socket. It closes one that comes too late.
@@ -121,8 +134,7 @@ func (l *links) closeUnreachable() {
 
 // accept takes a socket that has come to the cluster's port. It does not block.
 func (l *links) accept(tcp *net.TCPConn) {
-	socket := &linkSocket{tcp, l}
-	l.track(socket, "", false)
+	socket := l.adopt(tcp, "", false)
 	l.workers.Go(func() {
 		conn := wsconn.ServerTLS(socket, l.security)
 		node, err := l.exchangeNames(conn)
@@ -152,6 +164,12 @@ func (l *links) dial(ctx context.Context, node string) (net.Conn, error) {
 	address, err := l.peers.await(ctx, node)
 	if err != nil {
 		return nil, err
+	}
+	select {
+	case l.dials <- struct{}{}:
+		defer func() { <-l.dials }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
 	conn, found, err := l.connect(ctx, address, node)
 	if err == nil && found != node {
@@ -191,8 +209,7 @@ func (l *links) connect(ctx context.Context, address, expected string) (conn *tl
 	if err != nil {
 		return nil, "", err
 	}
-	socket := &linkSocket{tcp.(*net.TCPConn), l}
-	l.track(socket, expected, true)
+	socket := l.adopt(tcp.(*net.TCPConn), expected, true)
 	disarm := context.AfterFunc(ctx, func() { _ = socket.Close() })
 	conn = tls.Client(socket, l.security)
 	if err = requestHandover(ctx, socket); err == nil {

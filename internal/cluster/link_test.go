@@ -7,6 +7,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -22,7 +23,10 @@ import (
 	"github.com/callsign-mq/callsign/internal/testkit"
 )
 
-var fullSize = flag.Bool("full-size", false, "run TestLinks with 1,000 senders and 200 readers, one subtest at a time")
+var (
+	fullSize = flag.Bool("full-size", false, "run TestLinks with 1,000 senders and 200 readers, one subtest at a time")
+	uploads  = flag.Int("uploads", 1000, "how many HTTP requests of 16 MiB -full-size sends")
+)
 
 func TestLinks(t *testing.T) {
 	tests := map[string]func(*testing.T){
@@ -169,9 +173,15 @@ func frozenOwner(t *testing.T) {
 func largeRequests(t *testing.T) {
 	senders := map[string]int{"native": 80, "eFTL": 20, "HTTP": 2}
 	if *fullSize {
-		senders = map[string]int{"native": 1000, "eFTL": 1000, "HTTP": 1000}
+		senders = map[string]int{"native": 1000, "eFTL": 1000, "HTTP": *uploads}
 	}
-	c := startNodes(t, 3, "channels: {channel: {retain: {size: 64MiB}}}\n")
+	c := newNodes(t, 3, oneChannel)
+	for _, n := range c.all {
+		// The proxies' sockets would take from the kernel's memory for TCP, which all share here.
+		n.peers = []string{c.all[0].listen, c.all[1].listen, c.all[2].listen}
+		n.configure(secret, "channels: {channel: {retain: {size: 64MiB}}}\n")
+	}
+	c.start()
 	follower := c.others(c.owner(c.all[0], nil))[0]
 	large := testkit.Padded(limit.MessageBytes)
 	body, batch := []byte(large), strings.Repeat(testkit.Padded(limit.MessageBytes-1)+"\n", 16)
@@ -215,12 +225,24 @@ func largeRequests(t *testing.T) {
 	}
 }
 
+// uploader has small send buffers, since its sockets share a kernel with the nodes'.
+var uploader = http.Client{Transport: &http.Transport{
+	DisableKeepAlives: true,
+	DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return conn, conn.(*net.TCPConn).SetWriteBuffer(128 << 10)
+	},
+}}
+
 func post(ctx context.Context, url, body string) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
 	if err != nil {
 		return err
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := uploader.Do(request)
 	if err != nil {
 		return err
 	}

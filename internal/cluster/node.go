@@ -8,8 +8,9 @@
 //
 // Safety does not rest on there being one owner at a time. Each entry names the
 // batch that it follows, and every node ignores one that does not fit (see
-// broker.Channel.Follow). Beats between the nodes serve liveness, and keep a node
-// from taking over while another has batches that it lacks.
+// broker.Channel.Follow). Beats between the nodes carry the owner's lease (see
+// backing), keep a node from taking over while another has batches that it lacks,
+// and tell a node when it may delete files or vote again (see guard).
 package cluster
 
 import (
@@ -70,7 +71,6 @@ type Node struct {
 	stopLinks   func()
 	linkWarning rate.Sometimes
 
-	tunnels  atomic.Pointer[tunnels]
 	replicas atomic.Pointer[map[string]*replica]
 	urgent   chan struct{} // has the next beat leave at once
 

@@ -26,6 +26,15 @@ var safeguards = []struct{ name, file, text, instead string }{
 	{"generation check on commands", "channel/channel.go", "if !s.ended {", "if _, publish := cmd.(Publish); publish && s.name != nil || !s.ended {"},
 	{"generation check on logon", "channel/logon.go", "l.Resume && n.token != l.Token", "false"},
 	{"sync of confirmed acknowledgements", "channel/session.go", "c.flushAcks()\n\tc.tell(s, Result{", "c.tell(s, Result{"},
+	{"notice of a drop", "channel/gap.go", "m := d.memberForGaps()", "m := (*member)(nil)"},
+	{"notice kept until acknowledged", "channel/gap.go", "d.informed, d.notices = m, append(d.notices, notice)", "c.ackGaps(d, d.dropped)"},
+	{"notice of an expired durable", "channel/tombstone.go", "d.dropped, d.predecessor = t.messages, t.why", ""},
+	{"record of an acknowledged notice", "channel/gap.go", "c.note(&gapAcknowledged{d.id, total})", "d.acknowledgeGaps(total)"},
+	{"back-off", "channel/retry.go", "return d.policy.Retry.delay(p, d.deliveries(p))\n", "return 0\n"},
+	{"back-off through a restart", "channel/retry.go", "at > c.uptimeNow() {", "false {"},
+	{"acknowledgement only of what was given", "channel/ack.go", "settled.Union(c.deliveredEarlier(d, s.logon.Name, slices.Clone(cmd.Positions)))", "d.owed.Within(cmd.Positions...)"},
+	{"deletion only by the creator", "channel/access.go", "!d.static && d.creator != id.User", "false"},
+	{"account of disk space", "broker/account.go", "d.available() - d.claimed.Load() - d.reserve }", "unlimited }"},
 }
 
 var verdict = regexp.MustCompile(`seed \d+ failed:\n.*`)
@@ -48,7 +57,11 @@ func TestSimulationFailsWithoutEachSafeguard(t *testing.T) {
 			testkit.Must(t, err)
 			testkit.Must(t, os.WriteFile(overlay, replacements, 0o600))
 
-			output, err := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-run", "^TestSimulation$", ".", "-seeds", "1000").CombinedOutput()
+			test := "^TestSimulation$"
+			if s.file == "broker/account.go" {
+				test = "^TestFillingDisk$"
+			}
+			output, err := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-failfast", "-run", test, ".", "-seeds", "1000").CombinedOutput()
 			if err == nil || !verdict.Match(output) {
 				t.Fatalf("the checker did not object:\n%s", output)
 			}
