@@ -104,6 +104,9 @@ func (e *engine) start(term channel.Term, replicator Replicator) error {
 			return
 		}
 		core.Claim(term)
+		if replicator != nil && replicator.AfterLoss() {
+			core.Recover(newEpoch(), nil)
+		}
 		if e.files != nil {
 			core.SetRoom(0, "")
 		}

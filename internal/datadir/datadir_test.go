@@ -284,15 +284,14 @@ func TestChangesToAFolderAreAtomic(t *testing.T) {
 		})
 	})
 	t.Run("replace", func(t *testing.T) {
-		atomically(t, files, "a: 4; b: 1", inFolder(func(d *Dir) error { return d.Replace("a", bytes.NewReader(backup)) }))
+		atomically(t, files, "a: 4; b: 1", inFolder(func(d *Dir) error { return d.Supersede("a", bytes.NewReader(backup), Deleted) }))
 	})
 	t.Run("remove", func(t *testing.T) {
 		atomically(t, files, "b: 1", inFolder(func(d *Dir) error { return d.Remove("a") }))
 	})
 	t.Run("set aside", func(t *testing.T) {
-		atomically(t, files.With(root+"/channels/a@aside/old", ""), "b: 1", inFolder(func(d *Dir) error {
-			_, err := d.SetAside("a")
-			return err
+		atomically(t, files.With(root+"/channels/a@aside/old", ""), "a: 4; b: 1", inFolder(func(d *Dir) error {
+			return d.Supersede("a", bytes.NewReader(backup), Aside)
 		}))
 	})
 	t.Run("salvage", func(t *testing.T) {
@@ -312,7 +311,7 @@ func TestReplaceTakesOnlyItsOwnWholeChannel(t *testing.T) {
 		"a cut stream":    right[:len(right)-2048],
 	} {
 		fs := files.InMemory(t)
-		if open(t, fs).Replace("a", bytes.NewReader(backup)) == nil || !maps.Equal(files, disktest.ReadFiles(t, fs, root)) {
+		if open(t, fs).Supersede("a", bytes.NewReader(backup), Deleted) == nil || !maps.Equal(files, disktest.ReadFiles(t, fs, root)) {
 			t.Errorf("%s was taken, or left a trace", name)
 		}
 	}
