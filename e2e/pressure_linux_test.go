@@ -176,7 +176,7 @@ func TestUnfinishedUploadsHoldUpOnlyOtherLargeOnes(t *testing.T) {
 		if !strings.HasPrefix(reply, "503") || !strings.Contains(reply, "sent too little of a large request") {
 			t.Errorf("an upload was answered with %s", reply)
 		}
-	case <-time.After(testproc.Patience / 2):
+	case <-time.After(2 * testproc.Patience):
 		t.Error("no upload lost its place")
 	}
 	p.wantUnharmed()

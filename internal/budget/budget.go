@@ -63,8 +63,12 @@ func New() *Budget {
 	b.WriteAhead.free.Store(aheadBytes)
 	b.Unread.free.Store(unreadBytes)
 	b.aside.free.Store(asideBytes)
-	b.smallIn.size, b.mediumIn.size, b.largeIn.size = smallInBytes, mediumInBytes, largeInBytes
-	b.smallOut.size, b.largeOut.size = smallOutBytes, largeOutBytes
+	for q, size := range map[*queue]int{
+		&b.smallIn: smallInBytes, &b.mediumIn: mediumInBytes, &b.largeIn: largeInBytes,
+		&b.smallOut: smallOutBytes, &b.largeOut: largeOutBytes,
+	} {
+		q.size, q.losesPackets = size, socketMemoryIsShort
+	}
 	return b
 }
 

@@ -57,6 +57,8 @@ func TestOnlyAPeerThatKeepsOthersWaitingIsEvicted(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			b := New()
+			b.largeIn.losesPackets = func() bool { return false }
+			b.largeOut.losesPackets = b.largeIn.losesPackets
 			c.peer.began = time.Now()
 			_, err := c.ask(b, t.Context(), largeInBytes, c.peer)
 			testkit.Must(t, err)
@@ -130,6 +132,22 @@ func TestASenderThatStallsEarlyLosesOnlyItsPlace(t *testing.T) {
 		testkit.Must(t, first.Use(t.Context(), largeInBytes))
 		if waited := time.Since(began); waited != time.Minute || stalled.wasEvicted() || !b.aside.Has(asideBytes) {
 			t.Errorf("it waited %v; evicted is %v; %d bytes are free aside", waited, stalled.wasEvicted(), b.aside.free.Load())
+		}
+	})
+}
+
+func TestASenderIsNotBlamedForPacketsThatTheSystemDrops(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, stalled := New(), &steadyPeer{}
+		b.largeIn.losesPackets = func() bool { return true }
+		_, err := b.Input(t.Context(), largeInBytes, stalled)
+		testkit.Must(t, err)
+		go func() { _, _ = b.Input(t.Context(), largeInBytes, &steadyPeer{}) }()
+		time.Sleep(lossPatience - time.Second)
+		early := stalled.wasEvicted()
+		time.Sleep(2 * time.Second)
+		if early || !stalled.wasEvicted() {
+			t.Errorf("evicted is %v at first, and then %v", early, stalled.wasEvicted())
 		}
 	})
 }

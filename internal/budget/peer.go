@@ -11,9 +11,11 @@ import (
 const (
 	// Patience is how long a peer that makes no progress may keep others waiting.
 	Patience = 3 * time.Second
+	// lossPatience applies instead for as long after the system was short of memory for
+	// sockets. It drops packets then, and TCP can take that long to send them again.
+	lossPatience = time.Minute
 	// asideAfter is how soon a sender loses its place, if it uses at most mostAsideBytes.
-	// That costs it no more than a wait. It matters because TCP can take a minute to
-	// resume on a connection that was left unread while the system was short of memory.
+	// That costs it no more than a wait.
 	asideAfter     = 500 * time.Millisecond
 	mostAsideBytes = 1 << 20
 	// inputPeriods sets the least progress of a sender: its request must be on course
@@ -41,20 +43,20 @@ type Peer interface {
 type Flow struct {
 	Bytes   int64 // moved so far
 	Blocked bool  // we are waiting for the peer
-	Unsent  int   // bytes in the socket for which the peer has no room yet, if known
+	Unsent  int   // bytes in the socket that have not been sent, if known
+	NoRoom  bool  // the peer is known to be there, and to have no room
 }
 
 // Outflow returns the Flow to a socket, given what we have written to it and whether
 // a write is under way. Where it can it asks the system, because a write to a slow
 // reader returns only after megabytes have left.
 func Outflow(socket net.Conn, written int64, writing bool) Flow {
-	flow := Flow{Bytes: written, Blocked: writing}
 	if s, ok := socket.(syscall.Conn); ok {
-		if acknowledged, unsent, known := sendQueue(s); known {
-			flow = Flow{Bytes: acknowledged, Blocked: writing || unsent > 0, Unsent: unsent}
+		if flow, known := tcpOutflow(s); known {
+			return flow
 		}
 	}
-	return flow
+	return Flow{Bytes: written, Blocked: writing}
 }
 
 // A Stall measures how long a peer has kept us waiting without progress.

@@ -68,7 +68,9 @@ func (g *Grant) Release() {
 
 // A queue gives out a part of the budget in the order of asking.
 type queue struct {
-	size int
+	size         int
+	losesPackets func() bool
+	lastLoss     time.Time // belongs to check
 
 	mu       sync.Mutex
 	used     int
@@ -133,6 +135,9 @@ func (q *queue) check() {
 	if !needed {
 		return
 	}
+	if q.losesPackets() {
+		q.lastLoss = time.Now()
+	}
 	for _, g := range holders {
 		if !q.review(g, g.peer.Flow()) {
 			g.peer.Evict(g.cause)
@@ -152,7 +157,8 @@ func (q *queue) review(g *Grant, flow Flow) bool {
 	stalled := g.stall.Observe(flow)
 	canWait := g.aside != nil && g.used < g.bytes && g.used <= mostAsideBytes
 	if stalled < asideAfter || !canWait || !g.loan.Resize(g.aside, g.used) {
-		return stalled < Patience
+		mayBeLoss := !flow.NoRoom && time.Since(q.lastLoss) < lossPatience
+		return stalled < Patience || mayBeLoss && stalled < lossPatience
 	}
 	delete(q.holders, g)
 	q.used -= g.bytes

@@ -4,4 +4,6 @@ package budget
 
 import "syscall"
 
-func sendQueue(syscall.Conn) (acknowledged int64, unsent int, known bool) { return 0, 0, false }
+func tcpOutflow(syscall.Conn) (flow Flow, known bool) { return Flow{}, false }
+
+func socketMemoryIsShort() bool { return false }
