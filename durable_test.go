@@ -2,8 +2,6 @@ package callsign_test
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -15,9 +13,7 @@ import (
 
 // durables counts those of the channel "channel".
 func (r *rig) durables() int {
-	response := testkit.Value(http.Get("http://" + r.Addr() + "/api/v1/channels/channel/durables"))
-	defer response.Body.Close()
-	total := gjson.GetBytes(testkit.Value(io.ReadAll(response.Body)), "total")
+	total := gjson.GetBytes(r.get("/channels/channel/durables"), "total")
 	wantEqual(r.t, "the reply has a total", total.Exists(), true)
 	return int(total.Int())
 }

@@ -50,8 +50,7 @@ func TestAGapIsReportedOnceAcrossReconnects(t *testing.T) {
 			wantEqual(t, "gap", nextGap(t, sub), callsign.GapError{Dropped: 2})
 		}
 		p.cut()
-		for receive(t, changes) != nil {
-		}
+		awaitReturn(t, changes)
 		awaitBuffered(t, sub, 3)
 		if !readFirst {
 			wantEqual(t, "gap", nextGap(t, sub), callsign.GapError{Dropped: 2})

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -77,6 +79,14 @@ func startRig(t testing.TB, config string) *rig {
 func (r *rig) start()   { r.Server = server.StartTestWith(r.t, r.options) }
 func (r *rig) stop()    { must(r.t, r.Close()) }
 func (r *rig) restart() { r.stop(); r.start() }
+
+// get returns a reply of the admin API.
+func (r *rig) get(path string) []byte {
+	response, err := http.Get("http://" + r.Addr() + "/api/v1" + path)
+	must(r.t, err)
+	defer response.Body.Close()
+	return testkit.Value(io.ReadAll(response.Body))
+}
 
 // connect returns a client that is closed with the test, whatever it still holds.
 func connect(t testing.TB, urls string, opts ...callsign.Option) *callsign.Client {

@@ -1,8 +1,8 @@
 package callsign_test
 
 import (
+	"bytes"
 	"errors"
-	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -18,10 +18,8 @@ import (
 
 // restoredCopy backs the server up, and returns a data folder restored from that.
 func (r *rig) restoredCopy() string {
-	response := testkit.Value(http.Get("http://" + r.Addr() + "/api/v1/backup"))
-	defer response.Body.Close()
 	dir := r.t.TempDir()
-	testkit.Value(datadir.Restore(vfs.Default, dir, response.Body))
+	testkit.Value(datadir.Restore(vfs.Default, dir, bytes.NewReader(r.get("/backup"))))
 	return dir
 }
 
@@ -52,8 +50,7 @@ func TestAPublisherIsToldWhatARestoreTook(t *testing.T) {
 	watch, changes := watchConnection()
 	r, c := loseSixToTen(t, log, watch)
 	r.start()
-	for receive(t, changes) != nil {
-	}
+	awaitReturn(t, changes)
 	wantEqual(t, "next number", c.NextSeq(), 6)
 	wantEqual(t, "stats", c.Stats(), callsign.Stats{Stored: 5, LastSeq: 5})
 	wantText(t, receive(t, logged), "first=6 last=10")

@@ -145,6 +145,14 @@ func watchConnection() (callsign.Option, <-chan error) {
 	return callsign.OnConnection(func(lost error) { changes <- lost }), changes
 }
 
+// awaitReturn waits until a client that has lost its connection is back.
+func awaitReturn(t testing.TB, changes <-chan error) {
+	t.Helper()
+	for lost := receive(t, changes); lost != nil; {
+		lost = receive(t, changes)
+	}
+}
+
 func receive[T any](t testing.TB, from <-chan T) (value T) {
 	t.Helper()
 	select {
