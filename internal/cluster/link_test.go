@@ -187,14 +187,15 @@ func largeRequests(t *testing.T) {
 	body, batch := []byte(large), strings.Repeat(testkit.Padded(limit.MessageBytes-1)+"\n", 16)
 	// Each connects one client, and returns how it sends.
 	edges := map[string]func(t *testing.T, name string) func(context.Context) error{
-		"native": func(_ *testing.T, name string) func(context.Context) error {
+		"native": func(t *testing.T, name string) func(context.Context) error {
 			client := c.connect(name, follower.URL("channel"))
+			t.Cleanup(func() { _ = client.Close(c.t.Context()) })
 			return func(ctx context.Context) error { return client.Publish(ctx, body) }
 		},
 		"eFTL": func(t *testing.T, name string) func(context.Context) error {
 			sdk, err := eftltest.Connect(follower.URL("channel"), eftltest.Options{ClientID: name, Timeout: 9 * time.Minute})
 			testkit.Must(t, err)
-			c.t.Cleanup(sdk.Drop)
+			t.Cleanup(func() { _ = sdk.Disconnect() })
 			return func(context.Context) error { return sdk.Publish(large) }
 		},
 		"HTTP": func(*testing.T, string) func(context.Context) error {
