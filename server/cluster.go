@@ -25,6 +25,7 @@ func (s *Server) openData(set *settings) (err error) {
 	}
 	s.node, err = cluster.New(cluster.Config{
 		Node: c.Node, Listen: c.Listen, Peers: c.Peers, Secret: string(c.Secret), Data: set.Data, Logger: s.logger,
+		MaxLinks: func() int { return s.settings.Load().limits.sockets },
 	}, s.broker)
 	if err != nil {
 		return errors.Join(err, s.broker.Close())

@@ -34,6 +34,7 @@ type links struct {
 	self     string
 	security *tls.Config
 	roster   *roster
+	most     func() int
 	peers    *directory
 	accepted *acceptQueue
 	dials    chan struct{} // has an element for each link that is being made
@@ -65,7 +66,7 @@ func (s *linkSocket) Close() error {
 
 func newLinks(config Config, security *tls.Config, roster *roster) *links {
 	return &links{
-		self: config.Node, security: security, roster: roster, peers: newDirectory(config.Peers),
+		self: config.Node, security: security, roster: roster, most: config.MaxLinks, peers: newDirectory(config.Peers),
 		accepted: newAcceptQueue(), dials: make(chan struct{}, maxDials), open: map[*linkSocket]linkState{},
 	}
 }
@@ -104,11 +105,13 @@ func (l *links) adopt(tcp *net.TCPConn, node string, dialed bool) *linkSocket {
 	return socket
 }
 
-// track notes what is known of a socket. It closes one that comes too late.
+// track notes what is known of a socket. It closes one that comes too late, or is
+// one too many, so that links cannot take the files that storage needs.
 func (l *links) track(socket *linkSocket, node string, dialed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.open == nil {
+	_, known := l.open[socket]
+	if l.open == nil || !known && len(l.open) >= l.most() {
 		_ = socket.TCPConn.Close()
 		return
 	}

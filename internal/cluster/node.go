@@ -39,6 +39,8 @@ type Config struct {
 	Secret string
 	Data   string // the server's data folder
 	Logger *slog.Logger
+	// MaxLinks returns how many sockets to other nodes may be open, besides the routes.
+	MaxLinks func() int
 
 	abstains bool // the bus runs without JetStream, so the node has no vote
 }
