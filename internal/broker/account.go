@@ -93,6 +93,8 @@ func (d *disk) fitsCheckpoint(bytes int64) bool {
 // limitCopy makes a copy from another node fail before it takes the reserve.
 func (d *disk) limitCopy(r io.Reader) io.Reader { return &limitedCopy{from: r, disk: d} }
 
+const copyStepBytes = 1 << 20
+
 type limitedCopy struct {
 	from io.Reader
 	disk *disk
@@ -101,7 +103,7 @@ type limitedCopy struct {
 
 func (c *limitedCopy) Read(p []byte) (int, error) {
 	if c.left <= 0 {
-		c.left = min(c.disk.free()+c.disk.reserve/2, c.disk.floor())
+		c.left = min(c.disk.free()+c.disk.reserve/2, copyStepBytes)
 	}
 	if c.left <= 0 {
 		return 0, syscall.ENOSPC

@@ -85,7 +85,7 @@ func Open(config Config) (*Broker, error) {
 
 // makeRoomToOpen frees what it can on a full disk, since opening a channel writes.
 func (b *Broker) makeRoomToOpen() {
-	if b.disk.free() >= 0 {
+	if b.disk.available() >= b.disk.floor() {
 		return
 	}
 	stored, _ := b.dir.Channels() // opening the channels reports any trouble

@@ -220,7 +220,8 @@ func (e *engine) checkpoint(below message.Position) (*posset.Set, error) {
 	}
 	if e.lock() {
 		e.core.Saved()
-		if cp != nil {
+		// Measuring visits every durable, so the estimate may run high while that costs no room.
+		if growth, rewritten := e.core.PendingBytes(); growth+rewritten > disk.free()/64 {
 			e.core.MeasureCheckpoint()
 		}
 		e.updateClaim(0)
