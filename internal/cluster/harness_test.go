@@ -6,11 +6,14 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,6 +44,8 @@ type node struct {
 	listen string
 	peers  []string
 	links  []*chaos.Proxy // to it and from it
+	to     map[*node]*chaos.Proxy
+	disk   string // the mount point of its own file system, if it has one
 }
 
 type nodes struct {
@@ -59,18 +64,32 @@ func newNodes(t *testing.T, size int, config string) *nodes {
 	for i := range size {
 		// Nodes tell each other where a link comes from, and may dial that. Listening
 		// on another loopback address than the proxies' keeps them to the proxies.
-		listen := strings.Replace(testproc.FreeAddr(t), "127.0.0.1", "127.0.0.2", 1)
-		c.all = append(c.all, &node{Server: testproc.NewServer(t, ""), name: string(rune('a' + i)), listen: listen})
+		n := &node{Server: testproc.NewServer(t, ""), name: string(rune('a' + i)), listen: ownAddress(t), to: map[*node]*chaos.Proxy{}}
+		n.Addr = ownAddress(t)
+		c.all = append(c.all, n)
 	}
 	for _, from := range c.all {
 		from.peers = []string{from.listen}
 		for _, to := range c.others(from) {
 			link := chaos.NewProxy(t, to.listen)
+			from.to[to] = link
 			from.peers, from.links, to.links = append(from.peers, link.Addr()), append(from.links, link), append(to.links, link)
 		}
 		from.configure(secret, config)
 	}
 	return c
+}
+
+var addresses atomic.Uint32
+
+// ownAddress returns a port that the system picks, on a loopback address that nothing
+// else uses, so that it stays free while its node is down.
+func ownAddress(t *testing.T) string {
+	n := addresses.Add(1)
+	listener, err := net.Listen("tcp", fmt.Sprintf("127.%d.%d.%d:0", 1+os.Getpid()%250, n/250%250, 1+n%250))
+	testkit.Must(t, err)
+	defer listener.Close()
+	return listener.Addr().String()
 }
 
 func startNodes(t *testing.T, size int, config string) *nodes {
@@ -121,6 +140,12 @@ func (n *node) isolate() {
 	for _, link := range n.links {
 		link.Stall()
 	}
+}
+
+// mute holds back all that a node sends to another.
+func (n *node) mute(towards *node) {
+	n.to[towards].StallOneWay(chaos.ToTarget)
+	towards.to[n].StallOneWay(chaos.FromTarget)
 }
 
 func (n *node) rejoin() {

@@ -34,7 +34,6 @@ func farBehind(t *testing.T) {
 	publish(t, owner.Server, testkit.Lines(1, 10))
 	absent.Stop()
 
-	const mib = 1 << 20
 	filler, client := []byte(`{"text":"`+strings.Repeat("x", mib-100)+`"}`), c.connect("filler", owner.URL("channel"))
 	for range 300 {
 		testkit.Must(t, client.PublishAsync(c.context(), filler))

@@ -1,0 +1,91 @@
+package cluster
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"testing"
+
+	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/testkit"
+)
+
+func entriesOf(term channel.Term, records []byte) (entries [][]byte) {
+	for entry := range new(splitter).entries(term, chainedBatch{term, message.Batch{Index: 7, Records: records}}) {
+		entries = append(entries, slices.Clone(entry))
+	}
+	return entries
+}
+
+func join(t *testing.T, entries ...[]byte) (records [][]byte) {
+	var j joiner
+	for i, entry := range entries {
+		e, err := j.add(uint64(i+1), entry)
+		testkit.Must(t, err)
+		if e == nil {
+			continue
+		}
+		// A copy that could not store a batch is shown its last entry again.
+		again, err := j.add(uint64(i+1), entry)
+		if err != nil || again == nil || !bytes.Equal(again.batch.Records, e.batch.Records) {
+			t.Fatalf("entry %d did not give its batch a second time: %v", i+1, err)
+		}
+		records = append(records, e.batch.Records)
+	}
+	return records
+}
+
+func TestBatchLargerThanAnyEntryIsReplicated(t *testing.T) {
+	records := bytes.Repeat([]byte("0123456"), maxEntryBytes/6)
+	entries := entriesOf(1, records)
+	if slices.ContainsFunc(entries, func(entry []byte) bool { return len(entry) > maxEntryBytes/4 }) {
+		t.Error("an entry is too large")
+	}
+	if got := join(t, entries...); len(got) != 1 || !bytes.Equal(got[0], records) {
+		t.Errorf("the entries gave %d batches, or the wrong one", len(got))
+	}
+}
+
+func TestBrokenRunOfPiecesIsSkipped(t *testing.T) {
+	large := make([]byte, pieceBytes+1)
+	ours, theirs, small := entriesOf(1, large), entriesOf(2, large), entriesOf(2, []byte("small"))
+	got := join(t, ours[1], ours[0], theirs[1], ours[1], ours[0], small[0], ours[1], ours[0], theirs[0], theirs[1])
+	if len(got) != 2 || string(got[0]) != "small" || len(got[1]) != len(large) {
+		t.Errorf("got %d batches, want the small one and the last", len(got))
+	}
+}
+
+func TestEntriesOfOtherReleases(t *testing.T) {
+	e, err := new(joiner).add(1, []byte("\x01\x05\x07\x09\x00\x0b\x00\x02ab"))
+	if err != nil || e.after != 5 || e.batch.Index != 7 || e.batch.First != 9 || e.batch.Time != 11 || string(e.batch.Records) != "ab" {
+		t.Errorf("an entry of format 1 gave %+v, %v", e, err)
+	}
+	if _, err := new(joiner).add(1, []byte{pieceEntry + 1}); !errors.Is(err, fault.Unsupported) || errors.Is(err, fault.Damaged) {
+		t.Errorf("an entry of a newer release gave %v", err)
+	}
+}
+
+func TestNodeBacksOneClaimAtATime(t *testing.T) {
+	r := newRoster("b", 3)
+	backs := func(claims map[string]channel.Term) channel.Term {
+		for node, term := range claims {
+			r.hear(&beat{Node: node, Copies: map[string]copyState{"c": {Claim: term}}})
+		}
+		own := &beat{Node: "b", Heard: map[string]int64{}, Copies: map[string]copyState{"c": {}}}
+		r.back(own)
+		return own.Copies["c"].Backs
+	}
+	want := func(when string, got, want channel.Term) {
+		if got != want {
+			t.Errorf("%s, it backs term %d, want %d", when, got, want)
+		}
+	}
+	want("with both heard", backs(map[string]channel.Term{"a": 1, "c": 0}), 1)
+	want("with a rival", backs(map[string]channel.Term{"a": 1, "c": 2}), 1)
+	want("once the owner has given up", backs(map[string]channel.Term{"a": 0, "c": 2}), 2)
+	r.beats["c"].received -= 2 * int64(lease)
+	r.started = r.started.Add(-2 * lease)
+	want("once the owner has been silent for a lease", backs(map[string]channel.Term{"a": 3}), 3)
+}

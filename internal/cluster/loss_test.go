@@ -1,0 +1,165 @@
+//go:build linux
+
+package cluster_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/history"
+	"github.com/callsign-mq/callsign/internal/testkit"
+	"github.com/callsign-mq/callsign/internal/testproc"
+)
+
+func TestLoss(t *testing.T) {
+	together(t, map[string]func(*testing.T){
+		"an empty disk hides nothing":        func(t *testing.T) { forgetfulVoter(t, false) },
+		"a rolled-back disk hides nothing":   func(t *testing.T) { forgetfulVoter(t, true) },
+		"a loss waits to be accepted":        acceptingALoss,
+		"a deposed owner gives no old value": deposedOwner,
+	})
+}
+
+// Two nodes acknowledge messages. One of them goes down, and the other forgets them
+// and meets the third, which never had them.
+func forgetfulVoter(t *testing.T, rolledBack bool) {
+	c := startNodes(t, 3, oneChannel)
+	b, owner := c.newBacklog(), c.owner(c.all[0], nil)
+	forgetful, stale := c.others(owner)[0], c.others(owner)[1]
+	forget := func() { forgetful.loseDisk(t) }
+	if rolledBack {
+		forget = forgetful.snapshot(t)
+		// The third node stores what it hears of the others' progress.
+		for range 4 {
+			marks := filepath.Join(stale.Data, "cluster", "marks")
+			before, _ := os.ReadFile(marks) // it may not have been written yet
+			for began := time.Now(); time.Since(began) < 5*time.Second; time.Sleep(100 * time.Millisecond) {
+				b.add(1, 100)
+				if now, _ := os.ReadFile(marks); string(now) != string(before) {
+					break
+				}
+			}
+		}
+	}
+	stale.Kill()
+	b.add(10, 100)
+	owner.Kill()
+	forget()
+	forgetful.Launch()
+	stale.Launch()
+	stale.Await("the channel stopped or went on", func() bool { return slowly(stale.halted() || stale.Ready()) })
+	halted := stale.halted()
+
+	owner.Launch()
+	c.awaitReady()
+	if b.finish(); !halted {
+		t.Error("the channel went on without the node that had every message")
+	}
+}
+
+func (n *node) acceptLoss() testproc.Command {
+	return testproc.Command{Args: []string{"cluster", "accept-loss", "--yes", "--url", n.URL("channel")}}
+}
+
+func acceptingALoss(t *testing.T) {
+	c := startNodes(t, 3, oneChannel)
+	owner := c.owner(c.all[0], nil)
+	second, survivor := c.others(owner)[0], c.others(owner)[1]
+	accept := survivor.acceptLoss()
+	if result := accept.Run(t); result.Code == 0 {
+		t.Errorf("a healthy cluster accepted a loss: %+v", result)
+	}
+	createDurable(t, owner.Server)
+	publish(t, owner.Server, lines(1, 5))
+	survivor.Await("it had caught up", func() bool {
+		lag, known := owner.view().Channels["channel"].Lag[survivor.name]
+		return slowly(known && lag == 0)
+	})
+	survivor.Kill()
+	publish(t, owner.Server, lines(6, 10))
+	bookmarks := strings.Fields(owner.Client("sub", "--from", "start", "--bookmarks", "--count", "7").Output(t))
+	owner.loseDisk(t)
+	second.loseDisk(t)
+	survivor.Launch()
+	second.Launch()
+
+	const said = "ends at position 5"
+	survivor.AwaitStderr(said)
+	survivor.Await("/readyz said so", func() bool { return slowly(survivor.halted()) })
+	if status := survivor.Client("status").Output(t); !strings.Contains(status, said) {
+		t.Errorf("the status is\n%s", status)
+	}
+	if _, err := callsign.Connect(c.context(), survivor.URL("channel")); !errors.Is(err, callsign.ErrUnavailable) || !strings.Contains(err.Error(), said) {
+		t.Errorf("a client was told %v", err)
+	}
+	if result := accept.Run(t); result.Code == 0 || !strings.Contains(result.Stderr, "every node must be running") {
+		t.Errorf("with a node missing, accepting the loss gave %+v", result)
+	}
+
+	owner.Launch()
+	testproc.Eventually(t, "the loss to be accepted", func() bool { return slowly(accept.Run(t).Code == 0) })
+	c.awaitReady()
+	publish(t, owner.Server, lines(11, 20))
+	drain(t, second.Server, lines(1, 5)+lines(11, 20))
+	if result := owner.Client("sub", "--from", bookmarks[len(bookmarks)-2], "--count", "1").Run(t); !strings.Contains(result.Stderr, "ahead of this log") {
+		t.Errorf("a bookmark of a lost message gave %+v", result)
+	}
+}
+
+// Only the link between the owner and one node is cut, so the third is in touch with
+// both, and may elect that node.
+func deposedOwner(t *testing.T) {
+	c := startNodes(t, 3, oneChannel)
+	old := c.owner(c.all[0], nil)
+	rival := c.others(old)[0]
+	reader := c.connect("reader", old.URL("channel")).Map("m")
+	testkit.Must(t, reader.Set(c.context(), "k", []byte(`{"v":0}`)))
+	time.Sleep(time.Second) // for the rival to have all that an election asks of it
+	old.mute(rival)
+	rival.mute(old)
+	testkit.Must(t, c.connect("writer", c.owner(rival, old).URL("channel")).Map("m").Set(c.context(), "k", []byte(`{"v":1}`)))
+	brief, cancel := context.WithTimeout(c.context(), 3*time.Second)
+	defer cancel()
+	if value, err := reader.Get(brief, "k"); err == nil && string(value) != `{"v":1}` {
+		t.Errorf("the old owner answered %s", value)
+	}
+}
+
+var mutants = flag.Bool("mutants", false, "show that the checker objects without the guard on deleting a copy, at the cost of a build")
+
+func TestCheckerFailsWithoutTheGuard(t *testing.T) {
+	if !*mutants {
+		t.Skip("needs -mutants")
+	}
+	const text = "func (g *guard) check(name string) error {"
+	original, err := filepath.Abs("guard.go")
+	testkit.Must(t, err)
+	source, err := os.ReadFile(original)
+	if testkit.Must(t, err); !strings.Contains(string(source), text) {
+		t.Fatalf("guard.go no longer has %q", text)
+	}
+	mutant, overlay := filepath.Join(t.TempDir(), "mutant.go"), filepath.Join(t.TempDir(), "overlay.json")
+	testkit.Must(t, os.WriteFile(mutant, []byte(strings.Replace(string(source), text, text+"\nif true { return nil }", 1)), 0o600))
+	replacements, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{original: mutant}})
+	testkit.Must(t, err)
+	testkit.Must(t, os.WriteFile(overlay, replacements, 0o600))
+
+	run := exec.Command(os.Args[0], "-test.run", "^TestLoss$/hides_nothing")
+	run.Env = append(os.Environ(), fmt.Sprintf("GOFLAGS=%s -overlay=%s", os.Getenv("GOFLAGS"), overlay))
+	output, err := run.CombinedOutput()
+	_, verdict, found := strings.Cut(string(output), history.Lost.Error())
+	if err == nil || !found {
+		t.Fatalf("the checker did not object:\n%s", output)
+	}
+	t.Logf("%s%.80s", history.Lost, verdict)
+}
