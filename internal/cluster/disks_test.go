@@ -17,7 +17,6 @@ import (
 
 	"github.com/callsign-mq/callsign"
 	"github.com/callsign-mq/callsign/internal/history"
-	"github.com/callsign-mq/callsign/internal/message"
 	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/internal/testproc"
 )
@@ -162,10 +161,14 @@ func (b *backlog) drain() {
 	client := b.c.connect("desk", b.c.urls()...)
 	sub, err := client.Subscribe(b.c.context(), callsign.Durable("d"))
 	testkit.Must(t, err)
-	for reader := b.feed.Reader(); b.unread[newest]; {
-		m, err := sub.Next(b.c.context())
+	reader := b.feed.Reader()
+	for m, err := range sub.Messages(b.c.context()) {
 		testkit.Must(t, err)
-		delete(b.unread, reader.Delivered(m.Body, message.Position(m.Bookmark.Position)))
+		m.Ack()
+		delete(b.unread, reader.Delivered(m.Body, m.Bookmark().Position))
+		if !b.unread[newest] {
+			break
+		}
 	}
 	testkit.Must(t, client.Close(b.c.context()))
 }

@@ -3,6 +3,7 @@
 package cluster_test
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,6 +17,7 @@ func TestRepair(t *testing.T) {
 	together(t, map[string]func(*testing.T){
 		"a node that is far behind copies": farBehind,
 		"a backup restores a cluster":      restoring,
+		"a batch of several entries":       largeBatch,
 	})
 }
 
@@ -90,4 +92,18 @@ func restoring(t *testing.T) {
 	if result := c.all[0].Client("sub", "--from", bookmark, "--count", "1").Run(t); !strings.Contains(result.Stderr, "restored") {
 		t.Errorf("a bookmark from after the backup gave %+v", result)
 	}
+}
+
+func largeBatch(t *testing.T) {
+	c := startNodes(t, 3, oneChannel)
+	owner := c.owner(c.all[0], nil)
+	createDurable(t, owner.Server)
+	text := strings.Repeat(`{"text":"`+strings.Repeat("x", mib-100)+"\"}\n", 6)
+	response, err := http.Post("http://"+owner.Addr+"/channel/v1/publish", "application/x-ndjson", strings.NewReader(text))
+	testkit.Must(t, err)
+	if testkit.Must(t, response.Body.Close()); response.StatusCode != http.StatusOK {
+		t.Fatalf("the publish ended with %s", response.Status)
+	}
+	owner.Stop()
+	drain(t, c.others(owner)[0].Server, text)
 }

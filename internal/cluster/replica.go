@@ -46,24 +46,36 @@ type replica struct {
 	faltered   bool // the last term ended on a batch that could not be replicated
 	complaints rate.Sometimes
 
-	successor chan string          // a node to hand the channel to
-	term      atomic.Pointer[term] // from its claim to its end
-	level     atomic.Int64         // when the copy last had all that its owner had, by the roster's clock
-	ailing    atomic.Int64         // for how long the stream's replica has been of no use, though others' are
-	bytes     atomic.Int64         // of a copy, as last measured
-	gap       atomic.Bool          // the stream does not continue the copy
-	withdrawn atomic.Bool          // the copy may be deleted, so no other node must count on it
+	successor chan string               // a node to hand the channel to
+	term      atomic.Pointer[term]      // from its claim to its end
+	level     atomic.Int64              // when the copy last had all that its owner had, by the roster's clock
+	ailing    atomic.Int64              // for how long the stream's replica has been of no use, though others' are
+	sampled   atomic.Pointer[copyState] // the part of its state that a beat must not wait for
+	gap       atomic.Bool               // the stream does not continue the copy
+	withdrawn atomic.Bool               // the copy may be deleted, so no other node must count on it
+}
+
+// sampleOften reads what takes locks that are held while batches are written.
+func (r *replica) sampleOften(ctx context.Context) {
+	var bytes int64
+	for measured := (time.Time{}); ctx.Err() == nil; pause(ctx, beatEvery) {
+		if time.Since(measured) > time.Second {
+			bytes, measured = r.channel.CopyBytes(), time.Now()
+		}
+		r.sampled.Store(&copyState{Head: r.channel.Head(), Bytes: bytes, Stream: r.stream.exists(), Current: r.stream.current()})
+	}
+	last := *r.sampled.Load()
+	last.Stream, last.Current = false, false
+	r.sampled.Store(&last)
 }
 
 // state describes the copy for a beat.
 func (r *replica) state() copyState {
 	tip, err := r.channel.Tip()
 	damaged := r.channel.Damaged()
-	c := copyState{
-		Tip: tip, Head: r.channel.Head(), Bytes: r.bytes.Load(), Settings: r.channel.ConfigDigest(),
-		Sound: err == nil && !damaged && !r.withdrawn.Load(), Broken: damaged || r.gap.Load(),
-		Stream: r.stream.exists(), Current: r.stream.current(),
-	}
+	c := *r.sampled.Load()
+	c.Tip, c.Settings = tip, r.channel.ConfigDigest()
+	c.Sound, c.Broken = err == nil && !damaged && !r.withdrawn.Load(), damaged || r.gap.Load()
 	if t := r.term.Load(); t != nil {
 		c.Claim, c.Offered, c.Stalled = t.id, t.offered.Load(), t.stalled()
 		c.Owner = r.channel.Leading() && (tip.Term == t.id || !r.channel.Config().Persistent())

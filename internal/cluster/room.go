@@ -194,23 +194,18 @@ func (t *term) trim(first ledgerLine) error {
 	return nil
 }
 
-// tendDisk keeps room free on this node's disk, and measures its copies.
+// tendDisk keeps room free on this node's disk.
 func (n *Node) tendDisk(ctx context.Context) {
-	var measured, restUntil time.Time
+	var restUntil time.Time
 	for ; ctx.Err() == nil; pause(ctx, beatEvery) {
 		// If history makes too little room, it is backlogs that fill the disk.
 		if time.Now().After(restUntil) && !n.broker.KeepFree() {
 			restUntil = time.Now().Add(2 * time.Second)
 		}
-		if time.Since(measured) < time.Second {
+		if n.broker.FreeBytes() > 2*marginBytes {
 			continue
 		}
-		measured = time.Now()
 		for _, r := range *n.replicas.Load() {
-			r.bytes.Store(r.channel.CopyBytes())
-			if n.broker.FreeBytes() > 2*marginBytes {
-				continue
-			}
 			if _, aside := r.channel.StoredBytes(); aside > 0 && r.awaitConsent(ctx) == nil {
 				if err := r.deleteAside(aside); err != nil {
 					r.logger.Error("cannot delete the files that were set aside", "error", err)

@@ -85,7 +85,8 @@ func (n *Node) tendReplicas(ctx context.Context, bus *bus, running *sync.WaitGro
 				node: n, channel: ch, stream: bus.stream(ch.Name(), ch.Config().Persistent()), stop: stop,
 				logger: n.config.Logger.With("channel", ch.Name()), successor: make(chan string),
 			}
-			r.bytes.Store(ch.CopyBytes())
+			r.sampled.Store(&copyState{Bytes: ch.CopyBytes()})
+			running.Go(func() { r.sampleOften(ctx) })
 			running.Go(func() { r.run(ctx) })
 		}
 		after[ch.Name()] = r

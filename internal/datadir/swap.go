@@ -76,26 +76,10 @@ func (d *Dir) swapKeeping(channel string, old Fate, fill func(folder string) err
 	}
 	err := disk.Rename(d.fs, folder+incomingSuffix, folder+readySuffix)
 	if err == nil {
-		_, err = d.move(folder, string(old))
+		err = d.move(folder, string(old))
 	}
 	return errors.Join(err, d.finishSwap(folder))
 }
-
-// SetAside renames the folder of a channel that is not running, in place of any
-// that was set aside before. It returns the new path, or "" if there is none.
-func (d *Dir) SetAside(channel string) (path string, err error) {
-	folder := d.channelPath(channel)
-	if err = d.finishSwap(folder); err == nil {
-		path, err = d.move(folder, asideSuffix)
-	}
-	if err != nil {
-		return "", fmt.Errorf("set the files of channel %q aside: %w", channel, err)
-	}
-	return path, nil
-}
-
-// Replace is Supersede for files that are not kept.
-func (d *Dir) Replace(channel string, r io.Reader) error { return d.Supersede(channel, r, Deleted) }
 
 // RemoveAside deletes the files of a channel that were set aside.
 func (d *Dir) RemoveAside(channel string) error {
@@ -115,7 +99,7 @@ func (d *Dir) Remove(channel string) error {
 	folder := d.channelPath(channel)
 	err := d.finishSwap(folder)
 	if err == nil {
-		_, err = d.move(folder, removedSuffix)
+		err = d.move(folder, removedSuffix)
 	}
 	if err = errors.Join(err, d.finishSwap(folder)); err != nil {
 		return fmt.Errorf("remove the files of channel %q: %w", channel, err)
@@ -124,14 +108,14 @@ func (d *Dir) Remove(channel string) error {
 }
 
 // move adds a suffix to a folder's name, if the folder exists.
-func (d *Dir) move(folder, suffix string) (path string, err error) {
+func (d *Dir) move(folder, suffix string) error {
 	if found, err := disk.Exists(d.fs, folder); !found {
-		return "", err
+		return err
 	}
 	if err := disk.RemoveAll(d.fs, folder+suffix); err != nil {
-		return "", err
+		return err
 	}
-	return folder + suffix, disk.Rename(d.fs, folder, folder+suffix)
+	return disk.Rename(d.fs, folder, folder+suffix)
 }
 
 // finishSwap completes a swap that is past its point of no return, undoes any
@@ -145,7 +129,7 @@ func (d *Dir) finishSwap(folder string) error {
 	switch {
 	case ready && present:
 		// Half deleted, it must not look ready.
-		_, err = d.move(folder+readySuffix, removedSuffix)
+		err = d.move(folder+readySuffix, removedSuffix)
 	case ready:
 		err = disk.Rename(d.fs, folder+readySuffix, folder)
 	}
