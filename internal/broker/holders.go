@@ -3,6 +3,8 @@ package broker
 import (
 	"fmt"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/callsign-mq/callsign/internal/channel"
 )
 
@@ -30,7 +32,6 @@ func (e *engine) Holders(why string) string {
 	})
 	ours += usage.States + usage.Unconfigured + usage.Incoming + usage.SetAside + usage.Other + b.disk.ballastBytes()
 	holders = append(holders,
-		channel.Holder{What: "the room that checkpoints need to be rewritten", Bytes: b.disk.claimed.Load()},
 		channel.Holder{What: "channels that are no longer configured", Bytes: usage.Unconfigured},
 		channel.Holder{What: "copies from other nodes", Bytes: usage.Incoming},
 		channel.Holder{What: "files that were set aside", Bytes: usage.SetAside},
@@ -40,5 +41,10 @@ func (e *engine) Holders(why string) string {
 	if fs, err := b.fs.GetDiskUsage(b.disk.dir); err == nil && int64(fs.UsedBytes)-ours > b.disk.reserve/2 {
 		holders = append(holders, channel.Holder{What: "files outside the data folder", Bytes: int64(fs.UsedBytes) - ours})
 	}
-	return channel.ListHolders(holders, max(1, b.disk.reserve/8))
+	least := max(1, b.disk.reserve/8)
+	list := channel.ListHolders(holders, least)
+	if claimed := b.disk.claimed.Load(); list != "" && claimed >= least {
+		list += fmt.Sprintf(", and %s are kept free to rewrite checkpoints", humanize.IBytes(uint64(claimed)))
+	}
+	return list
 }

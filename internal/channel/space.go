@@ -74,8 +74,8 @@ func RoomFor(cmd Command) int64 {
 		}
 	case Subscribe:
 		// Small durables fit in StateRoom until the driver has made room by itself.
-		if cmd.Call.Durable != "" && len(cmd.Call.Matcher) > largeMatcherBytes {
-			return stateCopies * int64(len(cmd.Call.Matcher))
+		if cmd.Durable != "" && len(cmd.Matcher) > largeMatcherBytes {
+			return stateCopies * int64(len(cmd.Matcher))
 		}
 	}
 	return 0

@@ -287,7 +287,7 @@ func TestWhateverFillsTheDiskCanBeDeleted(t *testing.T) {
 				if !strings.Contains(refusal.Error(), "disk is full") || !strings.Contains(refusal.Error(), with.holder) {
 					t.Fatalf("the refusal does not name %s: %v", with.holder, refusal)
 				}
-				t.Logf("refused after %d, with %.1f MiB available: %s", len(f.added), f.availableMiB(), refusal.Error()[strings.Index(refusal.Error(), "the server's disk"):])
+				t.Logf("refused after %d, with %.1f MiB available: %v", len(f.added), f.availableMiB(), refusal)
 				f.mustNotHaveFailed()
 				restart()
 			}
@@ -310,7 +310,7 @@ func TestWhateverFillsTheDiskCanBeDeleted(t *testing.T) {
 	}
 }
 
-func TestMapCanBeDestroyedAfterAnotherProgramTookTheRest(t *testing.T) {
+func TestMapCanBeDestroyedOnAnotherProgramsFullDisk(t *testing.T) {
 	const sizeMiB = 24
 	dir := mountTmpfs(t, sizeMiB)
 	f := newFilling(t, dir)
@@ -318,7 +318,9 @@ func TestMapCanBeDestroyedAfterAnotherProgramTookTheRest(t *testing.T) {
 		testkit.Must(t, setValue(f, noise(16)))
 	}
 	fill(t, dir)
-	f.fill(filler{add: setValue})
+	if refusal := f.fill(filler{add: setValue}); !strings.Contains(refusal.Error(), "files outside the data folder") {
+		t.Fatalf("the refusal does not name the other program's file: %v", refusal)
+	}
 	f.Crash()
 	destroyMap(f)
 	f.Await("the map's space had come back", func() bool { return folderMiB(f.Server) < 2 })
@@ -328,7 +330,7 @@ func TestMapCanBeDestroyedAfterAnotherProgramTookTheRest(t *testing.T) {
 
 // A release that did not count its checkpoints left folders like this one: no reserve,
 // values in the log that no checkpoint has room for, and a compaction's output in the rest.
-func TestFolderThatItsCheckpointsFilledCanBeMended(t *testing.T) {
+func TestFullDiskThatCheckpointsFilledCanBeMended(t *testing.T) {
 	const sizeMiB = 16
 	dir := mountTmpfs(t, 200)
 	f := newFilling(t, dir)
