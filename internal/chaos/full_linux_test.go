@@ -317,7 +317,7 @@ func TestMapCanBeDestroyedOnAnotherProgramsFullDisk(t *testing.T) {
 	for range 300 {
 		testkit.Must(t, setValue(f, noise(16)))
 	}
-	fill(t, dir)
+	fillBeside(t, f.Server)
 	if refusal := f.fill(filler{add: setValue}); !strings.Contains(refusal.Error(), "files outside the data folder") {
 		t.Fatalf("the refusal does not name the other program's file: %v", refusal)
 	}

@@ -61,6 +61,14 @@ func fill(t *testing.T, dir string) {
 	}
 }
 
+// fillBeside is fill beside a running server. That is paused meanwhile, or the program
+// might also take the reserve file's space as soon as the server gives it up.
+func fillBeside(t *testing.T, s *testproc.Server) {
+	s.Signal(syscall.SIGSTOP)
+	defer s.Signal(syscall.SIGCONT)
+	fill(t, filepath.Dir(s.Data))
+}
+
 func TestPublishingResumesOnceAFullDiskIsDrained(t *testing.T) {
 	for _, c := range []struct {
 		name, config, reason string
@@ -68,9 +76,7 @@ func TestPublishingResumesOnceAFullDiskIsDrained(t *testing.T) {
 	}{
 		{name: "filled by the backlog", reason: "disk is full"},
 		{name: "at max_size", config: "channels: {channel: {max_size: 16MiB}}", reason: "max_size of 16 MiB"},
-		{name: "filled by another program", reason: "disk is full", meanwhile: func(t *testing.T, s *testproc.Server) {
-			fill(t, filepath.Dir(s.Data))
-		}},
+		{name: "filled by another program", reason: "disk is full", meanwhile: fillBeside},
 		{name: "filled while the server is down", reason: "disk is full", meanwhile: func(t *testing.T, s *testproc.Server) {
 			s.Kill()
 			fill(t, filepath.Dir(s.Data))
