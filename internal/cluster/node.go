@@ -68,6 +68,7 @@ type Node struct {
 	roster   *roster
 	standing standing
 	links    *links
+	uploads  *uploadQueue
 	client   *http.Transport // reaches a node by its name, over links
 
 	stopLinks   func()
@@ -92,6 +93,7 @@ func New(config Config, b *broker.Broker) (*Node, error) {
 		roster: newRoster(config.Node, len(config.Peers)), urgent: make(chan struct{}, 1),
 	}
 	n.links = newLinks(config, security, n.roster)
+	n.uploads = newUploadQueue(maxLargeUploads, uploadStall)
 	n.security = sharePort(security, n.links.accept)
 	n.linkWarning.Interval = warningInterval
 	n.client = &http.Transport{DialContext: n.dial, DisableCompression: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: time.Minute}

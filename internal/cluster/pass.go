@@ -95,6 +95,11 @@ func (to route) RoundTrip(r *http.Request) (*http.Response, error) {
 // if that is for this node to do.
 func (n *Node) Pass(w http.ResponseWriter, r *http.Request, channelName string) bool {
 	owner := n.elsewhere(r.Context(), channelName)
+	if owner != "" && r.ContentLength >= largeUploadBytes {
+		done := n.uploads.await(r.Context())
+		defer done()
+		owner = n.elsewhere(r.Context(), channelName)
+	}
 	if owner == "" {
 		return false
 	}
