@@ -25,6 +25,7 @@ func TestLoss(t *testing.T) {
 	together(t, map[string]func(*testing.T){
 		"an empty disk hides nothing":        func(t *testing.T) { forgetfulVoter(t, false) },
 		"a rolled-back disk hides nothing":   func(t *testing.T) { forgetfulVoter(t, true) },
+		"two harmed disks hide nothing":      twoHarmedDisks,
 		"a loss waits to be accepted":        acceptingALoss,
 		"a deposed owner gives no old value": deposedOwner,
 	})
@@ -39,17 +40,7 @@ func forgetfulVoter(t *testing.T, rolledBack bool) {
 	forget := func() { forgetful.loseDisk(t) }
 	if rolledBack {
 		forget = forgetful.snapshot(t)
-		// The third node stores what it hears of the others' progress.
-		for range 4 {
-			marks := filepath.Join(stale.Data, "cluster", "marks")
-			before, _ := os.ReadFile(marks) // it may not have been written yet
-			for began := time.Now(); time.Since(began) < 5*time.Second; time.Sleep(100 * time.Millisecond) {
-				b.add(1, 100)
-				if now, _ := os.ReadFile(marks); string(now) != string(before) {
-					break
-				}
-			}
-		}
+		b.outlast(stale)
 	}
 	stale.Kill()
 	b.add(10, 100)
@@ -64,6 +55,41 @@ func forgetfulVoter(t *testing.T, rolledBack bool) {
 	c.awaitReady()
 	if b.finish(); !halted {
 		t.Error("the channel went on without the node that had every message")
+	}
+}
+
+// The messages are gone, so the channel must not go on as if they were not. One node's
+// files are from before them, and the guard alone keeps it from starting anew.
+func twoHarmedDisks(t *testing.T) {
+	c := startNodes(t, 3, oneChannel)
+	b, owner := c.newBacklog(), c.owner(c.all[0], nil)
+	second, stale := c.others(owner)[0], c.others(owner)[1]
+	rollBack := second.snapshot(t)
+	b.outlast(stale)
+	stale.Kill()
+	b.add(10, 100)
+	owner.loseDisk(t)
+	rollBack()
+	for _, n := range c.all {
+		n.Launch()
+	}
+	stale.Await("the channel stopped or went on", func() bool { return slowly(stale.halted() || stale.Ready()) })
+	if !stale.halted() {
+		b.finish()
+	}
+}
+
+// outlast publishes until a node has stored that the others have moved on.
+func (b *backlog) outlast(witness *node) {
+	marks := filepath.Join(witness.Data, "cluster", "marks")
+	for range 4 {
+		before, _ := os.ReadFile(marks) // it may not have been written yet
+		for began := time.Now(); time.Since(began) < 5*time.Second; time.Sleep(100 * time.Millisecond) {
+			b.add(1, 100)
+			if now, _ := os.ReadFile(marks); string(now) != string(before) {
+				break
+			}
+		}
 	}
 }
 
@@ -154,7 +180,7 @@ func TestCheckerFailsWithoutTheGuard(t *testing.T) {
 	testkit.Must(t, err)
 	testkit.Must(t, os.WriteFile(overlay, replacements, 0o600))
 
-	run := exec.Command(os.Args[0], "-test.run", "^TestLoss$/hides_nothing")
+	run := exec.Command(os.Args[0], "-test.run", "^TestLoss$/two_harmed_disks")
 	run.Env = append(os.Environ(), fmt.Sprintf("GOFLAGS=%s -overlay=%s", os.Getenv("GOFLAGS"), overlay))
 	output, err := run.CombinedOutput()
 	_, verdict, found := strings.Cut(string(output), history.Lost.Error())

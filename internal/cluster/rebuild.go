@@ -45,6 +45,7 @@ func (r *replica) rebuild(ctx context.Context, source string, goal copyState, ol
 	}
 	r.cursor = 0
 	r.stuck.lasted(false)
+	r.unreadable.lasted(false)
 	r.logger.Info("channel copied", "bytes", r.channel.Bytes(), "took", time.Since(began).Round(time.Millisecond))
 	return nil
 }

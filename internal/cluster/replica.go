@@ -38,6 +38,7 @@ type replica struct {
 	cursor     uint64
 	joiner     joiner
 	stuck      spell // behind another copy, with nothing in the stream to help
+	unreadable spell // behind another copy, and the stream does not answer
 	elected    spell // this node leads the stream
 	ownerless  spell // the stream has a leader, but the channel no owner
 	failing    spell
@@ -184,6 +185,7 @@ func (r *replica) step(ctx context.Context) error {
 		}
 	}
 	r.stuck.lasted(false)
+	r.unreadable.lasted(false)
 	// A node that has just come back may have voted before its first beat arrived,
 	// and its own log may have batches that damage has cost its stream.
 	leader := r.stream.leader()
@@ -246,7 +248,11 @@ func (r *replica) catchUp(ctx context.Context, source string, goal copyState, cu
 	case tip.Index == 0 && fromOutside(goal.Tip):
 		return false, r.rebuild(ctx, source, goal, datadir.Deleted, "that node brings a single server's data")
 	}
-	switch stuck := r.stuck.lasted(current && tip == before); {
+	// JetStream lets a replica be read only some seconds after it has a leader.
+	unreadable := r.unreadable.lasted(current && err != nil)
+	switch stuck := r.stuck.lasted(current && err == nil && tip == before); {
+	case unreadable > 7*settleTime:
+		return false, r.rebuild(ctx, source, goal, datadir.Aside, "this node cannot read the stream")
 	case stuck > 2*settleTime:
 		return false, r.rebuild(ctx, source, goal, datadir.Aside, "the cluster's log does not continue it")
 	case stuck > settleTime:
