@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/callsign-mq/callsign"
@@ -17,6 +18,7 @@ func TestRoom(t *testing.T) {
 	together(t, map[string]func(*testing.T){
 		"a full majority refuses and drains": fullMajority,
 		"one full node fills no other":       oneFullNode,
+		"a full node keeps what it has":      fullThenLost,
 		"a damaged copy makes room":          damagedWithoutRoom,
 	})
 }
@@ -53,6 +55,25 @@ func oneFullNode(t *testing.T) {
 		b.add(20, 500_000)
 		b.drain()
 	}
+	release()
+	c.awaitReady()
+	b.finish()
+}
+
+// A follower's JetStream meets a full disk in the middle of its work. Its vote is then
+// needed, since the owner's disk is lost.
+func fullThenLost(t *testing.T) {
+	c := startOnDisks(t, littleHistory, 96, 96, 96)
+	b, owner := c.newBacklog(), c.owner(c.all[0], nil)
+	full := c.others(owner)[0]
+	// It has several entries to apply at once, and room only for Raft's log of them.
+	full.Signal(syscall.SIGSTOP)
+	b.add(8, 200_000)
+	release := full.fill(t, 2*mib)
+	full.Signal(syscall.SIGCONT)
+	full.AwaitStderr("disk is full")
+	owner.loseDisk(t)
+	owner.Launch()
 	release()
 	c.awaitReady()
 	b.finish()
