@@ -177,7 +177,7 @@ func TestManyLargeRequestsKeepTheServersMemoryBounded(t *testing.T) {
 			step{native(&wire.Publish{First: 1, Messages: fullFrame}), string(native(&wire.Published{First: 1, Count: 2})), 0})},
 		{"native map set", 0, overWebSocket(edge.NativeProtocol,
 			step{native(&wire.MapCall{Op: 1, Verb: wire.MapSet, Map: "m", Key: "k", Value: []byte(largest)}), string(native(&wire.Result{Op: 1})), 0})},
-		{"native map get", 600, overWebSocket(edge.NativeProtocol,
+		{"native map get", 0, overWebSocket(edge.NativeProtocol,
 			step{native(&wire.MapCall{Op: 1, Verb: wire.MapGet, Map: "m", Key: "k"}), string(rune(wire.TypeResult)), len(largest)})},
 		{"native delivery", 0, func(ctx context.Context, addr string, connected func()) error {
 			connected()
