@@ -160,7 +160,9 @@ func (l *natsLog) Warnf(format string, args ...any) {
 }
 
 func (l *natsLog) Errorf(format string, args ...any) {
-	switch text := fmt.Sprintf(format, args...); {
+	text := fmt.Sprintf(format, args...)
+	l.endReplicaOnFullDisk(text)
+	switch {
 	case strings.Contains(text, errHandedToLink.Error()):
 	case strings.Contains(text, errOtherRelease.Error()), strings.Contains(text, "application protocol"):
 		l.otherReleases.Do(func() {
