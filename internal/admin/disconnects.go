@@ -8,7 +8,7 @@ import (
 )
 
 func describeDisconnect(d channel.Disconnect) Disconnect {
-	return Disconnect{d.Time, d.Name, d.User, string(d.Protocol), d.Address, d.Cause.Code.Error(), d.Cause.Reason, d.Successor}
+	return Disconnect{d.Time, d.Name, d.User, d.Protocol, d.Address, d.Cause.Code.Error(), d.Cause.Reason, d.Successor}
 }
 
 func lastFew(newestFirst []channel.Disconnect) []Disconnect {

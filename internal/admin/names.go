@@ -35,7 +35,7 @@ func listNames(c *call) (Page[Name], error) {
 		page.Items = append(page.Items, Name{
 			Name: n.Name, User: n.User, Assigned: n.Assigned, LastSeq: uint64(n.LastSeq), Duplicates: n.Duplicates, Durables: n.Durables,
 			Connections: convert(n.Connections, func(s channel.ConnectionInfo) Connection {
-				return Connection{string(s.Protocol), s.Address, s.Since, s.Subscriptions}
+				return Connection{s.Protocol, s.Address, s.Since, s.Subscriptions}
 			}),
 			Disconnects: lastFew(recent[n.Name]),
 		})

@@ -28,7 +28,7 @@ func (s *site) createMany(count int) {
 	}}))(s)
 	s.check(b.Channel("channel").Change(func(core *channel.Channel) {
 		logOn := func(name string) *channel.Session {
-			return core.Logon(channel.Logon{Name: name, Protocol: channel.Native, Token: channel.NewToken()}, noMail{})
+			return core.Logon(channel.Logon{Name: name, Protocol: channel.Protocol{Name: "native"}, Token: channel.NewToken()}, noMail{})
 		}
 		fleet := logOn("fleet")
 		for i := range count {

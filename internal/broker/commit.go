@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/channel"
@@ -46,6 +47,9 @@ func (e *engine) commit(capture func()) {
 	}
 	e.inFlight.Store(batchBytes(cut.Batch))
 	e.cutMade.Broadcast()
+	if !e.following.Load() && e.core.Busy() { // more subscribers are due than one Cut serves
+		e.kick()
+	}
 	e.mu.Unlock()
 
 	began := time.Now()
@@ -94,16 +98,30 @@ func (e *engine) change(change func(*channel.Channel), capture func()) error {
 	return e.err()
 }
 
+// yield implements channel.Yield, for a caller that holds mu but not committing.
+func (e *engine) yield(meanwhile func()) bool {
+	e.mu.Unlock()
+	if meanwhile != nil {
+		meanwhile()
+	} else {
+		runtime.Gosched() // whoever waits for the channel goes first
+	}
+	e.mu.Lock()
+	e.core.Advance(time.Now())
+	return e.failure.Load() == nil
+}
+
 func (e *engine) tick() {
+	if e.lockAsOwner() == nil {
+		e.core.Tick(e.yield)
+		e.mu.Unlock()
+	}
 	e.committing.Lock()
 	defer e.committing.Unlock()
 	if !e.lock() {
 		return
 	}
 	following := e.following.Load()
-	if !following {
-		e.core.Tick()
-	}
 	if e.files != nil {
 		e.reviewRoom()
 	}

@@ -202,6 +202,9 @@ func (e *engine) close(cause *fault.Error) error {
 }
 
 func (e *engine) logon(s *Session, l channel.Logon) {
+	if !e.following.Load() {
+		l = e.core.ReadAhead(l)
+	}
 	if err := e.lockAsOwner(); err != nil {
 		s.Post(channel.Closed{Err: err})
 		return

@@ -76,7 +76,7 @@ type client struct {
 
 func (m *machine) logon(channelName, name string) *client {
 	m.t.Helper()
-	c := &client{t: m.t, Conn: m.Dial(channelName, channel.Logon{Name: name, Protocol: channel.Native, Token: channel.NewToken()})}
+	c := &client{t: m.t, Conn: m.Dial(channelName, channel.Logon{Name: name, Protocol: channel.Protocol{Name: "native"}, Token: channel.NewToken()})}
 	c.last = expect[channel.Welcome](c).LastSeq
 	return c
 }

@@ -88,7 +88,7 @@ func (deafMailbox) Post(channel.Event) {}
 // logon commits one batch, which stores a name.
 func (c replicaCopy) logon(name string) error {
 	return c.Change(func(core *channel.Channel) {
-		core.Logon(channel.Logon{Name: name, Protocol: channel.Native, Token: channel.NewToken()}, deafMailbox{})
+		core.Logon(channel.Logon{Name: name, Protocol: channel.Protocol{Name: "native"}, Token: channel.NewToken()}, deafMailbox{})
 	})
 }
 

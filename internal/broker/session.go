@@ -42,7 +42,7 @@ type Delivery struct {
 	Sub channel.SubID
 	message.Chunk
 	Deliveries int    // as in channel.Deliver
-	Number     uint64 // the eFTL event number of the first message
+	Number     uint64 // as in channel.Deliver, of the first message
 }
 
 // A Session joins one connection to a channel.
@@ -96,14 +96,33 @@ func (s *Session) doWithBody(cmd channel.Command) {
 		return accepted
 	}
 	for s.admit(cmd) {
-		done := s.engine.core.DoIfAccepted(s.core, cmd, accept)
+		rest, done := s.engine.core.DoIfAccepted(s.core, cmd, accept)
 		s.finishCommand()
+		if rest != nil {
+			done = s.finishWithBody(rest, accept)
+		}
 		if done {
 			return
 		}
 		grant.Release() // the value has grown meanwhile
 		grant = receiver.awaitBody(bytes, receiver != s)
 	}
+}
+
+// finishWithBody does the rest of a command that had to read or check a body. Few do
+// so at a time, since the budget has yet to count what they read.
+func (s *Session) finishWithBody(rest func() channel.Command, accept func(channel.Mailbox, int) bool) (done bool) {
+	if b := s.budget(); b != nil {
+		b.BeginLogRead()
+		defer b.EndLogRead()
+	}
+	cmd := rest()
+	if !s.engine.lock() {
+		return true
+	}
+	defer s.finishCommand()
+	_, done = s.engine.core.DoIfAccepted(s.core, cmd, accept)
+	return done
 }
 
 // admit waits until the core may take cmd. It returns with the engine's mu held, or

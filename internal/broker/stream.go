@@ -173,7 +173,7 @@ type transfer struct {
 	need            int // as in stream
 	maxRead, read   int
 	maxSent, sent   int
-	filtered        message.Ranges
+	skipped         channel.Skipped
 	halted          bool
 }
 
@@ -203,8 +203,8 @@ func (t *transfer) run() {
 	if t.out.budget != nil {
 		t.out.budget.EndLogRead()
 	}
-	if len(t.filtered) > 0 {
-		s.Do(channel.Ack{Sub: t.Sub, Positions: t.filtered})
+	if len(t.skipped.Positions) > 0 {
+		s.Do(t.skipped)
 	}
 	if spent {
 		return
@@ -234,24 +234,7 @@ func (t *transfer) advance(n int) {
 
 func (t *transfer) send(chunk message.Chunk) {
 	t.read += len(chunk.Messages)
-	if t.Filter == nil {
-		t.emit(chunk)
-		return
-	}
-	for chunk.Count > 0 {
-		matching, rest := 0, chunk.Messages
-		for e, next, ok := rest.Next(); ok && t.Filter.Match(e.Body); e, next, ok = rest.Next() {
-			matching, rest = matching+1, next
-		}
-		var part message.Chunk
-		if part, chunk = chunk.Cut(matching); matching > 0 {
-			t.emit(part)
-		}
-		if chunk.Count > 0 {
-			part, chunk = chunk.Cut(1)
-			t.filtered = t.filtered.AddOne(part.First)
-		}
-	}
+	t.Select(chunk, &t.skipped, t.emit)
 }
 
 // emit sends messages from the first of the ranges that are still to go.

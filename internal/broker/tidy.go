@@ -197,21 +197,12 @@ func (e *engine) checkpoint(below message.Position) (*posset.Set, error) {
 	}
 	disk.saving.Add(size)
 	defer disk.saving.Add(-size)
-	var cp *channel.Checkpoint
-	var backlogs channel.Backlogs
-	var capturing time.Duration
-	if err := e.change(nil, func() {
-		began := time.Now()
-		if backlogs = e.core.Backlogs(below); e.core.Index() != f.state.Index() {
-			cp = e.core.Checkpoint()
-		}
-		f.logged.Store(0)
-		capturing = time.Since(began)
-	}); err != nil {
+	began := time.Now()
+	cp, kept, err := e.capture(below)
+	if err != nil {
 		return nil, err
 	}
-	began := time.Now()
-	kept := backlogs.Union()
+	capturing := time.Since(began)
 	if cp != nil {
 		if err := f.state.Save(cp.Index, func(w *state.Writer) { cp.Write(w) }); err != nil {
 			e.fail(fmt.Errorf("save a checkpoint: %w", err))
@@ -227,6 +218,35 @@ func (e *engine) checkpoint(below message.Position) (*posset.Set, error) {
 		e.updateClaim(0)
 		e.mu.Unlock()
 	}
-	f.last, f.cost = time.Now(), capturing+time.Since(began)/4
+	f.last, f.cost = time.Now(), capturing/2+(time.Since(began)-capturing)/4
 	return kept, nil
+}
+
+// capture returns the changes since the last checkpoint, or nil if there are none, and
+// the positions below a bound that the state needs. That state is on disk.
+func (e *engine) capture(below message.Position) (cp *channel.Checkpoint, kept *posset.Set, err error) {
+	if !e.lock() {
+		return nil, nil, e.err()
+	}
+	meanwhile := message.Range{From: e.core.Head()} // what is stored while the backlogs are copied
+	backlogs := e.core.Backlogs(below, e.yield)
+	e.mu.Unlock()
+
+	err = e.change(nil, func() {
+		meanwhile.To = e.core.Head()
+		if e.core.Index() != e.files.state.Index() {
+			cp = e.core.Checkpoint()
+		}
+		e.files.logged.Store(0)
+	})
+	if err == nil && cp != nil && e.lock() {
+		e.core.Complete(e.yield)
+		e.mu.Unlock()
+	}
+	if err = e.err(); err != nil {
+		return nil, nil, err
+	}
+	kept = backlogs.Union()
+	kept.Add(meanwhile)
+	return cp, kept, nil
 }

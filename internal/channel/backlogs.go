@@ -10,24 +10,30 @@ import (
 type Backlogs []posset.Set
 
 // Backlogs returns the backlogs that reach below a bound, with the snapshots that
-// subscribers to last values have yet to read. They may be acted on once the
-// current state is on disk.
-func (c *Channel) Backlogs(below message.Position) Backlogs {
+// subscribers to last values have yet to read. They cover the messages that were stored
+// before the call, and may be acted on once the state at its end is on disk.
+func (c *Channel) Backlogs(below message.Position, yield Yield) Backlogs {
 	if below <= 1 {
 		return nil
 	}
 	var backlogs Backlogs
-	for _, d := range c.inOrder {
+	job := &slicer{yield: yield}
+	for i := 0; i < len(c.inOrder); i++ { //nolint:intrange // durables may be added meanwhile
+		d, work := c.inOrder[i], lookWork
 		c.catchUp(&d.feed)
 		for _, set := range [...]*posset.Set{&d.owed, &d.dead} {
 			if set.Bottom() < below {
 				if backlogs == nil { // growing it step by step would keep publishers waiting
 					backlogs = make(Backlogs, 0, len(c.byID))
 				}
-				backlogs = append(backlogs, set.Clone())
+				backlogs, work = append(backlogs, set.Clone()), changeWork
 			}
 		}
+		if !job.spend(work) {
+			return nil
+		}
 	}
+	// These come last, since a snapshot may be taken from a durable until that is copied.
 	for f := range c.private {
 		if m := f.members[0]; m.durable != nil && f.owed.Min() < min(below, m.history) {
 			snapshot := f.owed.Clone()

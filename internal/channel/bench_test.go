@@ -56,7 +56,7 @@ func newBench(b *testing.B, settings Settings) *bench {
 
 func (x *bench) connect(name string) *Session {
 	s := &sink{bench: x}
-	s.session = x.Logon(Logon{Name: name, Protocol: Native, Token: 2}, s)
+	s.session = x.Logon(Logon{Name: name, Protocol: native, Token: 2}, s)
 	return s.session
 }
 
@@ -170,7 +170,7 @@ func (x *bench) measureCheckpoints(lots []Publish) {
 		x.publish(lots, len(lots)*lot)
 		x.b.StartTimer()
 		began := time.Now()
-		backlogs, checkpoint := x.Backlogs(x.head), x.Checkpoint()
+		backlogs, checkpoint := x.Backlogs(x.head, NeverYield), wholeCheckpoint(x.Channel)
 		still += time.Since(began)
 		checkpoint.Write(discard{})
 		backlogs.Union()

@@ -19,6 +19,7 @@ import (
 	"log/slog"
 	"math"
 	"regexp"
+	"sync/atomic"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/codec"
@@ -83,6 +84,10 @@ type Channel struct {
 	owned   map[string]map[*durable]bool // each name's standard durables
 	// Changes since the last checkpoint, and those on their way to the store.
 	fresh, saving changes
+	checkpoints   uint32      // the number of the next one, from 1
+	capturing     *Checkpoint // it has been begun, and lacks some durables
+	saves         atomic.Uint64
+	entry         storedEntry // what has been read ahead for the work at hand
 
 	// Where messages go.
 	selective match.Index[*feed]
@@ -111,8 +116,12 @@ type Channel struct {
 	space       space
 
 	unfinished func() Command // the rest of the command that Do is carrying out
-	retries    retryQueue
 	losses     lossLog
+
+	// What happens with time.
+	deadlines    deadlines
+	expiryGroups map[time.Duration]*expiryGroup
+	sweptTo      string // where in the stored names the next sweep goes on
 
 	counters Counters
 	clock
@@ -155,7 +164,9 @@ func New(env Env) *Channel {
 		open:     Cut{Batch: message.Batch{Chunk: message.Chunk{First: 1}}},
 		records:  codec.Encoder(nil),
 		space:    space{room: math.MaxInt64},
-		clock:    clock{timed: map[*durable]bool{}},
+
+		checkpoints:  1,
+		expiryGroups: map[time.Duration]*expiryGroup{},
 	}
 }
 
@@ -176,17 +187,23 @@ func (c *Channel) Start(now time.Time, settings Settings, epoch message.Epoch) e
 		if d.attended {
 			c.note(&attended{d.id, false, c.uptimeNow()})
 		}
-		c.resumeDelivery(d)
+		d.cursor, d.retry = d.sent, d.owed.Within(message.Range{To: d.sent})
+		d.dispatcher.start(c)
 	}
 	c.Configure(settings)
+	c.repeat(c.sweepNames)
+	c.repeat(c.sweepPrivateFeeds)
+	for _, g := range c.expiryGroups { // so that no subscriber gets what expired meanwhile
+		c.findHorizon(g, &slicer{yield: NeverYield})
+	}
 	return c.broken
 }
 
 // Do carries out a command. One from a session that has ended, by a takeover
 // for instance, has no effect.
 //
-// A publish that would hold the channel for long is done only in part. The driver
-// then lets others have a turn, calls rest while they do, and passes on its result
+// A command that would hold the channel for long, or needs something read, is done only
+// in part. The driver then lets others have a turn, calls rest while they do, and passes on its result
 // before the client's next command.
 func (c *Channel) Do(s *Session, cmd Command) (rest func() Command) {
 	if !s.ended {

@@ -7,111 +7,14 @@ import (
 	"slices"
 
 	"github.com/callsign-mq/callsign/internal/codec"
-	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/match"
 	"github.com/callsign-mq/callsign/internal/posset"
 )
 
-// The store's keys. Numbers in them are big-endian.
-//
-//	'c'                           totals
-//	'd' id(8)                     a durable: its definition, owed set and progress
-//	'k' id(8) key(16)             the position of a last value
-//	'm' length(2) map 0x00 key    a map's value
-//	'n' name                      a name
-//	'x' length(2) client 0 name   a tombstone
-//
-// A later release may add fields at a value's end, and raises checkpointVersion.
-const (
-	prefixTotals    = 'c'
-	prefixDurable   = 'd'
-	prefixValue     = 'k'
-	prefixMap       = 'm'
-	prefixName      = 'n'
-	prefixTombstone = 'x'
-)
-
-// checkpointVersion is in the totals, which every checkpoint writes. Version 1 has none.
-const checkpointVersion = 2
-
-func nameKey(name string) []byte { return append([]byte{prefixName}, name...) }
-
-func idKey(prefix byte, id DurableID) []byte {
-	return binary.BigEndian.AppendUint64([]byte{prefix}, uint64(id))
-}
-
-// mapBound returns the key before (edge 0) or after (edge 1) a map's values.
-func mapBound(name string, edge byte) []byte {
-	return append(append(binary.BigEndian.AppendUint16([]byte{prefixMap}, uint16(len(name))), name...), edge)
-}
-
-func mapKey(name, key string) []byte { return append(mapBound(name, 0), key...) }
-
-func (t *totals) fields(c *codec.Coder) {
-	codec.Uint(c, &t.index)
-	codec.Uint(c, &t.term)
-	codec.Uint(c, &t.head)
-	codec.Uint(c, &t.bytes)
-	codec.Uint(c, &t.duplicates)
-	codec.Uint(c, &t.stamp)
-	codec.Uint(c, &t.uptime)
-	codec.Uint(c, &t.generation)
-	codec.Uint(c, &t.assigned)
-	codec.Uint(c, &t.lastDurable)
-	codec.List(c, &t.epochs, func(e *epoch) {
-		codec.Uint(c, &e.id)
-		codec.Uint(c, &e.first)
-		codec.Uint(c, &e.generation)
-	})
-	if c.More() {
-		t.version = checkpointVersion
-		codec.Uint(c, &t.version)
-		codec.Uint(c, &t.tombstoneCount)
-	}
-}
-
-func (t *tally) fields(c *codec.Coder) {
-	codec.Uint(c, &t.messages)
-	codec.Uint(c, &t.bytes)
-}
-
-// progressFields codes what follows a durable's definition and owed set.
-func (d *durable) progressFields(c *codec.Coder) {
-	d.collected.fields(c)
-	d.followed.fields(c)
-	codec.Bool(c, &d.attended)
-	codec.Uint(c, &d.idleSince)
-	codec.Uint(c, &d.dropped)
-	codec.Uint(c, &d.acknowledged)
-	codec.Uint(c, &d.sent)
-	d.dead.Code(c)
-	codeByPosition(c, &d.tries)
-	if c.More() {
-		codec.String(c, &d.creator)
-		codec.String(c, &d.predecessor)
-		codeByPosition(c, &d.notBefore)
-	}
-}
-
-// codeByPosition codes a count, and each position with its value.
-func codeByPosition[V codec.Integer](c *codec.Coder, table *map[message.Position]V) {
-	var positions []message.Position
-	if len(*table) > 0 {
-		positions = slices.Sorted(maps.Keys(*table))
-	}
-	codec.List(c, &positions, func(p *message.Position) {
-		codec.Uint(c, p)
-		value := (*table)[*p]
-		codec.Uint(c, &value)
-		if *table == nil {
-			*table = map[message.Position]V{}
-		}
-		(*table)[*p] = value
-	})
-}
-
 // changes is the recorded state that the store does not have yet.
 type changes struct {
-	durables   int // how many are unsaved
+	durables   int  // how many are unsaved
+	deletions  bool // some durables have been deleted
 	names      map[string]*name
 	maps       map[string]*mapDelta
 	tombstones tombstones
@@ -140,28 +43,31 @@ type Checkpoint struct {
 	entries  []entry
 	durables []durableChange
 	maps     map[string]*mapDelta
+	values   *codec.Coder // one buffer for all; if it moves as it grows, the old ones stay valid
 }
 
 // An entry sets a key or, with a nil value, deletes it.
 type entry struct{ key, value []byte }
 
 // A durableChange puts off all the work that it can, since publishers wait while
-// one is made for each durable that has changed.
+// one is made.
 type durableChange struct {
 	*definition
 	owed     posset.Set
-	progress []byte // nil if the durable was deleted
+	progress []byte   // nil if the durable was deleted, or large is set
+	large    *durable // a copy, if its progress would take long to encode
 	values   *valueChange
 }
 
 type valueChange struct {
 	replace bool
+	removed []match.Key
 	updates []keyedPosition
 }
 
-// Checkpoint captures the changes since the last one. No record may be waiting
-// for a Cut, the checkpoint may be stored only once that Cut's batch is, and
-// Saved must come before the next.
+// Checkpoint begins to capture the changes since the last one. No record may be
+// waiting for a Cut. Complete must follow, the checkpoint may be stored only once that
+// Cut's batch is, and Saved must come before the next.
 func (c *Channel) Checkpoint() *Checkpoint {
 	if len(c.records.Buffer()) > 0 {
 		panic("channel: checkpoint with records outside any batch")
@@ -170,49 +76,96 @@ func (c *Channel) Checkpoint() *Checkpoint {
 		Index: c.index, maps: c.fresh.maps,
 		entries:  make([]entry, 0, 1+len(c.fresh.names)),
 		durables: make([]durableChange, 0, c.fresh.durables),
+		values:   codec.Encoder(make([]byte, 0, 64*len(c.fresh.names)+32*c.fresh.durables)),
 	}
-	// One buffer takes all values. If it moves as it grows, the old ones stay valid.
-	out := codec.Encoder(make([]byte, 0, 64*len(c.fresh.names)+24*c.fresh.durables))
-	encode := func(exists bool, fields func(*codec.Coder)) []byte {
-		if !exists {
-			return nil
-		}
-		start := len(out.Buffer())
-		fields(out)
-		return out.Buffer()[start:]
-	}
-	cp.entries = append(cp.entries, entry{[]byte{prefixTotals}, encode(true, c.fields)})
+	cp.entries = append(cp.entries, entry{[]byte{prefixTotals}, cp.encode(true, c.fields)})
 	for key, n := range c.fresh.names {
-		cp.entries = append(cp.entries, entry{nameKey(key), encode(!n.deleted, n.fields)})
+		cp.entries = append(cp.entries, entry{nameKey(key), cp.encode(!n.deleted, n.fields)})
 	}
 	for client, byName := range c.fresh.tombstones {
 		for name, t := range byName {
-			cp.entries = append(cp.entries, entry{tombstoneKey(client, name), encode(t != nil, t.fields)})
+			cp.entries = append(cp.entries, entry{tombstoneKey(client, name), cp.encode(t != nil, t.fields)})
 		}
 	}
-	c.inOrder = slices.DeleteFunc(c.inOrder, func(d *durable) bool {
-		if !d.unsaved {
-			return false
-		}
-		d.unsaved = false
-		cp.durables = append(cp.durables, durableChange{d.definition, d.owed.Clone(), encode(!d.deleted, d.progressFields), d.values.takeChanges()})
-		return d.deleted
-	})
-	c.saving, c.fresh = c.fresh, newChanges()
+	c.saving, c.fresh, c.capturing = c.fresh, newChanges(), cp
+	c.checkpoints++
 	return cp
+}
+
+// encode returns the value of something that exists, and else nil.
+func (cp *Checkpoint) encode(exists bool, fields func(*codec.Coder)) []byte {
+	if !exists {
+		return nil
+	}
+	start := len(cp.values.Buffer())
+	fields(cp.values)
+	return cp.values.Buffer()[start:]
+}
+
+// Complete captures the durables of the checkpoint that has been begun, in slices. One
+// that is about to change meanwhile is captured first, so all are as they were then.
+func (c *Channel) Complete(yield Yield) {
+	job := &slicer{yield: yield}
+	for i := 0; i < len(c.inOrder) && len(c.capturing.durables) < c.saving.durables; i++ {
+		work := 1
+		if f := &c.inOrder[i].feed; f.changedIn != 0 {
+			c.captureBeforeChange(f)
+			work = changeWork
+		}
+		if !job.spend(work) {
+			return
+		}
+	}
+	c.capturing = nil
+	if c.saving.deletions {
+		c.inOrder = slices.DeleteFunc(c.inOrder, func(d *durable) bool { return d.deleted && d.changedIn == 0 })
+	}
+}
+
+// touch must precede any change to a durable's recorded state. It puts the durable in
+// the next checkpoint.
+func (c *Channel) touch(f *feed) {
+	if f.changedIn != c.checkpoints && f.durable != nil {
+		c.captureBeforeChange(f)
+		f.changedIn = c.checkpoints
+		c.fresh.durables++
+	}
+}
+
+// captureBeforeChange adds a durable to the checkpoint that has been begun, if that is
+// still waiting for it.
+func (c *Channel) captureBeforeChange(f *feed) {
+	if f.changedIn == 0 || f.changedIn == c.checkpoints {
+		return
+	}
+	const fewPositions = 256
+	d, cp := f.durable, c.capturing
+	d.changedIn = 0
+	change := durableChange{definition: d.definition, owed: d.owed.Clone(), values: d.values.takeChanges()}
+	if d.deleted || len(d.tries)+len(d.notBefore) <= fewPositions {
+		change.progress = cp.encode(!d.deleted, d.progressFields)
+	} else {
+		large := *d
+		large.dead, large.tries, large.notBefore = d.dead.Clone(), maps.Clone(d.tries), maps.Clone(d.notBefore)
+		change.large = &large
+	}
+	cp.durables = append(cp.durables, change)
 }
 
 func (v *lastValues) takeChanges() *valueChange {
 	if v == nil {
 		return nil
 	}
-	change := &valueChange{v.pruned, v.changed}
-	v.changed, v.pruned = nil, false
+	change := &valueChange{v.pruned, v.removed, v.changed}
+	v.changed, v.removed, v.pruned = nil, nil, false
 	return change
 }
 
 // Saved says that the store has the last Checkpoint.
-func (c *Channel) Saved() { c.saving = changes{} }
+func (c *Channel) Saved() {
+	c.saving = changes{}
+	c.saves.Add(1)
+}
 
 // Write writes the checkpoint.
 func (cp *Checkpoint) Write(w Writer) {
@@ -231,6 +184,9 @@ func (cp *Checkpoint) Write(w Writer) {
 		d := &cp.durables[i]
 		if d.values != nil {
 			d.writeValues(w)
+		}
+		if d.large != nil {
+			d.progress = cp.encode(true, d.large.progressFields)
 		}
 		if d.progress == nil {
 			w.Delete(idKey(prefixDurable, d.id))
@@ -261,9 +217,15 @@ func (d *durableChange) writeValues(w Writer) {
 	// The store takes keys several times faster in their order.
 	slices.SortFunc(d.values.updates, func(a, b keyedPosition) int { return cmp.Compare(a.key.Hi, b.key.Hi) })
 	key, value := slices.Clone(prefix), []byte(nil)
+	keyOf := func(k match.Key) []byte {
+		key = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key[:len(prefix)], k.Hi), k.Lo)
+		return key
+	}
+	for _, k := range d.values.removed { // first, since a key may have come back
+		w.Delete(keyOf(k))
+	}
 	for _, u := range d.values.updates {
-		key = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key[:len(prefix)], u.key.Hi), u.key.Lo)
 		value = binary.AppendUvarint(value[:0], uint64(u.position))
-		w.Set(key, value)
+		w.Set(keyOf(u.key), value)
 	}
 }

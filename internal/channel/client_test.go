@@ -32,12 +32,12 @@ func (r *rig) dial(l Logon) *client {
 	if r.tokens++; l.Token == 0 {
 		l.Token = r.tokens
 	}
-	if l.Protocol == "" {
-		l.Protocol = Native
+	if l.Protocol.Name == "" {
+		l.Protocol = native
 	}
 	l.Address = fmt.Sprintf("host%d", r.tokens)
 	c := &client{rig: r, logon: l}
-	c.session = r.Logon(l, c)
+	c.session = r.Logon(r.ReadAhead(l), c)
 	r.commit()
 	return c
 }
@@ -96,7 +96,7 @@ func (c *client) ack(positions ...message.Position) *client {
 // publish stores messages through a connection of its own.
 func (r *rig) publish(bodies ...string) {
 	r.t.Helper()
-	c := r.connect(Logon{Protocol: HTTP}).do(PublishOp(0, block(bodies...)))
+	c := r.connect(Logon{Protocol: http}).do(PublishOp(0, block(bodies...)))
 	c.expect(fmt.Sprintf("stored 0+%d", len(bodies)))
 	r.Logoff(c.session, fault.New(fault.Closed, "done"))
 	r.commit()
@@ -243,4 +243,16 @@ func asError(err *fault.Error) error {
 		return nil
 	}
 	return err
+}
+
+var (
+	native = Protocol{Name: "native", SharesNames: true}
+	eftl   = Protocol{Name: "eftl", NumbersDeliveries: true}
+	http   = Protocol{Name: "http", PerRequest: true}
+)
+
+func wholeCheckpoint(c *Channel) *Checkpoint {
+	cp := c.Checkpoint()
+	c.Complete(NeverYield)
+	return cp
 }

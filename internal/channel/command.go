@@ -6,19 +6,17 @@ import (
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
-// A Protocol is the edge through which a client came.
-type Protocol string
-
-// The protocols, and how their sessions differ.
-const (
-	// Native clients may share a name on a channel without persistence.
-	Native Protocol = "native"
-	// EFTL clients never share a name, and their deliveries are numbered.
-	EFTL Protocol = "eftl"
-	// HTTP sessions last for one request. They take a name over from the other
-	// protocols but not from each other. One without a name leaves no state.
-	HTTP Protocol = "http"
-)
+// A Protocol is what an edge needs of its sessions.
+type Protocol struct {
+	Name string // lower-case letters; for logs, lists and assigned names
+	// PerRequest sessions last for one request. They take a name over from other
+	// sessions but not from each other. One without a name leaves no state.
+	PerRequest bool
+	// SharesNames lets programs hold one name together on a channel without persistence.
+	SharesNames bool
+	// NumbersDeliveries asks for Deliver.Number.
+	NumbersDeliveries bool
+}
 
 type (
 	// A Token is a random, non-zero number that identifies one run of a client
@@ -55,6 +53,8 @@ type Logon struct {
 	// Window bounds the unacknowledged messages of all subscriptions together.
 	// Zero leaves only each subscription's own bound.
 	Window int
+
+	stored storedEntry // the name, if ReadAhead has read it
 }
 
 // A Command is something that a logged-on client asks for. The channel keeps no
@@ -84,6 +84,8 @@ type Subscribe struct {
 	IgnoresGaps bool
 	// AcksGaps says that the client sends AckGap, so an Ack acknowledges no Gap.
 	AcksGaps bool
+
+	ahead *subscribeAhead
 }
 
 // A Call is the part of a subscribe call that decides what it attaches to.
@@ -183,6 +185,8 @@ type Sync struct{ Op Op }
 type Request struct {
 	Op   Op
 	Body []byte
+
+	checked checkedBody
 }
 
 // Reply answers a request. It is answered by Result, whether or not the asker
@@ -191,6 +195,8 @@ type Reply struct {
 	Op   Op
 	To   message.Address
 	Body []byte
+
+	checked checkedBody
 }
 
 // A MapVerb is something to do to a map.
@@ -212,4 +218,8 @@ type MapCall struct {
 	Map   string
 	Key   string
 	Value []byte
+
+	checked checkedBody
+	stored  storedEntry
+	read    bool // stored is all that reading ahead could find
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/posset"
 )
 
 // CheckSettings refuses settings that could not be applied without a loss.
@@ -65,7 +66,7 @@ func (c *Channel) define(def definition) {
 		}
 		c.evictAll(d, fault.New(fault.Deleted, "static durable %q was changed in the configuration; its backlog is kept", d.name))
 		c.setPolicy(d, Policy{})
-		d.retryAll()
+		d.retry = d.dispatcher.cameBack(everything, posset.End) // its dispatcher is replaced
 	}
 	c.emit(&defined{def, c.uptimeNow()})
 }
@@ -88,11 +89,15 @@ func (c *Channel) setPolicy(d *durable, p Policy) {
 	}
 	p.AckWait = cmp.Or(p.AckWait, DefaultAckWait)
 	p.Retry = cmp.Or(p.Retry, DefaultRetry)
-	if d.policy = p; d.refuses() {
+	oldTTL := d.policy.MessageTTL
+	d.policy = p
+	if d.refuses() {
 		c.capped.Add(d.matcher, d)
 	}
 	c.setEager(&d.feed)
-	c.setTimed(d)
+	c.setMessageTTL(d, oldTTL)
+	c.setIdleDeadline(d)
+	d.dispatcher.policyChanged(c)
 	if d.eager {
 		c.wake(&d.feed)
 	}

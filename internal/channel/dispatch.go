@@ -2,52 +2,93 @@ package channel
 
 import (
 	"math"
+	"slices"
 
+	"github.com/callsign-mq/callsign/internal/match"
 	"github.com/callsign-mq/callsign/internal/message"
 	"github.com/callsign-mq/callsign/internal/posset"
 )
 
-// dispatch hands out the messages of every feed that something has happened to.
+// A dispatcher hands a feed's messages to members. There is one for each type of
+// durable, and one for subscriptions without a durable. None of its state is recorded
+// but a last-value durable's keys.
+type dispatcher interface {
+	// schedule says that m may have gained room.
+	schedule(m *member)
+	// dispatch fills the windows of f's members.
+	dispatch(c *Channel, f *feed)
+	// acknowledge settles what m held, which has left its window, and whatever else of
+	// named it has a right to.
+	acknowledge(c *Channel, m *member, held, named message.Ranges)
+	// release takes messages back that m has not handled.
+	release(c *Channel, m *member, r Release)
+	// detach takes m out with all that it holds. With failed, it failed on that.
+	detach(c *Channel, m *member, failed bool)
+}
+
+// A durableDispatcher is the dispatcher of one durable.
+type durableDispatcher interface {
+	dispatcher
+	// attach gives m a feed. Keys is the call's entry for a last-value key.
+	attach(c *Channel, m *member, keys *match.Matcher)
+	subscribers() []*member
+	// cameBack returns the first n messages below a position that have been handed out
+	// and that nobody holds now.
+	cameBack(n int, below message.Position) message.Ranges
+	// retrying returns how many of those wait for a time.
+	retrying() int
+
+	// start follows the loading of the durable, and policyChanged a new policy.
+	start(c *Channel)
+	policyChanged(c *Channel)
+	// moved follows a record that has taken messages out of the durable.
+	moved(c *Channel, how move, positions message.Ranges)
+}
+
+// newDispatcher returns the dispatcher for a durable's type.
+func newDispatcher(d *durable) durableDispatcher {
+	switch d.typ {
+	case Shared:
+		return &sharedDispatcher{standardDispatcher: standardDispatcher{d}, returned: returned{sentAtStart: d.sent}}
+	case LastValue:
+		return d.values
+	}
+	return standardDispatcher{d}
+}
+
+// feedsPerCut bounds the feeds that one Cut serves. The channel is Busy while more wait.
+const feedsPerCut = 1024
+
+// dispatch hands out the messages of the feeds that something has happened to.
 func (c *Channel) dispatch() {
 	if c.open.Batch.Count > 0 {
 		for f := range c.eager {
 			c.wake(f)
 		}
 	}
-	for i := 0; i < len(c.awake); i++ { //nolint:intrange // serving one feed may wake another
-		f := c.awake[i]
+	served := 0
+	for ; served < min(len(c.awake), feedsPerCut); served++ { // serving one feed may wake another
+		f := c.awake[served]
 		c.catchUp(f)
 		if d := f.durable; d != nil {
 			c.serveDurable(d)
 		} else if len(f.members) > 0 {
-			c.servePrivate(f.members[0])
+			f.members[0].dispatcher.dispatch(c, f)
 		}
 		f.awake = false
 	}
-	clear(c.awake)
-	c.awake = c.awake[:0]
+	c.awake = slices.Delete(c.awake, 0, served)
 }
 
 func (c *Channel) serveDurable(d *durable) {
 	c.tellGap(d)
-	switch {
-	case len(d.members) == 0:
-	case d.typ == Shared:
-		c.share(d)
-	default:
-		c.serve(d.members[0])
+	if len(d.members) > 0 {
+		d.dispatcher.dispatch(c, &d.feed)
 	}
 	// What subscribers hold is theirs already, so the bound is on what waits.
 	if d.dropsOldest() {
 		c.dropOldest(d, d.owed.Len()-d.holding-d.policy.MaxMessages)
 	}
-}
-
-func (c *Channel) servePrivate(m *member) {
-	if m.durable != nil {
-		c.tellGap(m.durable)
-	}
-	c.serve(m)
 }
 
 // serve fills the window of a feed's only member.
@@ -90,9 +131,6 @@ func (m *member) queueForRoom(served bool) {
 
 func (c *Channel) give(m *member, positions message.Ranges, deliveries int) {
 	s, n := m.session, positions.Len()
-	if m.holding == 0 {
-		m.heard = c.now
-	}
 	m.held, m.holding, s.held = m.held.Union(positions), m.holding+n, s.held+n
 	m.feed.holding += n
 	c.counters.Delivered += uint64(n)
@@ -100,7 +138,7 @@ func (c *Channel) give(m *member, positions message.Ranges, deliveries int) {
 	if positions[0].From < m.history {
 		e.Filter = m.filter
 	}
-	if s.logon.Protocol == EFTL {
+	if s.logon.Protocol.NumbersDeliveries {
 		e.Number = c.numberEvents(s.name, n)
 	}
 	c.tell(s, e)

@@ -2,7 +2,6 @@ package channel
 
 import (
 	"cmp"
-	"container/list"
 	"context"
 	"fmt"
 	"log/slog"
@@ -76,13 +75,13 @@ type durable struct {
 	dead  posset.Set
 	// notBefore has the uptime until which a message that came back must wait.
 	notBefore map[message.Position]time.Duration
-	// line has the members that may have room, in the order of their turns, so that
-	// a message costs the same however many members there are.
-	line     *list.List
-	returned returned
 
-	values *lastValues
-	policy Policy // from the settings; not recorded
+	values *lastValues // of a last-value durable, whose dispatcher it is
+
+	// These are not recorded.
+	dispatcher durableDispatcher
+	idle       *deadline
+	policy     Policy // from the settings
 }
 
 func (d *durable) dropsOldest() bool { return d.policy.MaxMessages > 0 && d.policy.DropOldest }
@@ -92,32 +91,19 @@ func (d *durable) refuses() bool {
 }
 
 // subscribers returns the members that are attached to d.
-func (d *durable) subscribers() []*member {
-	if d.values != nil {
-		return d.values.members
-	}
-	return d.members
-}
+func (d *durable) subscribers() []*member { return d.dispatcher.subscribers() }
 
 func (c *Channel) backlog(d *durable) int {
 	c.catchUp(&d.feed)
 	return d.owed.Len()
 }
 
-// touch puts a durable's feed in the next checkpoint.
-func (c *Channel) touch(f *feed) {
-	if !f.unsaved && f.durable != nil {
-		f.unsaved = true
-		c.fresh.durables++
-	}
-}
-
 // changeDurable returns a durable for a record to change, or nil.
 func (c *Channel) changeDurable(id DurableID) *durable {
 	d := c.byID[id]
 	if d != nil {
-		c.catchUp(&d.feed)
 		c.touch(&d.feed)
+		c.catchUp(&d.feed)
 	}
 	return d
 }
@@ -203,8 +189,9 @@ func (c *Channel) install(d *durable) {
 	if !d.keyed {
 		d.values = nil
 	} else if d.values == nil {
-		d.values = newLastValues()
+		d.values = newLastValues(d)
 	}
+	d.dispatcher = newDispatcher(d)
 	c.durables[d.durableKey], c.byID[d.id], c.lastDurable = d, d, max(c.lastDurable, d.id)
 	if d.client != "" {
 		if c.owned[d.client] == nil {
@@ -255,18 +242,16 @@ func (r *removed) apply(c *Channel) {
 		return
 	}
 	d.owed, d.dead, d.collected, d.retry, d.tries = posset.Set{}, posset.Set{}, tally{}, nil, nil
-	d.notBefore, d.returned = nil, returned{}
+	d.notBefore = nil
 	d.acknowledgeGaps(d.dropped)
-	if d.values != nil {
-		d.values.prune(&d.owed)
-	}
+	d.dispatcher.moved(c, moveDropped, c.allPositions())
 	if !r.entirely {
 		return
 	}
 	if !d.retired {
 		c.stopCollecting(&d.feed)
 	}
-	d.deleted = true
+	d.deleted, c.fresh.deletions = true, true
 	delete(c.durables, d.durableKey)
 	delete(c.byID, d.id)
 	if delete(c.owned[d.client], d); len(c.owned[d.client]) == 0 {

@@ -101,11 +101,10 @@ type Deliver struct {
 	// Deliveries counts, on a shared durable, how often these messages have been
 	// delivered, this time included. It is zero elsewhere.
 	Deliveries int
-	// Number is, for eFTL, the first of as many fresh event numbers as there are
-	// messages. They rise and are never given to the same Token twice.
+	// Number is, with Protocol.NumbersDeliveries, the first of as many fresh numbers as
+	// there are messages. They rise and are never given to the same Token twice.
 	Number uint64
-	// Filter, if not nil, selects the messages to send. The driver acknowledges
-	// the others.
+	// Filter, if not nil, selects the messages to send: see Select.
 	Filter *match.Matcher
 }
 

@@ -2,200 +2,95 @@ package channel
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/codec"
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
-const (
-	// clockEvery bounds how much uptime a crash can forget, which only delays expiry.
-	clockEvery = time.Minute
-	// passingNameTTL is how long a channel without persistence remembers a client
-	// that may reconnect.
-	passingNameTTL = 10 * time.Minute
-	// namesPerSweep bounds the stored names that one sweep reads.
-	namesPerSweep = 1000
-	// sweepCost is the pause between sweeps for each thing that a sweep visits,
-	// which keeps sweeping to about a hundredth of the time.
-	sweepCost = 20 * time.Microsecond
-)
-
-// clock is the channel's sense of time. Names and idle durables expire by
-// uptime, which is recorded and stands still while the server is down.
-type clock struct {
-	now           time.Time
-	started       time.Time
-	uptimeAtStart time.Duration
-
-	timed     map[*durable]bool // those that time can affect
-	nextSweep time.Time
-	sweptTo   string // where in the stored names the next sweep goes on
+// An expiryGroup is the durables that have one message_ttl. They share the look-up in
+// the log that turns an age into a position.
+type expiryGroup struct {
+	ttl      time.Duration
+	durables map[*durable]bool
+	horizon  message.Position // the first message that was young enough at the last look
 }
 
-// Advance tells the channel the time.
-func (c *Channel) Advance(now time.Time) { c.now = now }
-
-func (c *Channel) uptimeNow() time.Duration { return c.uptimeAtStart + max(0, c.now.Sub(c.started)) }
-
-// nextStamp returns the time for a batch. It hides a small step back of the clock.
-// After a large one, it was the earlier times that were wrong, or else these are;
-// the log copes with both.
-func (c *Channel) nextStamp() int64 {
-	now := c.now.UnixMicro()
-	if c.stamp > now+message.ClockTolerance.Microseconds() {
-		c.env.Logger.Warn("the clock has gone back", "from", time.UnixMicro(c.stamp).UTC(), "to", c.now.UTC())
-		return now
+// setMessageTTL moves a durable from the group of its old policy to that of its new one.
+func (c *Channel) setMessageTTL(d *durable, old time.Duration) {
+	if g := c.expiryGroups[old]; g != nil {
+		delete(g.durables, d)
 	}
-	return max(c.stamp, now)
-}
-
-// setTimed must follow any change to a durable's members or policy.
-func (c *Channel) setTimed(d *durable) {
-	if d.policy.MessageTTL > 0 || d.policy.IdleTTL > 0 && !d.static || d.typ == Shared && len(d.members) > 0 {
-		c.timed[d] = true
-	} else {
-		delete(c.timed, d)
-	}
-}
-
-// Tick does what is due, and has waiting acknowledgements stored. The driver
-// calls it several times a second.
-func (c *Channel) Tick() {
-	defer c.Flush()
-	defer c.logLossesIfDue()
-	c.retryDue()
-	if c.now.Before(c.nextSweep) {
+	ttl := d.policy.MessageTTL
+	if ttl == 0 {
 		return
 	}
-	visits := len(c.timed) + len(c.private) + c.sweepNames()
-	c.nextSweep = c.now.Add(time.Duration(visits) * sweepCost)
-	known := horizons{}
-	var due []*durable
-	for d := range c.timed {
-		if len(d.members) > 0 || c.idleTooLong(d) || c.expiredBelow(d, known) > 0 {
-			due = append(due, d)
-		}
+	g := c.expiryGroups[ttl]
+	if g == nil {
+		g = &expiryGroup{ttl: ttl, durables: map[*durable]bool{}}
+		c.expiryGroups[ttl] = g
+		c.repeat(func(job *slicer) int { return c.sweepMessages(g, job) })
 	}
-	slices.SortFunc(due, byID)
-	for _, d := range due {
-		if d.typ == Shared {
-			c.reclaim(d)
-		}
-		c.expireMessages(d, known)
-		if c.idleTooLong(d) {
-			c.removeUnannounced(d, LostToIdleness, fmt.Sprintf("it had no subscriber for %v (idle_ttl)", d.policy.IdleTTL))
-		}
-	}
-	c.tendPrivateFeeds()
-	if c.uptimeNow()-c.uptime >= clockEvery {
-		c.RecordUptime()
-	}
+	g.durables[d] = true
 }
 
-// RecordUptime saves the uptime, if anything depends on it.
-func (c *Channel) RecordUptime() {
-	if c.assigned > 0 || len(c.timed) > 0 || len(c.retries) > 0 {
-		c.emit(&clocked{c.uptimeNow()})
+func (c *Channel) sweepMessages(g *expiryGroup, job *slicer) (visits int) {
+	if len(g.durables) == 0 {
+		delete(c.expiryGroups, g.ttl)
+		return -1
 	}
-}
-
-// horizons has, for a time to live, the first position that is young enough.
-type horizons map[time.Duration]message.Position
-
-func (c *Channel) idleTooLong(d *durable) bool {
-	return d.policy.IdleTTL > 0 && !d.attended && c.uptimeNow()-d.idleSince >= d.policy.IdleTTL && !d.static
-}
-
-// expiredBelow returns the position below which d's messages are too old, or zero
-// if none is.
-func (c *Channel) expiredBelow(d *durable, known horizons) message.Position {
-	ttl := d.policy.MessageTTL
-	if c.catchUp(&d.feed); ttl == 0 || d.owed.Empty() {
+	if !c.findHorizon(g, job) {
 		return 0
 	}
-	horizon, ok := known[ttl]
-	if !ok {
-		var err error
-		if horizon, err = c.env.History.PositionAt(c.now.Add(-ttl).UnixMicro()); err != nil {
-			c.env.Logger.Error("cannot expire messages", "error", err)
-			horizon = 0
+	for d := range g.durables {
+		work := lookWork
+		if c.expireMessages(d) {
+			work = changeWork
 		}
-		known[ttl] = horizon
-	}
-	if d.owed.Min() >= horizon {
-		return 0
-	}
-	return horizon
-}
-
-func (c *Channel) expireMessages(d *durable, known horizons) {
-	if horizon := c.expiredBelow(d, known); horizon > 0 {
-		c.dropBelow(d, horizon)
-	}
-}
-
-// sweepNames expires the names in memory and some of those in the store, and
-// returns how many it looked at.
-func (c *Channel) sweepNames() int {
-	if c.persistent() && c.assigned == 0 {
-		return 0
-	}
-	var due []*name
-	for _, n := range c.fresh.names {
-		if !n.deleted && c.online[n.key] == nil && (n.connected || c.overdue(n)) {
-			due = append(due, n)
+		if !job.spend(work) {
+			break
 		}
 	}
-	seen := 0
-	c.scan(nameKey(max(c.sweptTo, "callsign-")), nameKey("callsign."), func(key, value []byte) bool {
-		c.sweptTo = string(key[1:])
-		if c.cachedName(c.sweptTo) == nil {
-			if n := c.decodeName(c.sweptTo, value); n.connected || c.overdue(n) {
-				due = append(due, n)
-			}
-		}
-		seen++
-		return seen < namesPerSweep
-	})
-	if seen < namesPerSweep {
-		c.sweptTo = ""
-	}
-	slices.SortFunc(due, func(a, b *name) int { return strings.Compare(a.key, b.key) })
-	for _, n := range due {
-		c.expireName(n)
-	}
-	return len(c.fresh.names) + 10*seen
+	return len(g.durables)
 }
 
-func (c *Channel) overdue(n *name) bool {
-	away := c.uptimeNow() - n.leftAt
-	if !c.persistent() {
-		return away >= passingNameTTL
-	}
-	return n.assigned && away >= c.settings.AssignedNameTTL
-}
-
-// expireName deletes a name that has been away for too long, and reports whether it did.
-func (c *Channel) expireName(n *name) bool {
-	if c.online[n.key] != nil {
+func (c *Channel) findHorizon(g *expiryGroup, job *slicer) (found bool) {
+	var horizon message.Position
+	var err error
+	oldest := c.now.Add(-g.ttl).UnixMicro()
+	if !job.unlocked(func() { horizon, err = c.env.History.PositionAt(oldest) }) {
 		return false
 	}
-	if n.connected { // when the server went down
-		c.note(&loggedOff{n.key, c.uptimeAtStart})
-		n = c.findName(n.key)
-	}
-	if !c.overdue(n) {
+	if err != nil {
+		c.env.Logger.Error("cannot expire messages", "error", err)
 		return false
 	}
-	c.deleteName(n, LostToNameExpiry, "its client's assigned name expired")
+	g.horizon = horizon
 	return true
 }
 
-type clocked struct{ uptime time.Duration }
+// expireMessages drops what the last look has shown to be too old, and reports whether
+// there may have been any.
+func (c *Channel) expireMessages(d *durable) bool {
+	g := c.expiryGroups[d.policy.MessageTTL]
+	c.catchUp(&d.feed)
+	if g == nil || d.owed.Min() >= g.horizon {
+		return false
+	}
+	c.dropBelow(d, g.horizon)
+	return true
+}
 
-func (*clocked) kind() recordKind        { return kindClocked }
-func (r *clocked) fields(c *codec.Coder) { codec.Uint(c, &r.uptime) }
-func (r *clocked) apply(c *Channel)      { c.uptime = max(c.uptime, r.uptime) }
+// setIdleDeadline must follow any change to whether a durable is attended, or to its policy.
+func (c *Channel) setIdleDeadline(d *durable) {
+	ttl := d.policy.IdleTTL
+	if ttl == 0 || d.attended || d.static {
+		c.deadlines.cancel(d.idle)
+		return
+	}
+	if d.idle == nil {
+		d.idle = &deadline{fire: func(*slicer) {
+			c.removeUnannounced(d, LostToIdleness, fmt.Sprintf("it had no subscriber for %v (idle_ttl)", d.policy.IdleTTL))
+		}}
+	}
+	c.deadlines.set(d.idle, d.idleSince+ttl)
+}

@@ -17,9 +17,9 @@ type feed struct {
 	collected tally // since owed was last empty; it sizes the backlog
 	eager     bool  // new messages must wake it
 	awake     bool
-	unsaved   bool
-	keyed     bool // it is a last-value durable's
-	gathers   bool // it is a matchGroup's own
+	keyed     bool   // it is a last-value durable's
+	gathers   bool   // it is a matchGroup's own
+	changedIn uint32 // the checkpoint that is to have its changes; zero if it has none
 	owed      posset.Set
 
 	durable      *durable // nil if private
@@ -64,6 +64,7 @@ func (c *Channel) stopCollecting(f *feed) {
 }
 
 func (c *Channel) collect(f *feed, position message.Position, body []byte) {
+	c.touch(f)
 	if f.keyed && !c.replaceValue(f.durable, position, body) {
 		return
 	}
@@ -78,7 +79,6 @@ func (c *Channel) collect(f *feed, position message.Position, body []byte) {
 
 func (c *Channel) noteCollected(f *feed) {
 	c.chargeCollected(f)
-	c.touch(f)
 	if f.eager {
 		c.wake(f)
 	}
@@ -87,6 +87,7 @@ func (c *Channel) noteCollected(f *feed) {
 // catchUp must precede any look at a feed's owed set.
 func (c *Channel) catchUp(f *feed) {
 	if now := c.tally(); f.follower && f.followed != now {
+		c.captureBeforeChange(f)
 		f.owed.Add(message.Range{From: message.Position(f.followed.messages + 1), To: c.head})
 		f.collected.messages += now.messages - f.followed.messages
 		f.collected.bytes += now.bytes - f.followed.bytes

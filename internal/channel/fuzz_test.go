@@ -17,9 +17,9 @@ func eventfulRig(t tester) *rig {
 	settings.Durables = withStatic(Static{Type: Standard, Match: matcher(`{"k":{"$gt":1}}`)}).Durables
 	r := startRig(t, settings)
 	r.Claim(1)
-	c := r.connect(Logon{Name: "app", Protocol: EFTL}).subscribe(mine, 2).subscribe(prices, 2).skip().subscribe(work, 3)
+	c := r.connect(Logon{Name: "app", Protocol: eftl}).subscribe(mine, 2).subscribe(prices, 2).skip().subscribe(work, 3)
 	r.named("").do(PublishSeq(1, block(keyed(1, 2, 3, 2)...)), PublishSeq(1, block(blanks(300)...))).drop()
-	c.do(MapCall{1, MapSet, "m", "k", []byte("{}")}, Ack{1, at(2)}, Release{Sub: 3, Positions: at(1)}, Release{Sub: 3, Positions: at(2), Unseen: true})
+	c.do(MapCall{Op: 1, Verb: MapSet, Map: "m", Key: "k", Value: []byte("{}")}, Ack{1, at(2)}, Release{Sub: 3, Positions: at(1)}, Release{Sub: 3, Positions: at(2), Unseen: true})
 	c.do(Ack{3, at(2, 3)}).do(Release{Sub: 3, Positions: at(1)})
 	c.do(AckGap{1, GapMark{r.durable("app.d").ID, 5}})
 	r.named("away").subscribe(mine, 1).drop()
@@ -70,16 +70,16 @@ func exercise(r *rig, c *Channel) {
 	if c.Start(r.time, r.rules, 1) != nil {
 		return
 	}
-	s := c.Logon(Logon{Name: "app", Protocol: EFTL, Token: 2}, new(client))
+	s := c.Logon(Logon{Name: "app", Protocol: eftl, Token: 2}, new(client))
 	for i, call := range []Call{mine, work, prices} {
 		c.Do(s, Subscribe{Sub: SubID(i), Call: call, Window: 5})
 	}
 	c.Do(s, PublishOp(1, block(keyed(1, 2, 9)...)))
 	c.Advance(r.time.Add(48 * time.Hour))
-	c.Tick()
+	c.Tick(NeverYield)
 	if _, err := c.Cut(); err == nil {
 		c.kept(c.head)
-		c.Checkpoint().Write(memoryStore{})
+		wholeCheckpoint(c).Write(memoryStore{})
 	}
 }
 

@@ -75,7 +75,7 @@ func (c *Channel) describe(d *durable) DurableInfo {
 	info := DurableInfo{
 		ID: d.id, Name: d.fullName(), Client: d.client, Type: d.typ, Static: d.static, Retired: d.retired,
 		Key: d.keyField, Matcher: d.matchText, Backlog: c.backlog(d), Dead: d.dead.Len(), Dropped: d.dropped,
-		Retrying: d.returned.delayed.Len(),
+		Retrying: d.dispatcher.retrying(),
 	}
 	if info.Backlog > 0 {
 		info.Oldest = d.owed.Min()
@@ -102,14 +102,14 @@ type NameInfo struct {
 type ConnectionInfo struct {
 	Name          string
 	User          string
-	Protocol      Protocol
+	Protocol      string
 	Address       string
 	Since         time.Time
 	Subscriptions int
 }
 
 func (s *Session) describe() ConnectionInfo {
-	return ConnectionInfo{s.logon.Name, s.logon.User, s.logon.Protocol, s.logon.Address, s.since, len(s.members)}
+	return ConnectionInfo{s.logon.Name, s.logon.User, s.logon.Protocol.Name, s.logon.Address, s.since, len(s.members)}
 }
 
 // Connections yields every session that has a name, in no order.

@@ -12,12 +12,17 @@ import (
 // stay in the log: the durable is owed the newest message of each key, which
 // keeps that message through compaction like any other backlog.
 type lastValues struct {
+	privateDispatcher
+	durable *durable
+
 	// newest may also have keys whose value was dropped and is no longer owed.
 	newest map[match.Key]message.Position
 	// changed lists the updates since the last checkpoint. Those that are still
 	// owed are the ones to store, which spares the checkpoint a look-up for each.
 	changed []keyedPosition
-	pruned  bool // the next checkpoint must replace every stored key
+	pruned  bool        // the next checkpoint must replace every stored key
+	removed []match.Key // the keys that have been forgotten since the last checkpoint
+	pruning bool
 
 	members  []*member
 	watchers match.Index[*feed] // the members' feeds, by their entry for the key
@@ -28,8 +33,8 @@ type keyedPosition struct {
 	position message.Position
 }
 
-func newLastValues() *lastValues {
-	return &lastValues{newest: map[match.Key]message.Position{}, pruned: true}
+func newLastValues(d *durable) *lastValues {
+	return &lastValues{durable: d, newest: map[match.Key]message.Position{}, pruned: true}
 }
 
 // replaceValue makes a message the newest of its key, and passes it on to the
@@ -68,25 +73,64 @@ func (d *durable) isNewKey(body []byte) bool {
 	return ok && !d.owed.Contains(d.values.newest[key])
 }
 
-// prune forgets the keys whose values are gone.
-func (v *lastValues) prune(owed *posset.Set) {
-	kept := map[match.Key]message.Position{}
-	v.changed, v.pruned = nil, true
-	for key, position := range v.newest {
-		if owed.Contains(position) {
-			kept[key], v.changed = position, append(v.changed, keyedPosition{key, position})
-		}
+// moved forgets the keys whose values have been dropped, once they are most of all.
+func (v *lastValues) moved(c *Channel, _ move, _ message.Ranges) {
+	const fewKeys = 1024
+	owed := &v.durable.owed
+	switch {
+	case owed.Empty():
+		v.newest, v.changed, v.removed, v.pruned = map[match.Key]message.Position{}, nil, nil, true
+	case v.pruning || len(v.newest) <= 2*owed.Len()+fewKeys:
+	case c.started.IsZero():
+		v.prune(c, &slicer{yield: NeverYield})
+	default:
+		v.pruning = true
+		c.deadlines.set(&deadline{fire: func(job *slicer) { v.prune(c, job) }}, c.uptimeNow())
 	}
-	v.newest = kept
 }
 
-// watch gives a member a feed of the current values that keys selects, followed
+func (v *lastValues) prune(c *Channel, job *slicer) {
+	defer func() { v.pruning = false }()
+	d, newest := v.durable, v.newest
+	for key := range newest {
+		if position, known := v.newest[key]; known && !d.deleted && !d.owed.Contains(position) {
+			c.touch(&d.feed)
+			delete(v.newest, key)
+			v.removed = append(v.removed, key)
+		}
+		if !job.spend(2 * lookWork) {
+			return
+		}
+	}
+}
+
+func (v *lastValues) subscribers() []*member { return v.members }
+
+func (v *lastValues) dispatch(c *Channel, f *feed) {
+	c.tellGap(v.durable)
+	v.privateDispatcher.dispatch(c, f)
+}
+
+func (v *lastValues) detach(c *Channel, m *member, failed bool) {
+	v.privateDispatcher.detach(c, m, failed)
+	v.members = without(v.members, m)
+	v.watchers.Remove(m.feed.matcher, m.feed)
+}
+
+func (*lastValues) cameBack(int, message.Position) message.Ranges { return nil }
+func (*lastValues) retrying() int                                 { return 0 }
+func (*lastValues) start(*Channel)                                {}
+func (*lastValues) policyChanged(*Channel)                        {}
+
+// attach gives a member a feed of the current values that keys selects, followed
 // by every update to them. Positions rise, so no value can step backwards.
-func (c *Channel) watch(d *durable, m *member, keys *match.Matcher) {
+func (v *lastValues) attach(c *Channel, m *member, keys *match.Matcher) {
+	d := v.durable
+	c.expireMessages(d)
 	f := &feed{matcher: keys, members: []*member{m}}
 	if exact, ok := keys.Keys(d.keyField); ok {
 		for _, key := range exact {
-			if p := d.values.newest[key]; d.owed.Contains(p) {
+			if p := v.newest[key]; d.owed.Contains(p) {
 				f.owed.Add(message.Range{From: p, To: p + 1})
 			}
 		}
@@ -94,8 +138,8 @@ func (c *Channel) watch(d *durable, m *member, keys *match.Matcher) {
 		f.owed, m.filter = d.owed.Clone(), keys
 	}
 	m.feed, m.history, m.snapshot = f, c.head, true
-	d.values.members = with(d.values.members, m)
-	d.values.watchers.Add(keys, f)
+	v.members = with(v.members, m)
+	v.watchers.Add(keys, f)
 	c.private[f] = true
 }
 

@@ -2,7 +2,6 @@ package channel
 
 import (
 	"encoding/binary"
-	"fmt"
 
 	"github.com/callsign-mq/callsign/internal/codec"
 	"github.com/callsign-mq/callsign/internal/fault"
@@ -79,25 +78,8 @@ func (c *Channel) loadValues(d *durable) {
 	})
 }
 
+// Head returns the position of the next message.
+func (c *Channel) Head() message.Position { return c.head }
+
 // Index returns the index of the last batch that the state reflects.
 func (c *Channel) Index() uint64 { return c.index }
-
-func (c *Channel) get(key []byte) []byte {
-	if c.env.Store == nil {
-		return nil
-	}
-	value, _, err := c.env.Store.Get(key)
-	if err != nil {
-		c.fail(fmt.Errorf("read the checkpoint: %w", err))
-	}
-	return value
-}
-
-func (c *Channel) scan(from, to []byte, visit func(key, value []byte) bool) {
-	if c.env.Store == nil {
-		return
-	}
-	if err := c.env.Store.Scan(from, to, visit); err != nil {
-		c.fail(fmt.Errorf("read the checkpoint: %w", err))
-	}
-}

@@ -16,13 +16,13 @@ import (
 	"github.com/callsign-mq/callsign/internal/limit"
 )
 
-// httpToken stands for all HTTP requests under one name.
-const httpToken Token = 1
+// perRequestToken stands for all requests under one name.
+const perRequestToken Token = 1
 
 // NewToken returns a random token.
-func NewToken() Token { return httpToken + 1 + Token(rand.Uint64N(1<<64-2)) }
+func NewToken() Token { return perRequestToken + 1 + Token(rand.Uint64N(1<<64-2)) }
 
-var assignedName = regexp.MustCompile(`^callsign-(native|eftl)-[0-9a-f]{12}-[0-9]+$`)
+var assignedName = regexp.MustCompile(`^callsign-[a-z]+-[0-9a-f]{12}-[0-9]+$`)
 
 // CheckName refuses a name that no client may log on with.
 func CheckName(name string) *fault.Error {
@@ -42,11 +42,20 @@ func AwkwardName(name string) bool {
 	})
 }
 
+// ReadAhead returns l with what Logon would otherwise read from the store. It may be
+// called while the channel is in use.
+func (c *Channel) ReadAhead(l Logon) Logon {
+	if l.Name != "" && len(l.Name) <= limit.NameBytes {
+		l.stored = c.readEntry(nameKey(l.Name))
+	}
+	return l
+}
+
 // Logon opens a session. One that is refused has already ended.
 func (c *Channel) Logon(l Logon, mailbox Mailbox) *Session {
 	s := &Session{logon: l, mailbox: mailbox, since: c.now}
-	if l.Protocol == HTTP {
-		s.logon.Token = httpToken
+	if l.Protocol.PerRequest {
+		s.logon.Token = perRequestToken
 		if l.Name == "" {
 			c.sessions[s] = true
 			c.tell(s, Welcome{Epoch: c.Epoch()})
@@ -54,9 +63,14 @@ func (c *Channel) Logon(l Logon, mailbox Mailbox) *Session {
 		}
 	}
 	if l.Name == "" {
-		s.logon.Name = c.assignName(l.Protocol)
+		s.logon.Name = c.assignName(l.Protocol.Name)
 	}
 	key := c.keyFor(s.logon)
+	if l.Name == "" {
+		l.stored = storedEntry{key: nameKey(key), saves: c.saves.Load()} // a new name is not in the store
+	}
+	s.logon.stored = storedEntry{}
+	defer c.useEntry(l.stored)()
 	err := c.admitName(s.logon, key, l.Name == "")
 	if err == nil {
 		err = c.roomForName(key, l.Name == "")
@@ -73,8 +87,8 @@ func (c *Channel) Logon(l Logon, mailbox Mailbox) *Session {
 
 // assignName returns a name for the next logon. That logon's generation is on disk
 // before its welcome leaves, so the name never repeats.
-func (c *Channel) assignName(p Protocol) string {
-	return fmt.Sprintf("callsign-%s-%012x-%d", p, uint64(c.epoch().id>>16), c.generation+1)
+func (c *Channel) assignName(protocol string) string {
+	return fmt.Sprintf("callsign-%s-%012x-%d", protocol, uint64(c.epoch().id>>16), c.generation+1)
 }
 
 // keyFor says whose memory a logon gets. Where clients may share a name, each
@@ -83,7 +97,7 @@ func (c *Channel) keyFor(l Logon) string {
 	switch {
 	case c.persistent():
 		return l.Name
-	case l.Protocol == EFTL:
+	case !l.Protocol.SharesNames && !l.Protocol.PerRequest:
 		return fmt.Sprintf("%016x%s", 0, l.Name)
 	}
 	return fmt.Sprintf("%016x%s", uint64(l.Token), l.Name)
@@ -143,7 +157,7 @@ func (c *Channel) takeOver(l Logon, key string) {
 	}
 	for _, old := range slices.Clone(c.holders[l.Name]) {
 		switch {
-		case old.name.key != key || old.logon.Protocol == HTTP && l.Protocol == HTTP:
+		case old.name.key != key || old.logon.Protocol.PerRequest && l.Protocol.PerRequest:
 		case old.logon.Token == l.Token:
 			c.end(old, fault.New(fault.Disconnected, "the client has reconnected from %s", l.Address), "")
 		default:
@@ -160,7 +174,7 @@ func (c *Channel) welcome(s *Session, key string, assigning bool) {
 	if before == nil && AwkwardName(l.Name) {
 		c.env.Logger.Warn("name has control characters or square brackets", "name", l.Name)
 	}
-	if !c.persistent() && l.Protocol == Native && len(c.holders[l.Name]) > 0 {
+	if !c.persistent() && l.Protocol.SharesNames && len(c.holders[l.Name]) > 0 {
 		c.env.Logger.Info("name is shared by several connections", "name", l.Name, "address", l.Address)
 	}
 	c.emit(&loggedOn{key, l.User, assigning, l.Token})
@@ -180,7 +194,7 @@ func (c *Channel) welcome(s *Session, key string, assigning bool) {
 // numberBeyondLostFuture returns an event number above any that a program can
 // have been given in a stretch of the log that is lost, whose late
 // acknowledgements would otherwise hit new events. It counts microseconds, which
-// outrun any one client, and has at most the 15 digits that every SDK keeps.
+// outrun any one client, and has at most the 15 digits that a float64 keeps.
 func numberBeyondLostFuture(now time.Time) uint64 {
 	origin := time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 	return 1<<40 + uint64(max(0, now.Sub(origin).Microseconds()))

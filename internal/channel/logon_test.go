@@ -102,16 +102,16 @@ func TestWithoutPersistenceOnlyNativeClientsShareAName(t *testing.T) {
 	second.redial().skip().do(PublishSeq(1, block("{}"))).expect("duplicate 1+1")
 	contains(t, r.logged.String(), "shared by several connections")
 
-	old := r.connect(Logon{Name: "app", Protocol: EFTL})
-	r.connect(Logon{Name: "app", Protocol: EFTL})
+	old := r.connect(Logon{Name: "app", Protocol: eftl})
+	r.connect(Logon{Name: "app", Protocol: eftl})
 	old.expect("closed: name taken over").redial().expect("closed: name taken over")
 }
 
 func TestHTTPRequestsShareANameButTakeItFromOthers(t *testing.T) {
 	r := newRig(t, defaults())
 	native := r.named("desk")
-	first := r.connect(Logon{Name: "desk", Protocol: HTTP})
-	r.connect(Logon{Name: "desk", Protocol: HTTP})
+	first := r.connect(Logon{Name: "desk", Protocol: http})
+	r.connect(Logon{Name: "desk", Protocol: http})
 	native.expect("closed: name taken over")
 	first.expect()
 }
@@ -202,7 +202,7 @@ func TestGroupsDecideWhoMayPublishAndSubscribe(t *testing.T) {
 	settings.Publish, settings.Subscribe = Groups{"desk"}, Groups{"desk"}
 	r := newRig(t, settings)
 	r.connect(Logon{Identity: bob, Name: "b"}).try(mine, 1).do(
-		PublishOp(1, block("{}")), Request{2, []byte("{}")}, Reply{Op: 3, Body: []byte("{}")}, Unsubscribe{Op: 4, Durable: "d"},
+		PublishOp(1, block("{}")), Request{Op: 2, Body: []byte("{}")}, Reply{Op: 3, Body: []byte("{}")}, Unsubscribe{Op: 4, Durable: "d"},
 		MapCall{Op: 5, Verb: MapGet, Map: "m"}, MapCall{Op: 6, Verb: MapDestroy, Map: "m"},
 	).expect("refused: forbidden", "refused 1: forbidden",
 		"failed 2: forbidden", "failed 3: forbidden", "failed 4: forbidden", "failed 5: forbidden", "failed 6: forbidden")
@@ -216,7 +216,7 @@ func TestGroupsDecideWhoMayPublishAndSubscribe(t *testing.T) {
 
 func TestEventNumbersAreNeverGivenTwice(t *testing.T) {
 	r := newRig(t, defaults())
-	c := r.connect(Logon{Name: "app", Protocol: EFTL}).subscribe(mine, 10)
+	c := r.connect(Logon{Name: "app", Protocol: eftl}).subscribe(mine, 10)
 	r.publish("{}", "{}")
 	next := uint64(1)
 	for _, between := range []func(){func() {}, r.crash, r.restart, func() { r.Recover(2, nil) }} {

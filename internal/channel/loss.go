@@ -69,7 +69,7 @@ func (c *Channel) dropOldest(d *durable, n int) {
 	if n <= 0 {
 		return
 	}
-	oldest := d.cameBack(n, posset.End)
+	oldest := d.dispatcher.cameBack(n, posset.End)
 	if left := n - oldest.Len(); left > 0 {
 		if fresh := d.owed.First(left, message.Range{From: d.cursor, To: posset.End}); len(fresh) > 0 {
 			oldest = oldest.Add(message.Range{From: fresh[0].From, To: fresh[len(fresh)-1].To})
@@ -80,7 +80,7 @@ func (c *Channel) dropOldest(d *durable, n int) {
 
 // dropBelow drops the messages below a position that no subscriber holds.
 func (c *Channel) dropBelow(d *durable, horizon message.Position) {
-	c.drop(d, LostToExpiry, d.cameBack(everything, horizon).Add(message.Range{From: max(1, d.cursor), To: horizon}))
+	c.drop(d, LostToExpiry, d.dispatcher.cameBack(everything, horizon).Add(message.Range{From: max(1, d.cursor), To: horizon}))
 }
 
 func (c *Channel) discard(d *durable, letters message.Ranges) {

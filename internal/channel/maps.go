@@ -6,7 +6,6 @@ import (
 	"github.com/callsign-mq/callsign/internal/codec"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/limit"
-	"github.com/callsign-mq/callsign/internal/message"
 )
 
 // A mapDelta is what has happened to one map since a checkpoint. The rest of
@@ -28,11 +27,30 @@ func (cmd MapCall) handle(c *Channel, s *Session) {
 		r.Err = fault.New(fault.BadRequest, "a map needs a name")
 	case len(cmd.Map) > limit.NameBytes || len(cmd.Key) > limit.MapKeyBytes:
 		r.Err = fault.New(fault.Limit, "a map's name may have %d bytes and a key %d", limit.NameBytes, limit.MapKeyBytes)
+	case cmd.Verb == MapSet && cmd.checked.pending(cmd.Value):
+		c.unfinished = func() Command {
+			cmd.checked = checkBody(cmd.Value)
+			return cmd
+		}
+		return
 	case cmd.Verb != MapGet:
 		r.Err = c.once(s, cmd.Op, func() *fault.Error { return c.changeMap(s, cmd) })
 	default:
-		if r.Err = c.maySubscribe(s.logon.Identity); r.Err == nil {
-			r.Body = c.mapValue(cmd.Map, cmd.Key)
+		if r.Err = c.maySubscribe(s.logon.Identity); r.Err != nil {
+			break
+		}
+		var unsaved bool
+		r.Body, unsaved = c.unsavedMapValue(cmd.Map, cmd.Key)
+		if !unsaved && !cmd.read {
+			c.unfinished = func() Command {
+				cmd.stored, cmd.read = c.readEntry(mapKey(cmd.Map, cmd.Key)), true
+				return cmd
+			}
+			return
+		}
+		if !unsaved {
+			defer c.useEntry(cmd.stored)()
+			r.Body = c.get(mapKey(cmd.Map, cmd.Key))
 		}
 	}
 	c.tell(s, r)
@@ -44,7 +62,7 @@ func (c *Channel) changeMap(s *Session, cmd MapCall) *fault.Error {
 	}
 	r := &mapChanged{verb: cmd.Verb, name: cmd.Map, key: cmd.Key}
 	if cmd.Verb == MapSet {
-		if err := message.Validate(cmd.Value); err != nil {
+		if err := cmd.checked.outcome(cmd.Value); err != nil {
 			return err
 		}
 		size := RoomFor(cmd)
@@ -58,16 +76,17 @@ func (c *Channel) changeMap(s *Session, cmd MapCall) *fault.Error {
 	return nil
 }
 
-func (c *Channel) mapValue(name, key string) []byte {
+// unsavedMapValue reports whether memory is ahead of the store for a key.
+func (c *Channel) unsavedMapValue(name, key string) (value []byte, unsaved bool) {
 	for _, delta := range [...]*mapDelta{c.fresh.maps[name], c.saving.maps[name]} {
 		if delta == nil {
 			continue
 		}
 		if value, ok := delta.values[key]; ok || delta.destroyed {
-			return value
+			return value, true
 		}
 	}
-	return c.get(mapKey(name, key))
+	return nil, false
 }
 
 type mapChanged struct {

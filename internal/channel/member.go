@@ -13,10 +13,11 @@ import (
 
 // A member is one subscription of one session.
 type member struct {
-	session *Session
-	sub     SubID
-	feed    *feed
-	durable *durable // nil for a replay or a live subscription
+	session    *Session
+	sub        SubID
+	feed       *feed
+	durable    *durable // nil for a replay or a live subscription
+	dispatcher dispatcher
 
 	window      int
 	held        message.Ranges
@@ -36,7 +37,8 @@ type member struct {
 	progress message.Position // the last Progress, or how far skipReplaced has got
 
 	// For a shared durable.
-	heard   time.Time     // of its last acknowledgement, or of getting work while idle
+	heard   time.Duration // the uptime of its last acknowledgement, or of getting work while idle
+	ackWait *deadline
 	turn    *list.Element // in the durable's line
 	probed  bool
 	suspect bool // it holds a message on its last try, and gets no other meanwhile
@@ -79,7 +81,7 @@ func (c *Channel) letGo(m *member, positions message.Ranges) (released message.R
 
 // rouse has the next Cut look at a member that may have gained room.
 func (c *Channel) rouse(m *member) {
-	m.joinLine()
+	m.dispatcher.schedule(m)
 	c.wake(m.feed)
 }
 
@@ -88,38 +90,25 @@ func (c *Channel) rouse(m *member) {
 func (c *Channel) giveBack(m *member, positions message.Ranges) message.Ranges {
 	back := m.feed.owed.Within(c.letGo(m, positions)...)
 	m.feed.retry = m.feed.retry.Union(back)
-	if d := m.sharedDurable(); d != nil {
-		d.returned.noteHolder(back, m.session.logon.Name)
-	}
 	return back
 }
 
-// sharedDurable returns m's durable if that is shared, and else nil.
-func (m *member) sharedDurable() *durable {
-	if m.durable != nil && m.durable.typ == Shared {
-		return m.durable
+func (cmd Ack) handle(c *Channel, s *Session) {
+	m := s.members[cmd.Sub]
+	if m == nil {
+		return
 	}
-	return nil
-}
-
-func (c *Channel) giveBackUnseen(m *member, positions message.Ranges) {
-	back := c.giveBack(m, positions)
-	if d := m.sharedDurable(); d != nil {
-		c.move(d, moveUnseen, back)
+	held := c.letGo(m, cmd.Positions)
+	c.counters.Acknowledged += uint64(held.Len())
+	if len(held) > 0 && !m.acksGaps && m.durable != nil && m.durable.informed == m {
+		c.ackGapsBefore(m, held.End()-1)
 	}
+	m.dispatcher.acknowledge(c, m, held, cmd.Positions)
 }
 
 func (cmd Release) handle(c *Channel, s *Session) {
-	switch m := s.members[cmd.Sub]; {
-	case m == nil:
-	case cmd.Unseen:
-		c.giveBackUnseen(m, cmd.Positions)
-	default:
-		m.heard = c.now
-		back := c.giveBack(m, cmd.Positions)
-		if d := m.sharedDurable(); d != nil {
-			c.retryReleased(d, back, cmd.Delay)
-		}
+	if m := s.members[cmd.Sub]; m != nil {
+		m.dispatcher.release(c, m, cmd)
 	}
 }
 
@@ -150,72 +139,24 @@ func (cmd Ready) handle(c *Channel, s *Session) {
 	c.adjust(s, cmd.Sub, func(m *member) { m.probed = false })
 }
 
-// Missing is the driver's report that the log does not have messages that a
-// subscription was handed.
-type Missing struct {
-	Sub       SubID
-	Positions message.Ranges
-	Cause     error // nil if they are simply not there
-}
-
-func (cmd Missing) handle(c *Channel, s *Session) {
-	m := s.members[cmd.Sub]
-	if m == nil {
-		return
-	}
-	if m.durable == nil && cmd.Cause == nil {
-		c.outrun(m)
-		return
-	}
-	// A durable's messages may leave the log once it has no more use for them.
-	if cmd.Cause == nil && len(m.durable.owed.Within(cmd.Positions...)) == 0 {
-		Ack{cmd.Sub, cmd.Positions}.handle(c, s)
-		return
-	}
-	why := "it is not in the log"
-	if cmd.Cause != nil {
-		why = cmd.Cause.Error()
-	}
-	err := fault.New(fault.Damaged, "cannot read message %d: %s; run callsign verify", cmd.Positions[0].From, why)
-	c.env.Logger.Error("delivery stopped", "name", s.logon.Name, "error", err)
-	c.giveBackUnseen(m, slices.Clone(m.held))
-	c.evict(m, err)
-}
-
-// detach ends a subscription. With blame, it failed on what it still holds.
-func (c *Channel) detach(m *member, blame bool) {
-	f, d := m.feed, m.durable
+// detach ends a subscription. With failed, it failed on what it still holds.
+func (c *Channel) detach(m *member, failed bool) {
 	delete(m.session.members, m.sub)
-	switch {
-	case f.durable == nil:
-		c.letGo(m, slices.Clone(m.held))
-	case blame && d.typ == Shared:
-		c.retryAbandoned(m)
-	default:
-		c.giveBack(m, slices.Clone(m.held))
+	m.dispatcher.detach(c, m, failed)
+	m.detached = true
+	c.setEager(m.feed)
+	c.wake(m.feed)
+	d := m.durable
+	if d == nil {
+		return
 	}
-	if d != nil && d.informed == m {
+	if d.informed == m {
 		d.informed, d.notices = nil, nil
 		c.wake(&d.feed)
 	}
-	m.detached = true
-	m.leaveLine()
-	switch {
-	case d == nil:
-		f.members = nil
-		c.stopCollecting(f)
-	case d.values != nil:
-		f.members, d.values.members = nil, without(d.values.members, m)
-		d.values.watchers.Remove(f.matcher, f)
-	default:
-		f.members = without(f.members, m)
-	}
-	c.setEager(f)
-	c.wake(f)
-	delete(c.private, f)
-	if d != nil && len(d.subscribers()) == 0 {
+	if len(d.subscribers()) == 0 {
 		c.note(&attended{d.id, false, c.uptimeNow()})
-		c.setTimed(d)
+		c.setIdleDeadline(d)
 	}
 }
 

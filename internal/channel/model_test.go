@@ -107,7 +107,7 @@ func (m *model) withProcess(t *rapid.T, act func(*process)) {
 
 func (m *model) logon(t *rapid.T) {
 	m.tokens++
-	m.open(Logon{Identity: oneOf(t, "user", alice, alice, bob, root), Name: oneOf(t, "name", "a", "b", "c"), Protocol: Native, Token: m.tokens})
+	m.open(Logon{Identity: oneOf(t, "user", alice, alice, bob, root), Name: oneOf(t, "name", "a", "b", "c"), Protocol: native, Token: m.tokens})
 }
 
 func (m *model) resume(t *rapid.T) {

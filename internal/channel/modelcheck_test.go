@@ -115,7 +115,7 @@ func (m *model) disturb(t *rapid.T) {
 	case "checkpoint":
 		m.stepCheckpoint(t)
 	case "follower's checkpoint":
-		m.follower.Checkpoint().Write(m.followerStore)
+		wholeCheckpoint(m.follower).Write(m.followerStore)
 		m.follower.Saved()
 	case "silence":
 		m.outwaitWorkers()
@@ -133,6 +133,7 @@ func (m *model) disturb(t *rapid.T) {
 // come between the two as they do in a server.
 func (m *model) stepCheckpoint(t *rapid.T) {
 	if m.unsaved != nil {
+		m.Complete(NeverYield)
 		m.unsaved.Write(m.saved)
 		m.Saved()
 		m.unsaved = nil
@@ -149,7 +150,7 @@ func (m *model) stepCheckpoint(t *rapid.T) {
 func (m *model) outwaitWorkers() {
 	m.time = m.time.Add(DefaultAckWait + time.Second)
 	m.Advance(m.time)
-	m.Tick()
+	m.Tick(NeverYield)
 	m.RecordUptime()
 	for _, d := range m.ref.durables {
 		clear(d.resting)

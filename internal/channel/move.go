@@ -6,7 +6,6 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/codec"
 	"github.com/callsign-mq/callsign/internal/message"
-	"github.com/callsign-mq/callsign/internal/posset"
 )
 
 // A move is something that happens to messages in a durable.
@@ -59,21 +58,16 @@ func (r *moved) apply(c *Channel) {
 		d.settle(r.positions)
 		// A late acknowledgement shows that a dead letter was dealt with after all.
 		d.dead.Remove(r.positions...)
-		deletePositions(d.returned.holders, r.positions)
+		d.dispatcher.moved(c, r.how, r.positions)
 	case moveDropped:
 		before := d.owed.Len()
 		d.settle(r.positions)
 		d.dropped += uint64(before - d.owed.Len())
-		deletePositions(d.returned.holders, r.positions)
-		if d.values != nil && len(d.values.newest) > 2*d.owed.Len()+1024 {
-			d.values.prune(&d.owed)
-		}
+		d.dispatcher.moved(c, r.how, r.positions)
 	case moveParked:
 		d.dead.Add(d.owed.Within(r.positions...)...)
 		d.settle(r.positions)
-		if len(d.returned.holders) > 2*MaxWaitingRetries { // dead letters have no bound
-			deletePositions(d.returned.holders, r.positions)
-		}
+		d.dispatcher.moved(c, r.how, r.positions)
 	case moveRedelivered:
 		d.recount(r.positions, func(n int) int { return n + 1 })
 		deletePositions(d.notBefore, r.positions)
@@ -87,7 +81,7 @@ func (r *moved) apply(c *Channel) {
 		d.retry = d.retry.Union(letters)
 	case moveDiscarded:
 		d.dead.Remove(r.positions...)
-		deletePositions(d.returned.holders, r.positions)
+		d.dispatcher.moved(c, r.how, r.positions)
 	}
 }
 
@@ -95,11 +89,6 @@ func (d *durable) settle(positions message.Ranges) {
 	d.forget(positions)
 	deletePositions(d.tries, positions)
 	deletePositions(d.notBefore, positions)
-	for _, set := range [...]*posset.Set{&d.returned.delayed, &d.returned.suspects, &d.returned.lastTries} {
-		if !set.Empty() {
-			set.Remove(positions...)
-		}
-	}
 }
 
 func deletePositions[V int | time.Duration | []string](table map[message.Position]V, positions message.Ranges) {

@@ -14,9 +14,9 @@ func HasBodyForAnswer(cmd Command) bool {
 
 // DoIfAccepted is Do for such a command. It asks accept whether the receiver has room
 // for the body. If not, the command has had no effect, and can be given again.
-func (c *Channel) DoIfAccepted(s *Session, cmd Command, accept func(to Mailbox, bodyBytes int) bool) bool {
+func (c *Channel) DoIfAccepted(s *Session, cmd Command, accept func(to Mailbox, bodyBytes int) bool) (rest func() Command, accepted bool) {
 	before := len(c.open.Mail)
-	c.Do(s, cmd)
+	rest = c.Do(s, cmd)
 	for _, envelope := range c.open.Mail[before:] {
 		result, ok := envelope.Event.(Result)
 		if !ok || len(result.Body) == 0 || accept(envelope.To, len(result.Body)) {
@@ -27,9 +27,9 @@ func (c *Channel) DoIfAccepted(s *Session, cmd Command, accept func(to Mailbox, 
 		}
 		clear(c.open.Mail[before:])
 		c.open.Mail = c.open.Mail[:before]
-		return false
+		return nil, false
 	}
-	return true
+	return rest, true
 }
 
 // IsAnswered reports whether cmd is one to which the client gets an answer.

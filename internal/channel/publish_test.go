@@ -53,18 +53,18 @@ func TestNothingIsStoredAfterARefusalUntilItIsConfirmed(t *testing.T) {
 func TestCallNumbersAreRecognisedOneByOnePerProcess(t *testing.T) {
 	r := newRig(t, defaults())
 	one := block("{}")
-	c := r.connect(Logon{Name: "app", Protocol: EFTL})
+	c := r.connect(Logon{Name: "app", Protocol: eftl})
 	c.do(PublishOp(2, one), PublishOp(1, one), PublishOp(2, one), PublishOp(4, one)).expect("stored 2+1", "stored 1+1", "duplicate 2+1", "stored 4+1")
 	r.crash()
 	c.redial().skip().do(PublishOp(2, block(blanks(3)...))).expect("duplicate 2+1", "stored 3+1", "duplicate 4+1")
 	r.restart()
 	c.redial().skip().do(PublishOp(3, one)).expect("duplicate 3+1")
-	r.connect(Logon{Name: "app", Protocol: EFTL}).do(PublishOp(1, one)).expect("stored 1+1")
+	r.connect(Logon{Name: "app", Protocol: eftl}).do(PublishOp(1, one)).expect("stored 1+1")
 }
 
 func TestRefusedCallStaysRefusedWhenRepeated(t *testing.T) {
 	r := newRig(t, defaults())
-	c := r.connect(Logon{Name: "app", Protocol: EFTL})
+	c := r.connect(Logon{Name: "app", Protocol: eftl})
 	r.SetRoom(0, "the disk is full")
 	c.do(PublishOp(1, block("{}"))).expect("refused 1: full")
 	r.SetRoom(100, "")
@@ -117,28 +117,28 @@ func (r *rig) returnAddress() message.Address {
 func TestFirstReplyGoesToTheAskerAlone(t *testing.T) {
 	r := newRig(t, defaults())
 	first, second := r.named("a").subscribe(mine, 1), r.named("b").subscribe(mine, 1)
-	asker := r.named("asker").do(Request{5, []byte("{}")}).expect()
+	asker := r.named("asker").do(Request{Op: 5, Body: []byte("{}")}).expect()
 	to := r.returnAddress()
-	first.do(Reply{1, to, []byte(`{"n":1}`)}).expect("[1]", "done 1")
-	second.do(Reply{1, to, []byte(`{"n":2}`)}).expect("[1]", "done 1")
+	first.do(Reply{Op: 1, To: to, Body: []byte(`{"n":1}`)}).expect("[1]", "done 1")
+	second.do(Reply{Op: 1, To: to, Body: []byte(`{"n":2}`)}).expect("[1]", "done 1")
 	asker.expect(`done 5 {"n":1}`)
 }
 
 func TestRequestSentAgainIsStoredOnceAndStillAnswered(t *testing.T) {
 	r := newRig(t, defaults())
 	r.named("a").subscribe(mine, 1)
-	asker := r.named("asker").do(Request{5, []byte("{}")})
+	asker := r.named("asker").do(Request{Op: 5, Body: []byte("{}")})
 	to := r.returnAddress()
 	r.crash()
-	asker = asker.redial().skip().do(Request{5, []byte("{}")})
-	r.named("a").subscribe(mine, 5).expect("[1]").do(Reply{1, to, []byte("{}")})
+	asker = asker.redial().skip().do(Request{Op: 5, Body: []byte("{}")})
+	r.named("a").subscribe(mine, 5).expect("[1]").do(Reply{Op: 1, To: to, Body: []byte("{}")})
 	asker.expect("done 5 {}")
 }
 
 func TestRequestThatNothingMatchesFailsAtOnce(t *testing.T) {
 	r := newRig(t, defaults())
 	r.named("a").subscribe(mine.matching(`{"op":"buy"}`), 1).subscribe(prices, 1)
-	r.named("asker").do(Request{1, []byte(`{"op":"sell"}`)}).expect("failed 1: no responder")
+	r.named("asker").do(Request{Op: 1, Body: []byte(`{"op":"sell"}`)}).expect("failed 1: no responder")
 	equal(t, "stored", r.Stats().Stored, 0)
 }
 
@@ -146,7 +146,7 @@ func TestMapsAreAsDurableAsMessages(t *testing.T) {
 	r := newRig(t, defaults())
 	do := func(verb MapVerb, name, key, value, want string) {
 		t.Helper()
-		r.connect(Logon{Protocol: HTTP}).do(MapCall{0, verb, name, key, []byte(value)}).expect(strings.TrimSpace("done 0 " + want))
+		r.connect(Logon{Protocol: http}).do(MapCall{Op: 0, Verb: verb, Map: name, Key: key, Value: []byte(value)}).expect(strings.TrimSpace("done 0 " + want))
 	}
 	for _, between := range []func(){func() {}, r.crash, r.checkpoint, r.restart} {
 		do(MapSet, "m", "a", `{"n":1}`, "")
@@ -169,16 +169,16 @@ func TestMapsAreAsDurableAsMessages(t *testing.T) {
 
 func TestMapChangeSentAgainTakesEffectOnce(t *testing.T) {
 	r := newRig(t, defaults())
-	set := MapCall{1, MapSet, "m", "k", []byte(`{"n":1}`)}
+	set := MapCall{Op: 1, Verb: MapSet, Map: "m", Key: "k", Value: []byte(`{"n":1}`)}
 	first := r.named("a").do(set)
-	r.named("b").do(MapCall{1, MapSet, "m", "k", []byte(`{"n":2}`)})
+	r.named("b").do(MapCall{Op: 1, Verb: MapSet, Map: "m", Key: "k", Value: []byte(`{"n":2}`)})
 	first.redial().skip().do(set, MapCall{Op: 2, Verb: MapGet, Map: "m", Key: "k"}).expect("done 1", `done 2 {"n":2}`)
 }
 
 func TestMapRefusals(t *testing.T) {
 	newRig(t, DefaultSettings(None)).named("a").do(MapCall{Op: 1, Verb: MapGet, Map: "m"}).expect("failed 1: channel has no persistence")
 	newRig(t, defaults()).named("a").do(
-		MapCall{Op: 1, Verb: MapGet}, MapCall{Op: 2, Verb: 9, Map: "m"}, MapCall{3, MapSet, "m", "k", []byte("7")},
+		MapCall{Op: 1, Verb: MapGet}, MapCall{Op: 2, Verb: 9, Map: "m"}, MapCall{Op: 3, Verb: MapSet, Map: "m", Key: "k", Value: []byte("7")},
 		MapCall{Op: 4, Verb: MapGet, Map: "m", Key: strings.Repeat("k", limit.MapKeyBytes+1)},
 	).expect("failed 1: bad request", "failed 2: bad request", "failed 3: bad message", "failed 4: limit exceeded")
 }

@@ -2,6 +2,9 @@ package channel
 
 import "github.com/callsign-mq/callsign/internal/fault"
 
+// dryRunProtocol is in the name that a dry run is assigned. It is as long as any real one.
+const dryRunProtocol = "native"
+
 // A Rehearsal tries a client's calls through the code that takes real ones, and
 // changes nothing. Each call meets the durables that earlier ones would have made.
 type Rehearsal struct {
@@ -15,7 +18,7 @@ type Rehearsal struct {
 // Rehearse starts a rehearsal for a client. Without a name, it is assigned one.
 func (c *Channel) Rehearse(id Identity, name string) *Rehearsal {
 	if name == "" {
-		name = c.assignName(Native)
+		name = c.assignName(dryRunProtocol)
 	}
 	return &Rehearsal{c, id, name, map[durableKey]*durable{}, map[durableKey]bool{}}
 }
@@ -26,7 +29,7 @@ func (r *Rehearsal) Name() string { return r.name }
 // Logon says whether the client could have its name.
 func (r *Rehearsal) Logon() *fault.Error {
 	c := r.channel
-	if err := CheckName(r.name); err != nil || r.name == c.assignName(Native) {
+	if err := CheckName(r.name); err != nil || r.name == c.assignName(dryRunProtocol) {
 		return err
 	}
 	n := c.findName(r.name)
@@ -42,7 +45,7 @@ func (r *Rehearsal) Publish() *fault.Error { return r.channel.mayPublish(r.id) }
 // Subscribe resolves a call. With displaces, it would end an earlier subscription
 // of this rehearsal, because both want the same standard durable.
 func (r *Rehearsal) Subscribe(call Call) (resolution Resolution, displaces bool, err *fault.Error) {
-	resolution, err = r.channel.resolve(r.id, r.name, call, r.planned)
+	resolution, err = r.channel.resolve(r.id, r.name, call, parseMatcher(call.Matcher), r.planned)
 	if err != nil || resolution.Phase == PhaseNone {
 		return resolution, false, err
 	}

@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"slices"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/fault"
@@ -10,7 +11,7 @@ import (
 )
 
 // startOf returns the first position of a subscription without a durable.
-func (c *Channel) startOf(from From) (message.Position, *fault.Error) {
+func (c *Channel) startOf(from From, ahead *subscribeAhead) (message.Position, *fault.Error) {
 	if from.Kind == FromUnset || from.Kind == FromNow {
 		return c.head, nil
 	}
@@ -21,8 +22,7 @@ func (c *Channel) startOf(from From) (message.Position, *fault.Error) {
 			return 0, fault.New(fault.HistoryGone, "the log is complete only after %s; replay from a later time or from the start",
 				time.UnixMicro(completeAfter).UTC().Format(time.RFC3339Nano))
 		}
-		start, err := c.env.History.PositionAt(from.Time.UnixMicro())
-		return max(start, floor), fault.From(err, fault.Damaged)
+		return max(ahead.start, floor), fault.From(ahead.startErr, fault.Damaged)
 	case FromBookmark:
 		if err := c.checkBookmark(from.Bookmark); err != nil {
 			return 0, err
@@ -36,14 +36,41 @@ func (c *Channel) startOf(from From) (message.Position, *fault.Error) {
 	return floor, nil
 }
 
-// follow gives a member a feed of the history from start on, and then of what
+// privateDispatcher is what is common to members that have a feed of their own, in which
+// an acknowledgement consumes nothing that is recorded.
+type privateDispatcher struct{}
+
+func (privateDispatcher) schedule(*member)                         {}
+func (privateDispatcher) dispatch(c *Channel, f *feed)             { c.serve(f.members[0]) }
+func (privateDispatcher) release(c *Channel, m *member, r Release) { c.giveBack(m, r.Positions) }
+
+func (privateDispatcher) acknowledge(_ *Channel, m *member, held, _ message.Ranges) {
+	m.feed.forget(held)
+}
+
+func (privateDispatcher) detach(c *Channel, m *member, _ bool) {
+	c.letGo(m, slices.Clone(m.held))
+	m.feed.members = nil
+	delete(c.private, m.feed)
+}
+
+// A replayDispatcher serves a subscription without a durable.
+type replayDispatcher struct{ privateDispatcher }
+
+func (r replayDispatcher) detach(c *Channel, m *member, failed bool) {
+	r.privateDispatcher.detach(c, m, failed)
+	c.stopCollecting(m.feed)
+}
+
+// attach gives a member a feed of the history from start on, and then of what
 // is stored later. They meet at head, so there is no gap and no repeat.
-func (c *Channel) follow(m *member, matcher *match.Matcher, start message.Position) {
+func (r replayDispatcher) attach(c *Channel, m *member, matcher *match.Matcher, start message.Position) {
 	f := &feed{matcher: matcher, members: []*member{m}}
 	if start < c.head {
 		f.owed.Add(message.Range{From: start, To: c.head})
 	}
 	m.feed, m.history, m.filter, m.progress = f, c.head, matcher, start-1
+	m.dispatcher = r
 	c.startCollecting(f)
 	c.private[f] = true
 }
@@ -57,10 +84,10 @@ func (c *Channel) outrun(m *member) {
 	}
 }
 
-// tendPrivateFeeds deals with those that the log has outrun, and tells selective
+// sweepPrivateFeeds deals with those that the log has outrun, and tells selective
 // replays how far they have got, so that their bookmarks do not age out of the
 // log for want of a match.
-func (c *Channel) tendPrivateFeeds() {
+func (c *Channel) sweepPrivateFeeds(job *slicer) (visits int) {
 	floor, _ := c.env.History.Floor()
 	for f := range c.private {
 		m := f.members[0]
@@ -74,5 +101,9 @@ func (c *Channel) tendPrivateFeeds() {
 			m.progress = c.head - 1
 			c.tell(m.session, Progress{m.sub, m.progress})
 		}
+		if !job.spend(lookWork) {
+			break
+		}
 	}
+	return len(c.private)
 }

@@ -12,11 +12,23 @@ import (
 // A request that is sent again after a reconnect is not stored twice, but its
 // reply is awaited on the new connection.
 func (cmd Request) handle(c *Channel, s *Session) {
+	if cmd.checked.pending(cmd.Body) {
+		c.unfinished = func() Command {
+			cmd.checked = checkBody(cmd.Body)
+			return cmd
+		}
+		return
+	}
 	err := c.once(s, cmd.Op, func() *fault.Error {
 		if s.name == nil {
 			return fault.New(fault.BadRequest, "a request needs a name to reply to")
 		}
-		if _, err := c.admit(s, PublishOp(0, message.Block{}.Append(cmd.Body)), 1); err != nil {
+		request := message.Block{}.AppendRequest(cmd.Body, message.Address{Inbox: s.inbox, Op: uint64(cmd.Op)})
+		p := Publish{count: 1, validated: 1, messages: request}
+		if err := cmd.checked.outcome(cmd.Body); err != nil {
+			p.flaws = []flaw{{0, err}}
+		}
+		if _, err := c.admit(s, p, 1); err != nil {
 			return err
 		}
 		heard := c.followers > 0
@@ -24,7 +36,7 @@ func (cmd Request) handle(c *Channel, s *Session) {
 		if !heard {
 			return fault.New(fault.NoResponder, "no subscription matches the request")
 		}
-		c.store(1, message.Block{}.AppendRequest(cmd.Body, message.Address{Inbox: s.inbox, Op: uint64(cmd.Op)}))
+		c.store(1, request)
 		return nil
 	})
 	if err != nil {
@@ -59,9 +71,16 @@ func (c *Channel) answer(s *Session, r Result) {
 }
 
 func (cmd Reply) handle(c *Channel, s *Session) {
+	if cmd.checked.pending(cmd.Body) {
+		c.unfinished = func() Command {
+			cmd.checked = checkBody(cmd.Body)
+			return cmd
+		}
+		return
+	}
 	err := c.maySubscribe(s.logon.Identity)
 	if err == nil {
-		err = message.Validate(cmd.Body)
+		err = cmd.checked.outcome(cmd.Body)
 	}
 	if asker := c.inboxes[cmd.To.Inbox]; err == nil && asker != nil {
 		c.answer(asker, Result{Op: Op(cmd.To.Op), Body: bytes.Clone(cmd.Body)})

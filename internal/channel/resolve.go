@@ -50,19 +50,28 @@ type Resolution struct {
 // Resolve says what a call by the named client would attach to, or why it would
 // be refused. It changes nothing, and Subscribe goes through it.
 func (c *Channel) Resolve(id Identity, client string, call Call) (Resolution, *fault.Error) {
-	return c.resolve(id, client, call, nil)
+	return c.resolve(id, client, call, parseMatcher(call.Matcher), nil)
+}
+
+type parsedMatcher struct {
+	*match.Matcher
+	err *fault.Error
+}
+
+func parseMatcher(text string) parsedMatcher {
+	matcher, err := match.Parse(text)
+	return parsedMatcher{matcher, fault.From(err, fault.BadMatcher)}
 }
 
 // resolve is Resolve on a channel that also has the planned durables.
-func (c *Channel) resolve(id Identity, client string, call Call, planned map[durableKey]*durable) (Resolution, *fault.Error) {
+func (c *Channel) resolve(id Identity, client string, call Call, matcher parsedMatcher, planned map[durableKey]*durable) (Resolution, *fault.Error) {
 	if err := c.maySubscribe(id); err != nil {
 		return Resolution{}, err
 	}
-	matcher, parseErr := match.Parse(call.Matcher)
-	if parseErr != nil {
-		return Resolution{}, fault.From(parseErr, fault.BadMatcher)
+	if matcher.err != nil {
+		return Resolution{}, matcher.err
 	}
-	r, err := c.locate(client, call, matcher)
+	r, err := c.locate(client, call, matcher.Matcher)
 	if err != nil || r.Phase == PhaseNone {
 		return r, err
 	}

@@ -71,7 +71,7 @@ func newRig(t *testing.T, settings Settings) *rig {
 }
 
 func startRig(t tester, settings Settings) *rig {
-	r := &rig{t: t, rules: settings, time: time.Date(2026, 6, 1, 12, 0, 0, 0, time.UTC), floor: 1, saved: memoryStore{}, tokens: httpToken}
+	r := &rig{t: t, rules: settings, time: time.Date(2026, 6, 1, 12, 0, 0, 0, time.UTC), floor: 1, saved: memoryStore{}, tokens: perRequestToken}
 	r.crash()
 	return r
 }
@@ -160,7 +160,7 @@ func (r *rig) flush() {
 
 func (r *rig) checkpoint() {
 	r.flush()
-	r.Checkpoint().Write(r.saved)
+	wholeCheckpoint(r.Channel).Write(r.saved)
 	r.Saved()
 }
 
@@ -173,7 +173,7 @@ func (r *rig) restart() {
 func (r *rig) wait(d time.Duration) {
 	r.time = r.time.Add(d)
 	r.Advance(r.time)
-	r.Tick()
+	r.Tick(NeverYield)
 	r.commit()
 }
 
@@ -197,7 +197,9 @@ func (r *rig) durable(name string) DurableInfo {
 	return DurableInfo{}
 }
 
-func (c *Channel) kept(below message.Position) *posset.Set { return c.Backlogs(below).Union() }
+func (c *Channel) kept(below message.Position) *posset.Set {
+	return c.Backlogs(below, NeverYield).Union()
+}
 
 func (r *rig) checkRebuild() {
 	r.t.Helper()

@@ -6,10 +6,6 @@ import (
 	"github.com/callsign-mq/callsign/internal/posset"
 )
 
-// sliceWork bounds what one command does while the channel stands still: about a
-// millisecond. Its unit is one message added to one feed.
-const sliceWork = 50_000
-
 // stored marks the place, among a batch's records, of its next messages. Unlike
 // other records it is applied only from the log: store routes first, to learn the count.
 type stored struct{ count, bytes int }
@@ -132,6 +128,7 @@ func (c *Channel) removeSelective(f *feed) {
 func (c *Channel) distribute() {
 	for _, g := range c.gathered {
 		for _, f := range g.feeds {
+			c.touch(f)
 			f.owed.AppendSet(&g.owed)
 			f.collected.messages += g.collected.messages
 			f.collected.bytes += g.collected.bytes

@@ -31,9 +31,9 @@ func BenchmarkOfflineNames(b *testing.B) {
 		if err := follower.Apply(cut.Batch); err != nil {
 			b.Fatal(err)
 		}
-		x.Checkpoint().Write(store)
+		wholeCheckpoint(x.Channel).Write(store)
 		x.Saved()
-		follower.Checkpoint()
+		wholeCheckpoint(follower)
 		follower.Saved()
 	}
 	b.StopTimer()

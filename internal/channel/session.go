@@ -17,7 +17,7 @@ type Session struct {
 	logon   Logon
 	mailbox Mailbox
 	since   time.Time
-	name    *name // nil for an HTTP request without one
+	name    *name // nil for a per-request session without one
 	ended   bool
 
 	unconfirmed bool                // a publish by Seq was refused and Confirm has not come
@@ -43,7 +43,7 @@ type Disconnect struct {
 	Time     time.Time
 	Name     string
 	User     string
-	Protocol Protocol
+	Protocol string
 	Address  string
 	Cause    *fault.Error
 	// Successor is the address of the process that took the name over.
@@ -87,7 +87,7 @@ func (c *Channel) end(s *Session, cause *fault.Error, successor string) {
 	if s.name != nil {
 		c.leaveName(s, cause)
 	}
-	if s.logon.Protocol != HTTP || cause.Code != fault.Closed {
+	if !s.logon.Protocol.PerRequest || cause.Code != fault.Closed {
 		c.report(s, cause, successor)
 	}
 	c.flushAcks()
@@ -107,7 +107,7 @@ func (c *Channel) leaveName(s *Session, cause *fault.Error) {
 	}
 	c.note(&loggedOff{s.name.key, c.uptimeNow()})
 	delete(c.online, s.name.key)
-	if !c.persistent() && s.logon.Protocol == Native && cause.Code == fault.Closed {
+	if !c.persistent() && s.logon.Protocol.SharesNames && cause.Code == fault.Closed {
 		c.deleteName(s.name, LostToDeletion, "its client has left")
 	}
 }
@@ -118,7 +118,7 @@ func (c *Channel) report(s *Session, cause *fault.Error, successor string) {
 		l.Name = strings.ToValidUTF8(l.Name[:limit.NameBytes], "") + "..."
 	}
 	c.counters.disconnected(cause.Code)
-	c.env.Disconnected(Disconnect{c.now, l.Name, l.User, l.Protocol, l.Address, cause, successor})
+	c.env.Disconnected(Disconnect{c.now, l.Name, l.User, l.Protocol.Name, l.Address, cause, successor})
 }
 
 // The sorted views keep the order of records and events independent of Go's

@@ -1,43 +1,68 @@
 package channel
 
 import (
+	"cmp"
 	"container/list"
+	"slices"
 
+	"github.com/callsign-mq/callsign/internal/match"
 	"github.com/callsign-mq/callsign/internal/message"
 	"github.com/callsign-mq/callsign/internal/posset"
 )
 
-// share deals a shared durable's messages to its members, in turn and evenly.
-func (c *Channel) share(d *durable) {
-	c.redeliver(d)
-	c.giveLastTries(d)
-	if len(d.retry) == 0 && d.returned.delayed.Len() < MaxWaitingRetries {
-		c.deal(d)
+// A sharedDispatcher deals a durable's messages to its members, in turn and evenly.
+type sharedDispatcher struct {
+	standardDispatcher
+	// line has the members that may have room, in the order of their turns, so that
+	// a message costs the same however many members there are.
+	line list.List
+	returned
+}
+
+func (d *sharedDispatcher) attach(c *Channel, m *member, _ *match.Matcher) {
+	m.ackWait = &deadline{fire: func(*slicer) { d.checkAckWait(c, m) }}
+	d.join(m)
+}
+
+func (d *sharedDispatcher) detach(c *Channel, m *member, failed bool) {
+	if failed {
+		d.retryAbandoned(c, m)
+	} else {
+		d.takeBack(c, m, slices.Clone(m.held))
+	}
+	d.leaveLine(m)
+	d.members = without(d.members, m)
+	c.deadlines.cancel(m.ackWait)
+}
+
+func (d *sharedDispatcher) dispatch(c *Channel, _ *feed) {
+	d.redeliver(c)
+	d.giveLastTries(c)
+	if len(d.retry) == 0 && d.delayed.Len() < MaxWaitingRetries {
+		d.deal(c)
 	}
 }
 
-func (m *member) joinLine() {
-	if d := m.feed.durable; d != nil && d.typ == Shared && m.turn == nil && !m.detached {
-		if d.line == nil {
-			d.line = list.New()
-		}
+func (d *sharedDispatcher) schedule(m *member) {
+	if m.turn == nil && !m.detached {
 		m.turn = d.line.PushBack(m)
 	}
 }
 
-func (m *member) leaveLine() {
+func (d *sharedDispatcher) leaveLine(m *member) {
 	if m.turn != nil {
-		m.durable.line.Remove(m.turn)
+		d.line.Remove(m.turn)
 		m.turn = nil
 	}
 }
 
 // nextMember returns the first member in line that has room and fits, or nil.
-func (d *durable) nextMember(fits func(*member) bool) *member {
+func (d *sharedDispatcher) nextMember(fits func(*member) bool) *member {
 	for e := d.line.Front(); e != nil; {
 		m := e.Value.(*member)
-		if e = e.Next(); m.room() == 0 {
-			m.endTurn()
+		e = e.Next()
+		if m.room() == 0 {
+			d.endTurn(m)
 		} else if fits(m) {
 			return m
 		}
@@ -46,121 +71,107 @@ func (d *durable) nextMember(fits func(*member) bool) *member {
 }
 
 // endTurn sends m to the back of the line, or out of it if it has no room.
-func (m *member) endTurn() {
+func (d *sharedDispatcher) endTurn(m *member) {
 	if m.room() > 0 {
-		m.durable.line.MoveToBack(m.turn)
+		d.line.MoveToBack(m.turn)
 		return
 	}
-	m.leaveLine()
+	d.leaveLine(m)
 	m.queueForRoom(m.holding > 0)
 }
 
-func idleMember(m *member) bool { return m.holding == 0 }
-
 // takesWork reports whether m is not being drained for a last try.
-func takesWork(m *member) bool { return m.durable.returned.draining != m }
+func (d *sharedDispatcher) takesWork(m *member) bool { return d.draining != m }
 
 // deal hands out messages that have never been delivered.
-func (c *Channel) deal(d *durable) {
+func (d *sharedDispatcher) deal(c *Channel) {
 	before := d.cursor
 	left, takers := d.owed.Len()-d.holding, 0
-	for m := d.nextMember(takesWork); m != nil; m = d.nextMember(takesWork) {
-		if takers = min(takers, d.line.Len()); takers == 0 {
-			takers = d.line.Len()
-		}
+	for m := d.nextMember(d.takesWork); m != nil; m = d.nextMember(d.takesWork) {
+		takers = cmp.Or(min(takers, d.line.Len()), d.line.Len())
 		// Members may hold messages that are no longer owed, so left can be too low.
 		positions, _ := d.take(min(m.room(), max(1, (left+takers-1)/takers)), posset.End)
 		if len(positions) == 0 {
 			break
 		}
 		left, takers = left-positions.Len(), takers-1
-		c.give(m, positions, 1)
-		m.endTurn()
+		d.give(c, m, positions, 1)
+		d.endTurn(m)
 	}
 	if d.cursor > before {
 		c.emit(&handedOut{d.id, d.cursor})
 	}
 }
 
-// redeliver hands out the messages that came back and have waited. It sets aside the
-// suspects that have one try left.
-func (c *Channel) redeliver(d *durable) {
-	for len(d.retry) > 0 {
-		first := d.retry[0].From
-		if d.needsLoneTry(first) {
-			positions, _ := d.take(1, posset.End)
-			d.returned.lastTries.Add(positions...)
-			continue
-		}
-		c.giveLastTries(d)
-		m := d.nextMember(takesWork)
-		if m == nil {
-			return
-		}
-		positions, _ := d.take(d.alike(d.deliveries(first), min(m.room(), maxRedeal)), posset.End)
-		c.giveAgain(m, positions)
-		m.endTurn()
+func (d *sharedDispatcher) give(c *Channel, m *member, positions message.Ranges, deliveries int) {
+	if m.holding == 0 {
+		m.heard = c.uptimeNow()
+	}
+	if m.ackWait.place == 0 {
+		c.deadlines.set(m.ackWait, m.heard+d.policy.AckWait)
+	}
+	c.give(m, positions, deliveries)
+}
+
+// checkAckWait takes the messages back from a member that has been silent for too long.
+// Acknowledgements do not move the deadline, which is cheaper to correct here.
+func (d *sharedDispatcher) checkAckWait(c *Channel, m *member) {
+	switch due := m.heard + d.policy.AckWait; {
+	case m.holding == 0:
+	case due > c.uptimeNow():
+		c.deadlines.set(m.ackWait, due)
+	default:
+		d.retryAbandoned(c, m)
+		m.probed = true
+		c.tell(m.session, Probe{m.sub})
 	}
 }
 
-func (d *durable) needsLoneTry(p message.Position) bool {
-	count := d.deliveries(p)
-	return d.policy.MaxDeliveries > 0 && count > 0 && count+1 >= d.policy.MaxDeliveries && d.returned.suspects.Contains(p)
-}
-
-// giveLastTries hands each suspect to a member that holds nothing else: a worker that
-// dies takes its whole window with it, and only a message that fails alone is known
-// to be the cause. If no member is idle, one is drained while the others carry on.
-func (c *Channel) giveLastTries(d *durable) {
-	waiting := &d.returned.lastTries
-	for !waiting.Empty() {
-		m := d.nextMember(idleMember)
-		if m == nil {
-			break
-		}
-		positions := waiting.First(1, message.Range{To: posset.End})
-		waiting.Remove(positions...)
-		c.giveAgain(m, positions)
-		m.suspect = true
-		m.endTurn()
-	}
-	switch m := d.returned.draining; {
-	case waiting.Empty():
-		d.returned.draining = nil
-	case m == nil || m.detached || m.paused || m.probed:
-		d.returned.draining = d.nextMember(func(*member) bool { return true })
-	}
-}
-
-func (c *Channel) giveAgain(m *member, positions message.Ranges) {
-	d := m.durable
-	count := d.deliveries(positions[0].From)
-	c.move(d, moveRedelivered, positions)
-	c.give(m, positions, count+1)
-}
-
-// maxRedeal is how many returned messages one member gets in a turn.
-const maxRedeal = 16
-
-// alike returns how many returned messages in a row, up to most, have been
-// delivered count times.
-func (d *durable) alike(count, most int) (n int) {
-	for p := range d.retry.All() {
-		if n == most || d.deliveries(p) != count || d.needsLoneTry(p) {
-			break
-		}
-		n++
-	}
-	return n
-}
-
-// reclaim takes messages back from members that have been silent for too long.
-func (c *Channel) reclaim(d *durable) {
+func (d *sharedDispatcher) policyChanged(c *Channel) {
 	for _, m := range d.members {
-		if m.holding > 0 && c.now.Sub(m.heard) >= d.policy.AckWait {
-			c.retryAbandoned(m)
-			m.probed = true
-			c.tell(m.session, Probe{m.sub})
+		c.deadlines.set(m.ackWait, m.heard+d.policy.AckWait)
+	}
+}
+
+func (d *sharedDispatcher) acknowledge(c *Channel, m *member, held, named message.Ranges) {
+	m.heard = c.uptimeNow()
+	if held.Len() < named.Len() {
+		held = held.Union(d.deliveredEarlier(c, m.session.logon.Name, deliverable(named, d.sent)))
+	}
+	c.move(d.durable, moveSettled, held)
+	c.wake(m.feed)
+}
+
+// deliveredEarlier returns those of some positions that a name may acknowledge
+// without holding them.
+func (d *sharedDispatcher) deliveredEarlier(c *Channel, name string, positions message.Ranges) message.Ranges {
+	pending := d.owed.Within(positions...).Union(d.dead.Within(positions...))
+	if name == "" { // the edge vouches for the delivery, with a receipt for instance
+		return pending
+	}
+	var earlier message.Ranges
+	for p := range pending.All() {
+		if p < d.sentAtStart || slices.Contains(d.holders[p], name) {
+			earlier = earlier.AddOne(p)
 		}
 	}
+	for _, other := range c.holders[name] { // per-request sessions share a name
+		for _, m := range other.members {
+			if m.durable == d.durable {
+				_, held := slices.Clone(pending).Remove(m.held)
+				earlier = earlier.Union(held)
+			}
+		}
+	}
+	return earlier
+}
+
+func (d *sharedDispatcher) release(c *Channel, m *member, r Release) {
+	back := d.takeBack(c, m, r.Positions)
+	if r.Unseen {
+		c.move(d.durable, moveUnseen, back)
+		return
+	}
+	m.heard = c.uptimeNow()
+	d.retryReleased(c, back, r.Delay)
 }

@@ -182,7 +182,7 @@ func (c *Channel) MeasureCheckpoint() (size int64) {
 	for _, d := range c.inOrder {
 		bytes := d.checkpointBytes()
 		s.measured += bytes
-		if d.unsaved {
+		if d.changedIn != 0 {
 			size += bytes
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/limit"
+	"github.com/callsign-mq/callsign/internal/message"
 )
 
 func (cmd Subscribe) handle(c *Channel, s *Session) {
@@ -13,16 +14,51 @@ func (cmd Subscribe) handle(c *Channel, s *Session) {
 		c.Logoff(s, fault.New(fault.Protocol, "subscription number %d is in use", cmd.Sub))
 		return
 	}
+	if cmd.ahead == nil && c.needsReadingAhead(cmd.Call) {
+		client, tombstones := s.logon.Name, c.tombstoneCount > 0
+		c.unfinished = func() Command {
+			cmd.ahead = c.readAheadFor(client, cmd.Call, tombstones)
+			return cmd
+		}
+		return
+	}
 	answer := Subscribed{Sub: cmd.Sub}
 	answer.Err = c.subscribe(s, cmd, &answer)
 	c.tell(s, answer)
+}
+
+// subscribeAhead is the slow part of a Subscribe, done without the lock.
+type subscribeAhead struct {
+	matcher    parsedMatcher
+	tombstones [2]storedEntry // of the client's own durable, and of a common one
+	start      message.Position
+	startErr   error
+}
+
+func (c *Channel) needsReadingAhead(call Call) bool {
+	return len(call.Matcher) > largeBytes || call.From.Kind == FromTime || call.Durable != "" && c.tombstoneCount > 0
+}
+
+func (c *Channel) readAheadFor(client string, call Call, tombstones bool) *subscribeAhead {
+	ahead := &subscribeAhead{matcher: parseMatcher(call.Matcher)}
+	if call.From.Kind == FromTime {
+		ahead.start, ahead.startErr = c.env.History.PositionAt(call.From.Time.UnixMicro())
+	}
+	if tombstones && len(call.Durable) <= limit.NameBytes {
+		ahead.tombstones = [2]storedEntry{c.readEntry(tombstoneKey(client, call.Durable)), c.readEntry(tombstoneKey("", call.Durable))}
+	}
+	return ahead
 }
 
 func (c *Channel) subscribe(s *Session, cmd Subscribe, answer *Subscribed) *fault.Error {
 	if len(s.members) >= limit.Subscriptions {
 		return fault.New(fault.Limit, "a connection may have %d subscriptions", limit.Subscriptions)
 	}
-	r, err := c.Resolve(s.logon.Identity, s.logon.Name, cmd.Call)
+	ahead := cmd.ahead
+	if ahead == nil {
+		ahead = &subscribeAhead{matcher: parseMatcher(cmd.Matcher)}
+	}
+	r, err := c.resolve(s.logon.Identity, s.logon.Name, cmd.Call, ahead.matcher, nil)
 	if err != nil {
 		return err
 	}
@@ -37,13 +73,18 @@ func (c *Channel) subscribe(s *Session, cmd Subscribe, answer *Subscribed) *faul
 	}
 	m := &member{session: s, sub: cmd.Sub, window: clampWindow(cmd.Window), paused: cmd.Paused, ignoresGaps: cmd.IgnoresGaps, acksGaps: cmd.AcksGaps}
 	if r.Phase == PhaseNone {
-		start, err := c.startOf(cmd.From)
+		start, err := c.startOf(cmd.From, ahead)
 		if err != nil {
 			return err
 		}
-		c.follow(m, r.matcher, start)
+		replayDispatcher{}.attach(c, m, r.matcher, start)
 		answer.After = start - 1
 	} else {
+		tombstone := ahead.tombstones[0]
+		if r.key.client == "" {
+			tombstone = ahead.tombstones[1]
+		}
+		defer c.useEntry(tombstone)()
 		c.attach(m, r)
 		answer.Durable, answer.Type, answer.Created, answer.Warning = r.Durable, r.Type, !r.Exists, r.Warning
 	}
@@ -53,9 +94,6 @@ func (c *Channel) subscribe(s *Session, cmd Subscribe, answer *Subscribed) *faul
 	s.members[m.sub] = m
 	c.setEager(m.feed)
 	c.rouse(m)
-	if m.durable != nil {
-		c.setTimed(m.durable)
-	}
 	return nil
 }
 
@@ -71,18 +109,13 @@ func (c *Channel) attach(m *member, r Resolution) {
 		c.env.Logger.Warn("doubtful subscription", "name", m.session.logon.Name, "warning", r.Warning)
 	}
 	d := c.durables[r.key]
-	if l := m.session.logon; d.typ == Standard {
-		c.evictAll(d, fault.New(fault.Displaced, "%q at %s has subscribed to durable %q", l.Name, l.Address, r.Durable))
-	}
+	m.durable, m.dispatcher = d, d.dispatcher
+	d.dispatcher.attach(c, m, r.keys)
 	if !d.attended {
 		c.note(&attended{d.id, true, c.uptimeNow()})
+		c.setIdleDeadline(d)
 	}
-	c.expireMessages(d, horizons{})
-	if m.durable = d; d.typ == LastValue {
-		c.watch(d, m, r.keys)
-	} else {
-		m.feed, d.members = &d.feed, with(d.members, m)
-	}
+	c.expireMessages(d)
 }
 
 func (cmd Leave) handle(c *Channel, s *Session) {
@@ -90,7 +123,7 @@ func (cmd Leave) handle(c *Channel, s *Session) {
 	if m := s.members[cmd.Sub]; m != nil {
 		if cmd.Exact {
 			unseen, _ := slices.Clone(m.held).Remove(cmd.Seen)
-			c.giveBackUnseen(m, unseen)
+			m.dispatcher.release(c, m, Release{Positions: unseen, Unseen: true})
 		}
 		c.detach(m, true)
 		if cmd.Delete && m.durable != nil {

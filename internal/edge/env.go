@@ -110,7 +110,7 @@ func (e *Env) LogRefusal(protocol channel.Protocol, cause *fault.Error) {
 		level = slog.LevelDebug // probes, and clients that changed their minds
 	}
 	e.Logger.Log(context.Background(), level, "connection ended before logon",
-		"channel", fmt.Sprintf("%.200s", e.Channel), "protocol", string(protocol), "address", e.Address, "cause", cause.Error())
+		"channel", fmt.Sprintf("%.200s", e.Channel), "protocol", protocol.Name, "address", e.Address, "cause", cause.Error())
 }
 
 // Cause turns an error from reading or writing a connection into the reason for

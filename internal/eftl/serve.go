@@ -50,7 +50,7 @@ func Serve(conn *wsconn.Conn, env edge.Env) {
 	s := &session{conn: conn, env: env, answered: make(chan struct{}), ended: make(chan struct{})}
 	first, err := s.logOn()
 	if err != nil {
-		env.LogRefusal(channel.EFTL, err)
+		env.LogRefusal(Protocol, err)
 		s.hangUp(err)
 		return
 	}
@@ -92,7 +92,7 @@ func (s *session) logOn() (*frame, *fault.Error) {
 		credentials = s.env.Basic
 	}
 	s.dialect = dialect(f.text("client_type"))
-	s.logon.Protocol, s.logon.QueuesEvents = channel.EFTL, s.dialect.queuesEvents()
+	s.logon.Protocol, s.logon.QueuesEvents = Protocol, s.dialect.queuesEvents()
 	s.logon.Window = int(min(f.number("max_pending_acks"), limit.Window))
 
 	// The C SDK always returns its first token, so one is never replaced, even if

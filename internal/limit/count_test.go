@@ -28,7 +28,7 @@ func newCore(t *testing.T) core {
 	if err := c.Start(time.Now(), channel.DefaultSettings(channel.Durable), 1); err != nil {
 		t.Fatal(err)
 	}
-	c.session = c.Logon(channel.Logon{Name: "c", Protocol: channel.Native, Token: channel.NewToken()}, nil)
+	c.session = c.Logon(channel.Logon{Name: "c", Protocol: channel.Protocol{Name: "native"}, Token: channel.NewToken()}, nil)
 	return c
 }
 

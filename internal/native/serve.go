@@ -37,7 +37,7 @@ func Serve(socket *wsconn.Conn, env edge.Env) {
 	out := newSink(socket, env.Native)
 	first, refusal := c.logOn(&env, out)
 	if refusal != nil {
-		env.LogRefusal(channel.Native, refusal)
+		env.LogRefusal(Protocol, refusal)
 		out.hangUp(refusal)
 		return
 	}
@@ -84,7 +84,7 @@ func (c *connection) logOn(env *edge.Env, out *sink) (first []byte, refusal *fau
 		return nil, fault.New(fault.Protocol, "got %s before Logon; log on first, or use a channel "+
 			"with implicit_logon and valid credentials in the upgrade request", wire.TypeOf(first))
 	}
-	c.session, refusal = env.Logon(env.Basic, channel.Logon{Protocol: channel.Native, Token: channel.NewToken()}, out)
+	c.session, refusal = env.Logon(env.Basic, channel.Logon{Protocol: Protocol, Token: channel.NewToken()}, out)
 	return first, refusal
 }
 
@@ -97,7 +97,7 @@ func (c *connection) explicitLogon(env *edge.Env, frame []byte, out *sink) (refu
 		return fault.New(fault.Protocol, "the client speaks version %d, and this server version %d", f.Version, wire.Version)
 	}
 	logon := channel.Logon{
-		Name: f.Name, Protocol: channel.Native, Token: channel.Token(f.Token), Resume: f.Resume, Outbox: f.Outbox,
+		Name: f.Name, Protocol: Protocol, Token: channel.Token(f.Token), Resume: f.Resume, Outbox: f.Outbox,
 	}
 	credentials := env.Basic
 	if f.User != "" {

@@ -12,6 +12,8 @@ import (
 	"github.com/callsign-mq/callsign/internal/fault"
 )
 
+var protocol = channel.Protocol{Name: "http", PerRequest: true}
+
 // Handler serves the paths under /<channel>/v1/. Env describes a request.
 func Handler(env func(r *http.Request, channel string) edge.Env) http.Handler {
 	mux, held := http.NewServeMux(), new(leases)

@@ -57,7 +57,7 @@ func (x *exchange) logOn(name string) (*session, *fault.Error) {
 	s := &session{transfer: edge.TransferOf(x.r), arrived: make(chan struct{}, 1)}
 	s.finished.L = &s.mu
 	var err *fault.Error
-	if s.core, err = x.env.Logon(x.env.Basic, channel.Logon{Name: name, Protocol: channel.HTTP}, s); err != nil {
+	if s.core, err = x.env.Logon(x.env.Basic, channel.Logon{Name: name, Protocol: protocol}, s); err != nil {
 		return nil, err
 	}
 	s.core.Commit()

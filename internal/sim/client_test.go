@@ -5,8 +5,10 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/eftl"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/history"
+	"github.com/callsign-mq/callsign/internal/native"
 )
 
 // A program is what a client does with its connections.
@@ -39,38 +41,38 @@ func (w *world) newClient(r *rand.Rand, name string, protocol channel.Protocol, 
 
 // populate starts the clients.
 func (w *world) populate(r *rand.Rand) {
-	w.startPublisher(w.newClient(r, "desk", channel.Native, 20))
-	w.startPublisher(w.newClient(r, "loader", channel.Native, 40))
-	w.startPublisher(w.newClient(r, "device", channel.EFTL, 30))
+	w.startPublisher(w.newClient(r, "desk", native.Protocol, 20))
+	w.startPublisher(w.newClient(r, "loader", native.Protocol, 40))
+	w.startPublisher(w.newClient(r, "device", eftl.Protocol, 30))
 
 	audit := w.history.Feed("audit", history.Standard, "")
 	audit.Created()
 	jobs := w.history.Feed("jobs", history.Shared, "")
 	for _, s := range []*subscriber{
-		{client: w.newClient(r, "auditor", channel.Native, 20), feed: audit, call: channel.Call{Durable: "audit"}},
+		{client: w.newClient(r, "auditor", native.Protocol, 20), feed: audit, call: channel.Call{Durable: "audit"}},
 		// It is owed a few scattered messages for long, which compaction must keep.
-		{client: w.newClient(r, "idler", channel.EFTL, 60), feed: w.history.Feed("rare", history.Standard, rareKey), idle: true,
+		{client: w.newClient(r, "idler", eftl.Protocol, 60), feed: w.history.Feed("rare", history.Standard, rareKey), idle: true,
 			call: channel.Call{Durable: "rare", Matcher: `{"key":"` + rareKey + `"}`}},
-		{client: w.newClient(r, "worker-1", channel.Native, 30), feed: jobs, releases: true, call: channel.Call{Durable: "jobs", Type: channel.Shared}},
+		{client: w.newClient(r, "worker-1", native.Protocol, 30), feed: jobs, releases: true, call: channel.Call{Durable: "jobs", Type: channel.Shared}},
 		// One message that always fails must not stop a worker that takes one at a time.
-		{client: w.newClient(r, "cleaner", channel.Native, 4), feed: w.history.Feed("chores", history.Shared, rareKey), window: 1, failsForGood: true,
+		{client: w.newClient(r, "cleaner", native.Protocol, 4), feed: w.history.Feed("chores", history.Shared, rareKey), window: 1, failsForGood: true,
 			call: channel.Call{Durable: "chores", Type: channel.Shared, Matcher: `{"key":"` + rareKey + `"}`}},
-		{client: w.newClient(r, "worker-2", channel.EFTL, 30), feed: jobs, call: channel.Call{Durable: "jobs", Type: channel.Shared}},
-		{client: w.newClient(r, "screen", channel.Native, 40), feed: w.history.Feed("prices", history.LastValue, ""),
+		{client: w.newClient(r, "worker-2", eftl.Protocol, 30), feed: jobs, call: channel.Call{Durable: "jobs", Type: channel.Shared}},
+		{client: w.newClient(r, "screen", native.Protocol, 40), feed: w.history.Feed("prices", history.LastValue, ""),
 			call: channel.Call{Durable: "prices", Type: channel.LastValue, Key: history.KeyField}},
-		{client: w.newClient(r, "replayer", channel.Native, 40), feed: w.history.Feed("replay", history.Replay, ""),
+		{client: w.newClient(r, "replayer", native.Protocol, 40), feed: w.history.Feed("replay", history.Replay, ""),
 			call: channel.Call{From: channel.From{Kind: channel.FromStart}}},
 	} {
 		s.start(s)
 	}
-	m := &mapper{client: w.newClient(r, "mapper", channel.Native, 60), counter: w.history.Counter()}
+	m := &mapper{client: w.newClient(r, "mapper", native.Protocol, 60), counter: w.history.Counter()}
 	m.start(m)
 	w.startLossy(r)
 
-	other := &meddler{client: w.newClient(r, "meddler", channel.Native, 40), call: channel.Call{Durable: "jobs", Type: channel.Shared}}
+	other := &meddler{client: w.newClient(r, "meddler", native.Protocol, 40), call: channel.Call{Durable: "jobs", Type: channel.Shared}}
 	other.logon.User = "guest"
 	other.start(other)
-	h := &hoarder{client: w.newClient(r, "hoarder", channel.Native, 40), keys: 30, valueBytes: 500, perAction: 4}
+	h := &hoarder{client: w.newClient(r, "hoarder", native.Protocol, 40), keys: 30, valueBytes: 500, perAction: 4}
 	if w.load.maps {
 		h.keys, h.valueBytes, h.perAction = 1<<20, 32<<10, 40
 	}
@@ -83,10 +85,10 @@ func (w *world) startLossy(r *rand.Rand) {
 	newest.Created()
 	fresh.Created()
 	for _, s := range []*subscriber{
-		{client: w.newClient(r, "sampler", channel.Native, 40), feed: newest, window: 3, call: channel.Call{Durable: "newest"}},
-		{client: w.newClient(r, "courier-1", channel.Native, 40), feed: fresh, window: 2, releases: true, call: channel.Call{Durable: "fresh"}},
-		{client: w.newClient(r, "courier-2", channel.Native, 40), feed: fresh, window: 2, call: channel.Call{Durable: "fresh"}},
-		{client: w.newClient(r, "visitor", channel.Native, 10), feed: w.history.Feed("visits", history.Standard, "d").Lossy(),
+		{client: w.newClient(r, "sampler", native.Protocol, 40), feed: newest, window: 3, call: channel.Call{Durable: "newest"}},
+		{client: w.newClient(r, "courier-1", native.Protocol, 40), feed: fresh, window: 2, releases: true, call: channel.Call{Durable: "fresh"}},
+		{client: w.newClient(r, "courier-2", native.Protocol, 40), feed: fresh, window: 2, call: channel.Call{Durable: "fresh"}},
+		{client: w.newClient(r, "visitor", native.Protocol, 10), feed: w.history.Feed("visits", history.Standard, "d").Lossy(),
 			call: channel.Call{Durable: "visits", Type: channel.Standard, Matcher: `{"key":"d"}`}},
 	} {
 		s.away = 150

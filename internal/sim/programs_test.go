@@ -9,6 +9,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/history"
 	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/native"
 )
 
 const rareKey = "rare"
@@ -33,7 +34,7 @@ func (w *world) startPublisher(c *client) {
 	c.start(&publisher{client: c, process: w.history.Process(c.logon.Name)})
 }
 
-func (p *publisher) bySeq() bool { return p.logon.Protocol == channel.Native }
+func (p *publisher) bySeq() bool { return p.logon.Protocol == native.Protocol }
 
 func (p *publisher) dialing() { p.welcomed = p.process.Logon() }
 
