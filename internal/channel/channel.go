@@ -109,6 +109,7 @@ type Channel struct {
 	// The batch that is being gathered.
 	open, spare Cut
 	records     *codec.Coder
+	sending     senderRun
 	urgent      bool // it must be synced before more mail leaves
 	settling    bool // it has acknowledgements
 	flushing    bool // it is urgent if it has any record at all
@@ -219,7 +220,9 @@ func (c *Channel) Busy() bool { return c.due() || len(c.open.Mail) > 0 || len(c.
 func (c *Channel) due() bool { return c.urgent || c.flushing && len(c.records.Buffer()) > 0 }
 
 // OpenBytes returns the size of the batch that is being gathered.
-func (c *Channel) OpenBytes() int { return len(c.open.Batch.Messages) + len(c.records.Buffer()) }
+func (c *Channel) OpenBytes() int {
+	return len(c.open.Batch.Messages) + len(c.open.Batch.Senders.Runs) + len(c.records.Buffer())
+}
 
 // Flush makes the next Cut store records that could otherwise wait.
 func (c *Channel) Flush() { c.flushing = true }
@@ -238,9 +241,12 @@ func (c *Channel) Cut() (Cut, error) {
 	if c.due() {
 		c.index++
 		c.stamp = c.nextStamp()
+		c.endSenderRun()
 		cut.Batch = c.open.Batch
+		cut.Batch.Senders.First = cut.Batch.First
 		cut.Batch.Index, cut.Batch.Time, cut.Batch.Records = c.index, c.stamp, c.records.Buffer()
 		c.open.Batch.Chunk = message.Chunk{First: c.head, Messages: c.spare.Batch.Messages[:0]}
+		c.open.Batch.Senders.Runs = c.spare.Batch.Senders.Runs[:0]
 		c.records = codec.Encoder(c.spare.Batch.Records[:0])
 		c.spare.Batch, c.settling = cut.Batch, false
 	}
@@ -253,7 +259,7 @@ func (c *Channel) Cut() (Cut, error) {
 func (c *Channel) Rest() {
 	c.spare = Cut{}
 	if c.OpenBytes() == 0 {
-		c.open.Batch.Messages, c.records = nil, codec.Encoder(nil)
+		c.open.Batch.Messages, c.open.Batch.Senders.Runs, c.records = nil, nil, codec.Encoder(nil)
 	}
 }
 

@@ -18,7 +18,7 @@ func (e *Deliver) Select(chunk message.Chunk, skipped *Skipped, send func(messag
 	for chunk.Count > 0 {
 		matching := 0
 		for _, m := range chunk.Messages.All() {
-			if !e.Filter.Match(m.Body) {
+			if !e.Filter.Match(m.Fields()) {
 				break
 			}
 			matching++

@@ -53,7 +53,7 @@ func newPublish(first uint64, messages message.Block) Publish {
 	p := Publish{first: first, messages: messages, malformed: first > maxNumber}
 	for len(messages) > 0 && !p.malformed {
 		e, rest, ok := messages.Next()
-		p.malformed = !ok || e.ReplyTo != message.Address{}
+		p.malformed = !ok || e.ReplyTo != message.Address{} || e.Envelope != nil
 		if len(p.flaws) < maxFlaws {
 			p.validateNext(e.Body)
 		}
@@ -156,7 +156,7 @@ func (c *Channel) publishSome(s *Session, p Publish) Published {
 	if outcome.Count < p.count {
 		messages, _ = messages.Cut(outcome.Count)
 	}
-	outcome.Count = c.store(outcome.Count, messages)
+	outcome.Count = c.store(s, outcome.Count, messages)
 	if !p.byOp {
 		c.emit(&numbered{s.name.key, Seq(p.first) + Seq(outcome.Count) - 1, s.logon.Outbox})
 	} else if p.first != 0 {
@@ -234,15 +234,36 @@ func (a *admission) add(body []byte) (err *fault.Error) {
 }
 
 // store stores a slice's worth of messages, at least one, and returns how many.
-func (c *Channel) store(count int, messages message.Block) int {
+func (c *Channel) store(s *Session, count int, messages message.Block) int {
 	count, messages = c.route(count, messages, sliceWork)
 	b := &c.open.Batch
 	if len(messages) > cap(b.Messages)-len(b.Messages) { // append's small steps would copy a burst many times
 		b.Messages = slices.Grow(b.Messages, max(len(messages), cap(b.Messages)))
 	}
 	b.Messages, b.Count = append(b.Messages, messages...), b.Count+count
+	c.noteSender(s, count)
 	c.space.room -= int64(len(messages))
 	c.write(&stored{count, len(messages)})
 	c.urgent = true
 	return count
+}
+
+// A senderRun is the messages at the end of the open batch that came from one session.
+type senderRun struct {
+	session *Session
+	count   int
+}
+
+func (c *Channel) noteSender(s *Session, count int) {
+	if c.sending.session != s {
+		c.endSenderRun()
+	}
+	c.sending = senderRun{s, c.sending.count + count}
+}
+
+func (c *Channel) endSenderRun() {
+	if run, b := c.sending, &c.open.Batch; run.count > 0 {
+		b.Senders = b.Senders.Append(run.count, message.Sender{Name: run.session.logon.Name, User: run.session.logon.User})
+	}
+	c.sending = senderRun{}
 }

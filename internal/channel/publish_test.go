@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"bytes"
 	"strings"
 	"testing"
 
@@ -181,4 +182,23 @@ func TestMapRefusals(t *testing.T) {
 		MapCall{Op: 1, Verb: MapGet}, MapCall{Op: 2, Verb: 9, Map: "m"}, MapCall{Op: 3, Verb: MapSet, Map: "m", Key: "k", Value: []byte("7")},
 		MapCall{Op: 4, Verb: MapGet, Map: "m", Key: strings.Repeat("k", limit.MapKeyBytes+1)},
 	).expect("failed 1: bad request", "failed 2: bad request", "failed 3: bad message", "failed 4: limit exceeded")
+}
+
+func TestBatchHasEachRunsSenderOnce(t *testing.T) {
+	r := newRig(t, defaults())
+	a, b := r.user(alice), r.named("b")
+	for i, c := range []*client{a, a, b, a} {
+		r.Do(c.session, PublishSeq(Seq(2*i+1), block("{}", "{}")))
+	}
+	r.commit()
+	senders := r.log[len(r.log)-1].Senders
+	for p, want := range map[message.Position]message.Sender{4: {Name: "alice", User: "alice"}, 5: {Name: "b"}, 8: {Name: "alice", User: "alice"}, 9: {}} {
+		equal(t, "sender", senders.Of(p), want)
+	}
+	equal(t, "mentions", bytes.Count(senders.Runs, []byte("alice")), 4)
+}
+
+func TestNoClientCanSendAnEnvelope(t *testing.T) {
+	enveloped := message.Block{}.AppendEnveloped(&message.Envelope{Topic: "t"}, []byte("{}"))
+	newRig(t, defaults()).named("app").do(PublishSeq(1, enveloped)).expect("closed: protocol error")
 }

@@ -36,7 +36,7 @@ func (cmd Request) handle(c *Channel, s *Session) {
 		if !heard {
 			return fault.New(fault.NoResponder, "no subscription matches the request")
 		}
-		c.store(1, request)
+		c.store(s, 1, request)
 		return nil
 	})
 	if err != nil {

@@ -145,6 +145,7 @@ func (r *rig) commit() bool {
 	b := cut.Batch
 	if b.Index != 0 {
 		b.Messages, b.Records = bytes.Clone(b.Messages), bytes.Clone(b.Records)
+		b.Senders.Runs = bytes.Clone(b.Senders.Runs)
 		r.log = append(r.log, b)
 	}
 	for _, envelope := range cut.Mail {

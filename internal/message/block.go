@@ -11,15 +11,17 @@ import (
 // A Block is messages laid end to end. It has the same form in a native frame,
 // in memory and on disk, so moving many messages is one copy. Each entry is:
 //
-//	varint  length<<2 | flags   flag 1: a return address follows; flag 2: free
+//	varint  length<<2 | flags
 //	8 bytes inbox               little-endian, only with flag 1
 //	8 bytes op                  little-endian, only with flag 1
-//	bytes   body                length bytes of JSON
+//	varint  size                only with flag 2
+//	bytes   envelope            size bytes, only with flag 2; see Envelope
+//	bytes   body                length bytes: a JSON object, unless the envelope says otherwise
 type Block []byte
 
 const (
 	flagRequest  = 1
-	flagFree     = 2
+	flagEnvelope = 2
 	flagBits     = 2
 	addressBytes = 16
 )
@@ -31,10 +33,11 @@ type Address struct {
 	Op    uint64 // its number for the request
 }
 
-// An Entry is one message of a Block. Body aliases the block.
+// An Entry is one message of a Block. It aliases the block.
 type Entry struct {
-	Body    []byte
-	ReplyTo Address
+	Body     []byte
+	ReplyTo  Address
+	Envelope []byte // encoded; nil for a plain JSON message
 }
 
 // Append adds a message to b.
@@ -54,7 +57,7 @@ func (b Block) AppendRequest(body []byte, replyTo Address) Block {
 // not start with a whole entry.
 func (b Block) Next() (e Entry, rest Block, ok bool) {
 	head, n := binary.Uvarint(b)
-	if n <= 0 || head&flagFree != 0 {
+	if n <= 0 {
 		return Entry{}, b, false
 	}
 	rest = b[n:]
@@ -64,6 +67,13 @@ func (b Block) Next() (e Entry, rest Block, ok bool) {
 		}
 		e.ReplyTo = Address{binary.LittleEndian.Uint64(rest), binary.LittleEndian.Uint64(rest[8:])}
 		rest = rest[addressBytes:]
+	}
+	if head&flagEnvelope != 0 {
+		size, n := binary.Uvarint(rest)
+		if n <= 0 || size == 0 || size > uint64(len(rest)-n) {
+			return Entry{}, b, false
+		}
+		e.Envelope, rest = rest[n:][:size:size], rest[n:][size:]
 	}
 	size := head >> flagBits
 	if size > uint64(len(rest)) {
@@ -114,6 +124,7 @@ type Chunk struct {
 	Count    int
 	Time     int64 // when they were stored, in Unix microseconds
 	Messages Block
+	Senders  Senders // of these messages, and perhaps of their neighbours
 }
 
 // Range returns the positions of c's messages.

@@ -32,6 +32,10 @@ func (l *Log) Append(b message.Batch) error {
 			b.Index, b.First, s.last, s.To)
 	}
 
+	l.senders = l.senders[:0]
+	for i := range frames {
+		l.senders = frames[i].trimSenders(l.senders)
+	}
 	limit := l.segmentBytes.Load()
 	// Within a segment times must rise, for its index to be searched by them.
 	if s.end >= limit || b.Count > 0 && b.Time < s.time {

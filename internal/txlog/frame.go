@@ -2,10 +2,12 @@ package txlog
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"math/rand/v2"
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/callsign-mq/callsign/internal/codec"
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
@@ -29,16 +31,17 @@ import (
 //
 //	 0  8  checksum  XXH3 of the rest, seeded with the segment's number and the
 //	                 frame's offset, so what a recycled file held never passes
-//	 8  4  mark      0xFE and three random bytes, to find frames beyond damage
+//	 8  4  mark      random for each segment, to find frames beyond damage
 //	12  4  flags<<28 | number of messages
 //	16  4  length of the records
-//	20  4  length of the messages
+//	20  4  length of what follows the records
 //	24  8  index of the batch
 //	32  8  position of the first message, or of the next one to come
 //	40  8  time in Unix microseconds
-//	48     records, then messages as a message.Block
+//	48     records; with hasSenders, a varint length and a message.Senders that
+//	       starts at the first message; messages as a message.Block
 const (
-	formatVersion = 1
+	headerVersion = 1
 	headerMagic   = "CSGN-SEG"
 	headerBytes   = 40
 	headerSparse  = 1
@@ -57,6 +60,7 @@ const (
 	opensBatch  frameFlags = 1 // the first frame of its batch
 	closesBatch frameFlags = 2 // the last frame of its batch
 	holdsIndex  frameFlags = 4 // not part of a batch: its records are the segment's index
+	hasSenders  frameFlags = 8 // since format 2
 )
 
 var le = binary.LittleEndian
@@ -67,9 +71,10 @@ type identity struct {
 	mark uint32
 }
 
-// newIdentity picks a mark whose first byte never occurs in UTF-8, so that no
-// message can pose as a frame.
-func newIdentity(id uint64) identity { return identity{id, rand.Uint32()<<8 | 0xFE} }
+// newIdentity picks a mark that no client can learn, since a body may have any bytes.
+// To pose as a frame, it would have to guess 31 bits, its own offset and the segment's
+// number. The first byte is outside ASCII, which makes a search through text quick.
+func newIdentity(id uint64) identity { return identity{id, rand.Uint32() | 0x80} }
 
 func (d identity) checksum(b []byte, offset int64) uint64 {
 	const spread = 0x9E3779B97F4A7C15
@@ -89,7 +94,7 @@ func (h header) append(buf []byte, id uint64) []byte {
 		flags = headerSparse
 	}
 	buf = append(buf, headerMagic...)
-	buf = le.AppendUint16(buf, formatVersion)
+	buf = le.AppendUint16(buf, headerVersion)
 	buf = le.AppendUint16(buf, flags)
 	buf = le.AppendUint32(buf, h.mark)
 	buf = le.AppendUint64(buf, uint64(h.synced))
@@ -99,7 +104,7 @@ func (h header) append(buf []byte, id uint64) []byte {
 
 func parseHeader(b []byte, id uint64) (h header, ok bool) {
 	if len(b) < headerBytes || le.Uint64(b[32:]) != (identity{id: id}).checksum(b[:32], 0) ||
-		le.Uint16(b[8:]) != formatVersion {
+		le.Uint16(b[8:]) != headerVersion {
 		return h, false
 	}
 	return header{
@@ -116,22 +121,50 @@ type frame struct {
 	message.Batch
 }
 
-func (f *frame) size() int64 { return int64(frameHeadBytes + len(f.Records) + len(f.Messages)) }
+func (f *frame) size() int64 {
+	return int64(frameHeadBytes + len(f.Records) + f.sendersBytes() + len(f.Messages))
+}
+
+func (f *frame) sendersBytes() int {
+	n := len(f.Senders.Runs)
+	if n == 0 {
+		return 0
+	}
+	return (bits.Len(uint(n))+6)/7 + n
+}
+
+// trimSenders leaves f the senders of its own messages alone, which it must do before it
+// is written. They are appended to scratch, which it returns.
+func (f *frame) trimSenders(scratch []byte) []byte {
+	start := len(scratch)
+	if f.Count > 0 {
+		scratch = f.Senders.AppendRuns(scratch, f.Range())
+	}
+	f.Senders = message.Senders{First: f.First, Runs: scratch[start:]}
+	return scratch
+}
 
 func (f *frame) is(flag frameFlags) bool { return f.flags&flag != 0 }
 
 // appendFrame encodes f for the given offset in the file.
 func (d identity) appendFrame(buf []byte, f *frame, offset int64) []byte {
-	start := len(buf)
+	start, flags := len(buf), f.flags
+	if len(f.Senders.Runs) > 0 {
+		flags |= hasSenders
+	}
 	buf = le.AppendUint64(buf, 0)
 	buf = le.AppendUint32(buf, d.mark)
-	buf = le.AppendUint32(buf, uint32(f.flags)<<flagShift|uint32(f.Count))
+	buf = le.AppendUint32(buf, uint32(flags)<<flagShift|uint32(f.Count))
 	buf = le.AppendUint32(buf, uint32(len(f.Records)))
-	buf = le.AppendUint32(buf, uint32(len(f.Messages)))
+	buf = le.AppendUint32(buf, uint32(f.sendersBytes()+len(f.Messages)))
 	buf = le.AppendUint64(buf, f.Index)
 	buf = le.AppendUint64(buf, uint64(f.First))
 	buf = le.AppendUint64(buf, uint64(f.Time))
-	buf = append(append(buf, f.Records...), f.Messages...)
+	buf = append(buf, f.Records...)
+	if flags&hasSenders != 0 {
+		buf = append(binary.AppendUvarint(buf, uint64(len(f.Senders.Runs))), f.Senders.Runs...)
+	}
+	buf = append(buf, f.Messages...)
 	le.PutUint64(buf[start:], d.checksum(buf[start+markOffset:], offset))
 	return buf
 }
@@ -157,7 +190,13 @@ func (d identity) parseFrame(f *frame, b []byte, offset int64) bool {
 	f.flags, f.Count = frameFlags(word>>flagShift), int(word&(1<<flagShift-1))
 	f.Index, f.First, f.Time = le.Uint64(b[24:]), message.Position(le.Uint64(b[32:])), int64(le.Uint64(b[40:]))
 	f.Records, f.Messages = b[frameHeadBytes:split:split], b[split:size:size]
-	return true
+	f.Senders = message.Senders{First: f.First}
+	if f.is(hasSenders) {
+		in := codec.Decoder(f.Messages)
+		codec.Bytes(in, &f.Senders.Runs)
+		f.flags, f.Messages = f.flags&^hasSenders, in.Buffer()
+	}
+	return f.size() == size
 }
 
 // splitBatch appends b's frames to frames. It reports false if b.Messages is
@@ -180,6 +219,7 @@ func splitBatch(frames []frame, b message.Batch) ([]frame, bool) {
 		if len(f.Messages) >= blockBytes && len(rest) > 0 {
 			frames = append(frames, f)
 			f.flags, f.Records, f.First, f.Count, block = 0, nil, f.Range().To, 0, rest
+			f.Senders = f.Senders.From(f.First)
 		}
 	}
 	f.flags |= closesBatch

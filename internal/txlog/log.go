@@ -45,6 +45,7 @@ type Log struct {
 	writer  *writer // of the active segment; nil if the log is only read
 	failure error   // why nothing more may be written
 	frames  []frame // scratch for Append
+	senders []byte  // likewise
 
 	manifestMu sync.Mutex // held while segments is being replaced
 

@@ -132,7 +132,7 @@ func TestLostAndStaleFilesAreNoticed(t *testing.T) {
 
 func TestANewerLogIsRefusedUntouched(t *testing.T) {
 	_, files, _ := threeBatches(t, true)
-	newer := disk.Note{Magic: manifestNote.Magic, Version: formatVersion + 1}
+	newer := disk.Note{Magic: manifestNote.Magic, Version: manifestNote.Version + 1}
 	files = files.With(dir+"/manifest", string(newer.Encode(func(*codec.Coder) {})))
 	fs := files.InMemory(t)
 	_, openErr := Open(fs, dir, Options{})

@@ -20,7 +20,8 @@ const (
 	tornSuffix    = ".torn"
 )
 
-var manifestNote = disk.Note{Magic: "CSGN-LOG", Version: formatVersion}
+// Version 2 has the same fields. It says that frames may have senders and envelopes.
+var manifestNote = disk.Note{Magic: "CSGN-LOG", Version: 2}
 
 // A manifest says which segments make up the log. Replacing it is the one step
 // that commits a roll or a compaction, and it is how a lost file is noticed.

@@ -38,8 +38,19 @@ type model struct {
 }
 
 type stored struct {
-	body string
-	time int64
+	body   string
+	time   int64
+	sender message.Sender
+}
+
+const senderRun = 3
+
+// senderOf returns the sender of a batch's next message. Some batches have none, as in format 1.
+func (m *model) senderOf(b message.Batch) message.Sender {
+	if b.Index%5 == 0 {
+		return message.Sender{}
+	}
+	return message.Sender{Name: fmt.Sprint(b.Index, "-", (m.head()-b.First)/senderRun), User: "u"}
 }
 
 func newModel(seed int, segmentBytes int64) *model {
@@ -60,7 +71,13 @@ func (m *model) append(l *Log, count, size, recordBytes int) error {
 	b.First, b.Count, b.Time = m.head(), count, int64(1000+b.Index/2)
 	for range count {
 		body := fmt.Sprintf(`{"p":%d,"pad":"%s"}`, m.head(), strings.Repeat("x", size))
-		b.Messages, m.messages = b.Messages.Append([]byte(body)), append(m.messages, stored{body, b.Time})
+		b.Messages, m.messages = b.Messages.Append([]byte(body)), append(m.messages, stored{body, b.Time, m.senderOf(b)})
+	}
+	b.Senders.First = b.First
+	for p := b.First; p < b.Range().To; p += senderRun {
+		if sender := m.messages[p-1].sender; sender != (message.Sender{}) {
+			b.Senders = b.Senders.Append(int(min(senderRun, b.Range().To-p)), sender)
+		}
 	}
 	m.batches = append(m.batches, b)
 	err := l.Append(b)
@@ -143,7 +160,7 @@ func (m *model) read(t testing.TB, l *Log, want message.Ranges) (got message.Ran
 		n := 0
 		for i, e := range c.Messages.All() {
 			p := c.First + message.Position(i)
-			if n++; p < next || p >= m.head() || (stored{string(e.Body), c.Time}) != m.messages[p-1] {
+			if n++; p < next || p >= m.head() || (stored{string(e.Body), c.Time, c.Senders.Of(p)}) != m.messages[p-1] {
 				t.Fatalf("position %d is out of order or changed: %.40q at time %d", p, e.Body, c.Time)
 			}
 			next = p + 1
@@ -204,7 +221,8 @@ func (m *model) check(t testing.TB, l *Log) {
 	must(t, l.Replay(next, func(b message.Batch) error {
 		w := m.batches[next]
 		if next++; b.Index != w.Index || b.Range() != w.Range() || b.Time != w.Time ||
-			!bytes.Equal(b.Records, w.Records) || !bytes.Equal(b.Messages, w.Messages) {
+			!bytes.Equal(b.Records, w.Records) || !bytes.Equal(b.Messages, w.Messages) ||
+			b.Senders.Of(b.Range().To-1) != w.Senders.Of(b.Range().To-1) {
 			return fmt.Errorf("replayed batch %d differs from batch %d", b.Index, w.Index)
 		}
 		return nil

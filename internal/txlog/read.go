@@ -124,7 +124,8 @@ func (l *Log) readView(v *view, c *cursor, fn func(message.Chunk) bool) (more bo
 func yield(whole message.Chunk, c *cursor, fn func(message.Chunk) bool) bool {
 	end := whole.Range().To
 	for c.reaches(message.Range{From: whole.First, To: end}) {
-		part := message.Chunk{First: c.From, Count: int(min(c.To, end) - c.From), Time: whole.Time}
+		whole.Senders = whole.Senders.From(c.From)
+		part := message.Chunk{First: c.From, Count: int(min(c.To, end) - c.From), Time: whole.Time, Senders: whole.Senders}
 		_, part.Messages = whole.Messages.Cut(int(c.From - whole.First))
 		if whole.First = part.Range().To; whole.First < end {
 			part.Messages, whole.Messages = part.Messages.Cut(part.Count)

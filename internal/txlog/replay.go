@@ -71,9 +71,11 @@ func (l *Log) replayView(v *view, after uint64, whole *message.Batch, fn func(me
 		}
 		if f.is(opensBatch) {
 			*whole = message.Batch{Index: f.Index, Records: append(whole.Records[:0], f.Records...),
-				Chunk: message.Chunk{First: f.First, Time: f.Time, Messages: whole.Messages[:0]}}
+				Chunk: message.Chunk{First: f.First, Time: f.Time, Messages: whole.Messages[:0],
+					Senders: message.Senders{First: f.First, Runs: whole.Senders.Runs[:0]}}}
 		}
 		whole.Count += f.Count
+		whole.Senders.Runs = append(whole.Senders.Runs, f.Senders.Runs...)
 		whole.Messages = append(whole.Messages, f.Messages...)
 		if f.is(closesBatch) {
 			if err := fn(*whole); err != nil {

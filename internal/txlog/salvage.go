@@ -201,6 +201,7 @@ func (s *salvager) gather(f *frame, afterHole bool) error {
 	s.seen = max(s.seen, f.Index)
 	kept := *f
 	kept.Records, kept.Messages = bytes.Clone(f.Records), bytes.Clone(f.Messages)
+	kept.Senders.Runs = bytes.Clone(f.Senders.Runs)
 	if s.batch = append(s.batch, kept); !f.is(closesBatch) {
 		return nil
 	}

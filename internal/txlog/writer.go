@@ -142,6 +142,7 @@ type builder struct {
 	index   index
 	writer  *writer
 	pending []byte // encoded frames that end at summary.end
+	senders []byte // scratch
 }
 
 func (d folder) build(s summary) (*builder, error) {
@@ -149,7 +150,9 @@ func (d folder) build(s summary) (*builder, error) {
 	return &builder{summary: s, writer: w}, err
 }
 
-func (b *builder) put(f *frame) error {
+func (b *builder) put(given *frame) error {
+	f := new(*given) // the scanner's own frame must keep its size
+	b.senders = f.trimSenders(b.senders[:0])
 	b.pending = b.appendFrame(b.pending, f, b.end)
 	if b.add(f, &b.index); len(b.pending) < bufferBytes {
 		return nil
