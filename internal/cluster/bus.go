@@ -20,7 +20,8 @@ import (
 const (
 	// maxEntryBytes is far above a batch, and below what JetStream's files hold.
 	maxEntryBytes = 30 << 20
-	// maxPendingBytes may wait for another node before NATS drops the route to it.
+	// maxPendingBytes may wait for our own connection. NATS does not apply it to a route,
+	// which it drops only when its pings go unanswered.
 	maxPendingBytes = 256 << 20
 	startTimeout    = 10 * time.Second
 	// warningInterval spaces warnings whose cause repeats.

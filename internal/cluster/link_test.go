@@ -4,6 +4,7 @@ package cluster_test
 
 import (
 	"context"
+	"crypto/rand"
 	"flag"
 	"fmt"
 	"io"
@@ -183,8 +184,12 @@ func largeRequests(t *testing.T) {
 	}
 	c.start()
 	follower := c.others(c.owner(c.all[0], nil))[0]
-	large := testkit.Padded(limit.MessageBytes)
-	body, batch := []byte(large), strings.Repeat(testkit.Padded(limit.MessageBytes-1)+"\n", 16)
+	large := noise(limit.MessageBytes)
+	var batch string
+	for range 16 {
+		batch += noise(limit.MessageBytes-1) + "\n"
+	}
+	body := []byte(large)
 	// Each connects one client, and returns how it sends.
 	edges := map[string]func(t *testing.T, name string) func(context.Context) error{
 		"native": func(t *testing.T, name string) func(context.Context) error {
@@ -224,6 +229,15 @@ func largeRequests(t *testing.T) {
 			check()
 		})
 	}
+}
+
+// noise returns a message that JetStream cannot compress.
+func noise(size int) string {
+	text := []byte(`{"a":"`)
+	for len(text) < size {
+		text = append(text, rand.Text()...)
+	}
+	return string(text[:size-2]) + `"}`
 }
 
 // uploader has small send buffers, since its sockets share a kernel with the nodes'.
