@@ -44,7 +44,7 @@ func readMarks(config Config) (marks, error) {
 		return marks{}, err
 	}
 	if err != nil || json.Unmarshal(seen, &m.seen) != nil {
-		return marks{}, nil
+		m = marks{}
 	}
 	return m, nil
 }

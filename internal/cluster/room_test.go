@@ -6,10 +6,12 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/testkit"
 )
 
 const littleHistory = "channels: {channel: {retain: {size: 2MiB}}}\n"
@@ -69,9 +71,12 @@ func fullThenLost(t *testing.T) {
 	// It has several entries to apply at once, and room only for Raft's log of them.
 	full.Signal(syscall.SIGSTOP)
 	b.add(8, 200_000)
+	testkit.Must(t, os.Remove(filepath.Join(full.Data, "reserve")))
 	release := full.fill(t, 2*mib)
 	full.Signal(syscall.SIGCONT)
-	full.AwaitStderr("disk is full")
+	full.Await("it found the disk full", func() bool {
+		return strings.Contains(full.Stderr(), "replication has failed") || strings.Contains(full.Stderr(), "stops following")
+	})
 	owner.loseDisk(t)
 	owner.Launch()
 	release()

@@ -214,7 +214,7 @@ func (t *term) serve(ctx context.Context) {
 	t.cursor = max(t.cursor+1, t.ledger.latest().sequence) - 1
 	t.channel.Resign()
 	t.end(errHandedOver)
-	t.replica.term.Store(nil)
+	t.term.Store(nil)
 	t.node.announce()
 	if successor == "" {
 		t.logger.Info("this node no longer owns the channel", "cause", context.Cause(t.ctx))
