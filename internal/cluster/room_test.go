@@ -3,12 +3,14 @@
 package cluster_test
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/callsign-mq/callsign"
 	"github.com/callsign-mq/callsign/internal/testkit"
@@ -21,6 +23,7 @@ func TestRoom(t *testing.T) {
 		"a full majority refuses and drains": fullMajority,
 		"one full node fills no other":       oneFullNode,
 		"a full node keeps what it has":      fullThenLost,
+		"a fast publisher is not refused":    fastPublisher,
 		"a damaged copy makes room":          damagedWithoutRoom,
 	})
 }
@@ -62,24 +65,30 @@ func oneFullNode(t *testing.T) {
 	b.finish()
 }
 
-// A follower's JetStream meets a full disk in the middle of its work. Its vote is then
-// needed, since the owner's disk is lost.
+// A follower stores batches in Raft's log, and finds no room to apply them. They are
+// acknowledged, and once the owner's disk is lost they are nowhere else.
 func fullThenLost(t *testing.T) {
 	c := startOnDisks(t, littleHistory, 96, 96, 96)
 	b, owner := c.newBacklog(), c.owner(c.all[0], nil)
-	full := c.others(owner)[0]
-	// It has several entries to apply at once, and room only for Raft's log of them.
-	full.Signal(syscall.SIGSTOP)
-	b.add(8, 200_000)
-	testkit.Must(t, os.Remove(filepath.Join(full.Data, "reserve")))
-	release := full.fill(t, 2*mib)
-	full.Signal(syscall.SIGCONT)
-	full.Await("it found the disk full", func() bool {
-		return strings.Contains(full.Stderr(), "replication has failed") || strings.Contains(full.Stderr(), "stops following")
+	full, absent := c.others(owner)[0], c.others(owner)[1]
+	full.Stop()
+	streams, saved := filepath.Join(full.Data, "cluster", "jetstream", "$G"), t.TempDir()
+	testkit.Must(t, os.CopyFS(saved, os.DirFS(streams)))
+	testkit.Must(t, syscall.Mount("tmpfs", streams, "tmpfs", 0, "size=1m")) // it goes with the node's disk
+	testkit.Must(t, os.CopyFS(streams, os.DirFS(saved)))
+	full.Start()
+	absent.Kill()
+
+	full.Await("its JetStream failed", func() bool {
+		brief, cancel := context.WithTimeout(c.context(), 3*time.Second)
+		defer cancel()
+		_ = b.try(brief, 200_000) // the checker knows which were acknowledged
+		return strings.Contains(full.Stderr(), "replication has failed")
 	})
 	owner.loseDisk(t)
+	testkit.Must(t, syscall.Mount("tmpfs", streams, "tmpfs", syscall.MS_REMOUNT, "size=32m"))
 	owner.Launch()
-	release()
+	absent.Launch()
 	c.awaitReady()
 	b.finish()
 }
@@ -88,13 +97,29 @@ func damagedWithoutRoom(t *testing.T) {
 	c := startOnDisks(t, littleHistory, 192, 192, 192)
 	b := c.newBacklog()
 	b.add(60, 500_000)
-	victim := c.others(c.owner(c.all[0], nil))[0]
+	others := c.others(c.owner(c.all[0], nil))
+	victim, absent := others[0], others[1]
 	victim.Stop()
+	absent.Stop()
 	victim.damageCopy(t)
 	victim.fill(t, 24*mib)
-	victim.Start()
+	victim.Launch()
+	victim.AwaitStderr("its old files are still needed")
+	absent.Launch()
+	c.awaitReady()
 	if _, err := os.Stat(filepath.Join(victim.Data, "channels", "channel@aside")); err == nil {
 		t.Error("the damaged files are still there")
 	}
 	b.finish()
+}
+
+// Nothing is owed, so history and the stream must make way as fast as messages come.
+func fastPublisher(t *testing.T) {
+	c := startOnDisks(t, oneChannel, 128, 192, 256)
+	client, body := c.connect("fast", c.owner(c.all[0], nil).URL("channel")), []byte(`{"text":"`+strings.Repeat("x", 250_000)+`"}`)
+	for range 800 {
+		testkit.Must(t, client.PublishAsync(c.context(), body))
+	}
+	testkit.Must(t, client.Flush(c.context()))
+	c.awaitReady()
 }
