@@ -14,8 +14,9 @@ import (
 
 // A Command is one run of the program.
 type Command struct {
-	Args []string
-	Env  []string // added to the test's own
+	Args    []string
+	Program string   // its path; empty for the one that is built from this source
+	Env     []string // added to the test's own
 	// Nil gives empty input, and output that is kept for the Process to return.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
@@ -38,7 +39,10 @@ type Process struct {
 // Start starts the program in an empty folder.
 func (c Command) Start(t testing.TB) *Process {
 	t.Helper()
-	p := &Process{t: t, cmd: exec.Command(Binary(t), c.Args...), exited: make(chan struct{})}
+	if c.Program == "" {
+		c.Program = Binary(t)
+	}
+	p := &Process{t: t, cmd: exec.Command(c.Program, c.Args...), exited: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Env = t.TempDir(), append(os.Environ(), c.Env...)
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = c.Stdin, c.Stdout, c.Stderr
 	if c.Stdout == nil {

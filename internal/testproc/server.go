@@ -22,6 +22,7 @@ type Server struct {
 	Addr       string
 	Data       string
 	ConfigFile string // empty until Configure
+	Program    string // as in Command, for the next start
 
 	ca string // the certificate's file, if the server has TLS
 	t  testing.TB
@@ -74,7 +75,7 @@ func (s *Server) Launch() {
 	if s.ConfigFile != "" {
 		args = append(args, "--config", s.ConfigFile)
 	}
-	s.Process = Command{Args: args}.Start(s.t)
+	s.Process = Command{Program: s.Program, Args: args}.Start(s.t)
 }
 
 // Start starts the process and waits until it is ready.
