@@ -4,6 +4,8 @@ package testkit
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -35,3 +37,15 @@ func Lines(first, last int) string {
 
 // Padded returns a message of exactly size bytes.
 func Padded(size int) string { return `{"a":"` + strings.Repeat("x", size-len(`{"a":""}`)) + `"}` }
+
+// Path returns where a file of the repository is, given its path from the top.
+func Path(fromTop string) string {
+	dir := Value(os.Getwd())
+	for dir != filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "CHANGELOG.md")); err == nil {
+			break
+		}
+		dir = filepath.Dir(dir)
+	}
+	return filepath.Join(dir, fromTop)
+}
