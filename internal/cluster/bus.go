@@ -21,9 +21,11 @@ const (
 	// maxEntryBytes is far above a batch, and below what JetStream's files hold.
 	maxEntryBytes = 30 << 20
 	// maxPendingBytes may wait for our own connection. NATS does not apply it to a route,
-	// which it drops only when its pings go unanswered.
+	// which it drops only when its pings go unanswered (see congestion).
 	maxPendingBytes = 256 << 20
-	startTimeout    = 10 * time.Second
+	// catchUpBytes may be on their way to replicas that are behind, in front of heartbeats.
+	catchUpBytes = longQueueBytes / 2
+	startTimeout = 10 * time.Second
 	// warningInterval spaces warnings whose cause repeats.
 	warningInterval = 10 * time.Second
 )
@@ -67,11 +69,12 @@ func natsOptions(config Config, address *net.TCPAddr, security *tls.Config) *nat
 		NoSigs:     true,
 		JetStream:  !config.abstains,
 		// The default is a share of what is free at the start. The broker guards the disk.
-		JetStreamMaxStore: 1 << 60,
-		StoreDir:          config.streamDir(),
-		SyncAlways:        true,
-		MaxPayload:        maxEntryBytes,
-		MaxPending:        maxPendingBytes,
+		JetStreamMaxStore:   1 << 60,
+		StoreDir:            config.streamDir(),
+		JetStreamMaxCatchup: catchUpBytes,
+		SyncAlways:          true,
+		MaxPayload:          maxEntryBytes,
+		MaxPending:          maxPendingBytes,
 		Cluster: natsd.ClusterOpts{
 			Name:        "callsign",
 			Port:        address.Port,

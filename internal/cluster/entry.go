@@ -12,12 +12,13 @@ import (
 
 // An entry is one message of a channel's stream. Its first field is its kind:
 //
-//	1  after  index  first  count  time  messages  records
+//	1  after  index  first  count  time  messages  records  senders
 //	2  term  index  offset  total  bytes
 //
 // The first has a batch, and the term of the batch that it was written after. If
 // that is too large, it is cut into entries of the second kind, which count only if
-// they follow each other in the stream with nothing between them.
+// they follow each other in the stream with nothing between them. Format 1 had
+// neither those nor the senders.
 const (
 	wholeEntry uint8 = iota + 1
 	pieceEntry
@@ -41,6 +42,10 @@ func (e *chainedBatch) fields(c *codec.Coder) {
 	codec.Uint(c, &e.batch.Time)
 	codec.Bytes(c, &e.batch.Messages)
 	codec.Bytes(c, &e.batch.Records)
+	if c.More() {
+		codec.Bytes(c, &e.batch.Senders.Runs)
+	}
+	e.batch.Senders.First = e.batch.First
 }
 
 type piece struct {

@@ -89,3 +89,15 @@ func TestNodeBacksOneClaimAtATime(t *testing.T) {
 	r.started = r.started.Add(-2 * lease)
 	want("once the owner has been silent for a lease", backs(map[string]channel.Term{"a": 3}), 3)
 }
+
+func TestEntryCarriesSenders(t *testing.T) {
+	sent := message.Batch{Index: 7, Chunk: message.Chunk{First: 40, Count: 3}}
+	sent.Senders = message.Senders{First: 40}.Append(3, message.Sender{Name: "desk", User: "mia"})
+	for entry := range new(splitter).entries(1, chainedBatch{1, sent}) {
+		e, err := new(joiner).add(1, entry)
+		testkit.Must(t, err)
+		if got := e.batch.Senders; got.First != 40 || !bytes.Equal(got.Runs, sent.Senders.Runs) {
+			t.Errorf("the senders became %+v, from %+v", got, sent.Senders)
+		}
+	}
+}

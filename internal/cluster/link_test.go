@@ -34,6 +34,7 @@ func TestLinks(t *testing.T) {
 		"nodes are found at their listed addresses":  nodesListenOnAllAddresses,
 		"readers on slow links cause no failover":    readersOnSlowLinks,
 		"a frozen owner's relayed clients are freed": frozenOwner,
+		"one slow follower costs no election":        oneSlowFollower,
 		"large requests take little memory":          largeRequests,
 	}
 	if !*fullSize {

@@ -8,7 +8,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/message"
 	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/internal/testproc"
 )
@@ -18,6 +22,7 @@ func TestRepair(t *testing.T) {
 		"a node that is far behind copies": farBehind,
 		"a backup restores a cluster":      restoring,
 		"a batch of several entries":       largeBatch,
+		"a follower's log has the senders": followerHasSenders,
 	})
 }
 
@@ -106,4 +111,30 @@ func largeBatch(t *testing.T) {
 	}
 	owner.Stop()
 	drain(t, c.others(owner)[0].Server, text)
+}
+
+func followerHasSenders(t *testing.T) {
+	c := startNodes(t, 3, oneChannel)
+	owner := c.owner(c.all[0], nil)
+	follower := c.others(owner)[0]
+	publish(t, owner.Server, lines(1, 3))
+	follower.Await("it had caught up", func() bool {
+		lag, known := owner.view().Channels["channel"].Lag[follower.name]
+		return slowly(known && lag == 0)
+	})
+	follower.Stop()
+
+	b, err := broker.Open(broker.Config{Dir: follower.Data, Replicated: true, Channels: map[string]broker.ChannelConfig{
+		"channel": {Rules: channel.Settings{Persistence: channel.Durable}, RetainAge: time.Hour, RetainBytes: mib},
+	}})
+	testkit.Must(t, err)
+	defer b.Close()
+	var sender message.Sender
+	testkit.Must(t, b.Channel("channel").Read(message.Ranges{{From: 2, To: 3}}, func(chunk message.Chunk) bool {
+		sender = chunk.Senders.Of(2)
+		return false
+	}))
+	if sender.Name != "loader" {
+		t.Errorf("the follower's log has the sender %+v", sender)
+	}
 }

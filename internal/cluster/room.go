@@ -120,15 +120,17 @@ func (t *term) crowded() bool {
 	return size > max(leastKeptBytes, t.Room()/keptShare)
 }
 
-// pace holds a large batch back for a moment while the stream is crowded. Fast
-// publishers then wait for the followers, and are not refused for the stream's sake.
+// pace holds a large batch back for a moment while the stream is crowded, or too much is
+// queued for a node. Fast publishers then wait, and are not refused for the stream's sake.
 func (t *term) pace(batchBytes int) {
 	const smallBytes, longest = 64 << 10, 3 * beatEvery
 	if batchBytes < smallBytes {
 		return
 	}
-	for deadline := time.Now().Add(longest); t.crowded() && t.ctx.Err() == nil && time.Now().Before(deadline); {
-		pause(t.ctx, stepEvery/5)
+	for deadline := time.Now().Add(longest); t.ctx.Err() == nil && time.Now().Before(deadline); pause(t.ctx, stepEvery/5) {
+		if !t.crowded() && t.node.standing.congestion.longest.Load() < mostQueueBytes {
+			return
+		}
 	}
 }
 

@@ -85,6 +85,9 @@ func fullThenLost(t *testing.T) {
 		_ = b.try(brief, 200_000) // the checker knows which were acknowledged
 		return strings.Contains(full.Stderr(), "replication has failed")
 	})
+	if !strings.Contains(full.Stderr(), `starting it again" error="Error applying stream entries`) {
+		t.Error("the node did not end the replica; has NATS changed its wording?")
+	}
 	owner.loseDisk(t)
 	testkit.Must(t, syscall.Mount("tmpfs", streams, "tmpfs", syscall.MS_REMOUNT, "size=32m"))
 	owner.Launch()

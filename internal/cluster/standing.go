@@ -28,7 +28,7 @@ const firstPatience = 20 * time.Second
 //     known them. It starts anew when the guard consents, or the loss is accepted.
 //   - for a moment after JetStream has failed. If that keeps happening, it starts anew
 //     when the guard consents, and else tries again with the files that it has.
-//   - while its disk is full, as long as a majority votes without it.
+//   - while its disk is full or its link too slow, as long as a majority votes without it.
 //
 // Only the supervising goroutine changes it.
 type standing struct {
@@ -49,16 +49,18 @@ type standing struct {
 	failed     time.Time
 	complaints rate.Sometimes
 	losses     losses
+	congestion congestion
 }
 
 // standingState is what a beat tells of a standing.
 type standingState struct {
-	Votes    bool
-	Blank    bool
-	Mark     uint64            // see marks
-	Seen     map[string]uint64 // never changed
-	Accepted acceptance        // the last for which it has deleted its files
-	Asks     acceptance
+	Votes     bool
+	Blank     bool
+	Mark      uint64            // see marks
+	Seen      map[string]uint64 // never changed
+	Accepted  acceptance        // the last for which it has deleted its files
+	Asks      acceptance
+	Congested []string // the nodes that take its entries too slowly; never changed
 }
 
 // jetStreamDir is where NATS keeps all that Raft knows.
@@ -111,7 +113,11 @@ func (s *standing) review() (restart bool) {
 			n.config.Logger.Warn("this node's disk is full; it stops following until it has room")
 			s.resting = true
 		}
-		return told.Blank || s.resting || due
+		congested := n.congested()
+		if congested {
+			n.config.Logger.Warn("this node takes batches more slowly than a majority does; it stops following for a while", "for", s.congestion.beginAbsence())
+		}
+		return told.Blank || s.resting || congested || due
 	}
 	var err error
 	if due {
@@ -132,8 +138,12 @@ func (s *standing) tryToVote(blank bool) (bool, error) {
 	if s.unreadable != nil || !n.roster.leased() || time.Since(s.failed) < time.Second {
 		return false, s.unreadable
 	}
-	if _, unneeded := n.roster.othersFree(); s.resting && unneeded && n.broker.FreeBytes() < marginBytes {
+	_, unneeded := n.roster.othersFree()
+	if unneeded && s.resting && n.broker.FreeBytes() < marginBytes {
 		return false, broker.ErrNoRoom
+	}
+	if unneeded && time.Now().Before(s.congestion.absentTo) {
+		return false, nil
 	}
 	if s.founding {
 		if waiting := s.awaitFounders(); waiting {

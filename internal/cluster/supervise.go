@@ -58,6 +58,7 @@ func (n *Node) serve(bus *bus) error {
 	for err == nil && ctx.Err() == nil && !n.standing.review() {
 		n.tendReplicas(ctx, bus, &workers)
 		n.balance()
+		n.watchRoutes(bus)
 		n.watchForLoss()
 		watch.report()
 		pause(ctx, beatEvery)

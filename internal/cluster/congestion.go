@@ -1,0 +1,89 @@
+package cluster
+
+import (
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	natsd "github.com/nats-io/nats-server/v2/server"
+)
+
+// Raft sends every entry to every node, and waits only for a majority. NATS queues what
+// a slower node has yet to take without a bound, and all streams' heartbeats wait in that
+// queue. So a node names in its beats those whose queues stay long. They stop voting for
+// a while, which ends that traffic before their election timers run out.
+const (
+	// A queue is long from this size, if it is also several times a majority's.
+	longQueueBytes, longQueueFactor = 2 << 20, 4
+	// Its node is named after this time, or at once from this size.
+	longQueueTime, hugeQueueBytes = time.Second, 32 << 20
+	// mostQueueBytes slows the owner down. Only a node that is frozen lets it come to that.
+	mostQueueBytes = 96 << 20
+
+	// A node that is named again soon after it has come back stays away for longer.
+	firstAbsence, longestAbsence = 5 * time.Second, 30 * time.Second
+)
+
+// congestion follows the queues of the routes to the other nodes.
+type congestion struct {
+	long    map[string]*spell
+	longest atomic.Int64 // bytes
+
+	absence  time.Duration // this node's last
+	absentTo time.Time
+}
+
+// watchRoutes updates whom this node names.
+func (n *Node) watchRoutes(bus *bus) {
+	c := &n.standing.congestion
+	queues := map[string]int64{n.config.Node: 0}
+	if routes, err := bus.server.Routez(&natsd.RoutezOptions{}); err == nil {
+		for _, route := range routes.Routes {
+			queues[route.RemoteName] += int64(route.Pending)
+		}
+	}
+	sizes := slices.Sorted(maps.Values(queues))
+	c.longest.Store(sizes[len(sizes)-1])
+	majority := sizes[min(len(sizes), n.roster.majority())-1]
+
+	var named []string
+	long := map[string]*spell{}
+	for node, size := range queues {
+		if size < longQueueBytes+longQueueFactor*majority {
+			continue
+		}
+		if long[node] = c.long[node]; long[node] == nil {
+			long[node] = new(spell)
+		}
+		if long[node].lasted(true) > longQueueTime || size > hugeQueueBytes {
+			named = append(named, node)
+		}
+	}
+	c.long = long
+	if len(named) > 0 {
+		n.announce()
+	}
+	n.standing.change(func(told *standingState) { told.Congested = named })
+}
+
+// congested reports whether this node is to stop voting because it is named. If several
+// are, as both ends of one slow link may be, the last by name goes.
+func (n *Node) congested() bool {
+	named := slices.Clone(n.standing.state().Congested)
+	for _, b := range n.roster.voters() {
+		named = append(named, b.Congested...)
+	}
+	_, unneeded := n.roster.othersFree()
+	return unneeded && len(named) > 0 && slices.Max(named) == n.config.Node
+}
+
+// beginAbsence returns for how long the node stays away.
+func (c *congestion) beginAbsence() time.Duration {
+	if time.Since(c.absentTo) > longestAbsence {
+		c.absence = 0
+	}
+	c.absence = min(max(firstAbsence, 2*c.absence), longestAbsence)
+	c.absentTo = time.Now().Add(c.absence)
+	return c.absence
+}
