@@ -5,12 +5,11 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/segmentio/encoding/json"
-
 	"github.com/callsign-mq/callsign/internal/budget"
 	"github.com/callsign-mq/callsign/internal/channel"
 	"github.com/callsign-mq/callsign/internal/edge"
 	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/jsonscan"
 	"github.com/callsign-mq/callsign/internal/limit"
 	"github.com/callsign-mq/callsign/internal/message"
 	"github.com/callsign-mq/callsign/internal/wsconn"
@@ -52,7 +51,7 @@ func appendNumber(b []byte, field string, n uint64) []byte {
 }
 
 func appendText(b []byte, field, text string) []byte {
-	return json.AppendEscape(append(b, field...), text, 0)
+	return jsonscan.AppendQuoted(append(b, field...), text)
 }
 
 func appendFailure(b []byte, code ErrorCode, err *fault.Error) []byte {

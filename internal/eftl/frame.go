@@ -2,12 +2,12 @@ package eftl
 
 import (
 	"bytes"
+	"math"
+	"strconv"
 	"strings"
-	"unsafe"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/jsonscan"
 )
 
 // An op says what a frame is for.
@@ -48,23 +48,22 @@ type frame struct {
 
 // decode reads, in one pass, the fields that publishes and acknowledgements need.
 func decode(payload []byte) (frame, *fault.Error) {
-	f := frame{op: -1, json: view(payload)}
-	if object := gjson.Parse(f.json); object.IsObject() {
-		object.ForEach(func(key, value gjson.Result) bool {
-			switch key.Str {
-			case "op":
-				if value.Type == gjson.Number {
-					f.op = op(value.Int())
-				}
-			case "seq":
-				f.seq = natural(value)
-			case "id":
-				f.id = value.String()
-			case "body", "value":
-				f.body = unsafe.Slice(unsafe.StringData(value.Raw), len(value.Raw))
+	f := frame{op: -1, json: jsonscan.View(payload)}
+	for c := jsonscan.Members(f.json); c.More(); {
+		name := c.Name(nil)
+		raw := c.Value()
+		switch name {
+		case "op":
+			if isNumber(raw) {
+				f.op = op(asInteger(raw))
 			}
-			return true
-		})
+		case "seq":
+			f.seq = asNatural(raw)
+		case "id":
+			f.id = asText(raw)
+		case "body", "value":
+			f.body = jsonscan.Bytes(raw)
+		}
 	}
 	if f.op < 0 {
 		return frame{}, fault.New(fault.Protocol, `expected a JSON object with a number "op"`)
@@ -72,19 +71,63 @@ func decode(payload []byte) (frame, *fault.Error) {
 	return f, nil
 }
 
-// view returns b as a string, which is valid only while b is unchanged.
-func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+// raw returns a field's value as written, or null if it is absent.
+func (f *frame) raw(field string) string {
+	if raw, found := jsonscan.Field(f.json, field, nil); found {
+		return raw
+	}
+	return "null"
+}
 
-func natural(value gjson.Result) uint64 { return uint64(max(0, value.Int())) }
+func (f *frame) number(field string) uint64 { return asNatural(f.raw(field)) }
 
-func (f *frame) number(field string) uint64 { return natural(gjson.Get(f.json, field)) }
-
-func (f *frame) text(field string) string { return strings.Clone(gjson.Get(f.json, field).String()) }
+func (f *frame) text(field string) string { return strings.Clone(asText(f.raw(field))) }
 
 func (f *frame) flag(field string) (value, present bool) {
-	v := gjson.Get(f.json, field)
-	return v.Bool(), v.Type != gjson.Null
+	raw := f.raw(field)
+	if isNumber(raw) {
+		return parseFloat(raw) != 0, true
+	}
+	value, _ = strconv.ParseBool(strings.ToLower(asText(raw)))
+	return value, raw != "null"
 }
+
+// asText reads a value of any type as text.
+func asText(raw string) string {
+	switch {
+	case raw[0] == '"':
+		return jsonscan.Unquote(raw)
+	case raw == "null":
+		return ""
+	case isNumber(raw) && !isInteger(raw):
+		return strconv.FormatFloat(parseFloat(raw), 'f', -1, 64)
+	}
+	return raw
+}
+
+// asInteger reads a number, one in a string, or true as the nearest int64 toward
+// zero. Anything else is zero.
+func asInteger(raw string) int64 {
+	if raw == "true" {
+		return 1
+	}
+	if raw[0] == '"' {
+		raw = jsonscan.Unquote(raw)
+	}
+	if n, err := strconv.ParseInt(raw, 10, 64); err == nil {
+		return n
+	}
+	switch f := parseFloat(raw); {
+	case math.IsNaN(f):
+		return 0
+	case f >= math.MaxInt64:
+		return math.MaxInt64
+	default:
+		return int64(max(f, math.MinInt64))
+	}
+}
+
+func asNatural(raw string) uint64 { return uint64(max(0, asInteger(raw))) }
 
 // message returns the body as JSON. Python writes NaN and Infinity bare in an
 // array of doubles, and they become the strings that every other SDK writes.
@@ -93,20 +136,20 @@ func (f *frame) message() []byte {
 	if !bytes.Contains(body, []byte("NaN}")) && !bytes.Contains(body, []byte("Infinity}")) {
 		return body
 	}
-	mended := make([]byte, 0, len(body)+16)
-	for rest := view(body); rest != ""; {
+	quoted := make([]byte, 0, len(body)+16)
+	for rest := jsonscan.View(body); rest != ""; {
 		if word := nonFinitePrefix(rest); word != "" {
-			mended = append(append(append(mended, '"'), word...), '"')
+			quoted = append(append(append(quoted, '"'), word...), '"')
 			rest = rest[len(word):]
 			continue
 		}
 		n := 1
 		if rest[0] == '"' {
-			n = stringLen(rest)
+			n = jsonscan.StringEnd(rest, 0)
 		}
-		mended, rest = append(mended, rest[:n]...), rest[n:]
+		quoted, rest = append(quoted, rest[:n]...), rest[n:]
 	}
-	return mended
+	return quoted
 }
 
 func nonFinitePrefix(text string) string {
@@ -116,17 +159,4 @@ func nonFinitePrefix(text string) string {
 		}
 	}
 	return ""
-}
-
-// stringLen returns the length of the JSON string that text starts with.
-func stringLen(text string) int {
-	for i := 1; i < len(text); i++ {
-		switch text[i] {
-		case '\\':
-			i++
-		case '"':
-			return i + 1
-		}
-	}
-	return len(text)
 }

@@ -1,94 +1,78 @@
 package eftl
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/callsign-mq/callsign/internal/jsonscan"
+)
 
 // isPlain recognises, in one pass and at a fraction of the cost of translating,
-// most messages that need nothing: those that SDKs write. The text must be valid
-// JSON. When in doubt it says no.
+// most messages that need nothing: those that SDKs write. When in doubt it says no.
 func (d dialect) isPlain(text string) bool {
-	s := scanner{dialect: d, rest: text, escapes: strings.IndexByte(text, '\\') >= 0}
-	return s.value() == kindMessage
+	p := plainCheck{Cursor: jsonscan.Members(text), dialect: d, hasEscapes: strings.IndexByte(text, '\\') >= 0}
+	return p.object() == kindMessage
 }
 
-// A scanner's methods return kindNull for a value that may need translating.
-type scanner struct {
-	dialect dialect
-	rest    string
-	escapes bool // there are some in the text
+// The methods of a plainCheck read a value and return its kind, or kindNull if it
+// may need translating.
+type plainCheck struct {
+	jsonscan.Cursor
+	dialect    dialect
+	hasEscapes bool // anywhere in the message
 }
 
-// peek moves to the next value or closing bracket, and returns its first byte.
-func (s *scanner) peek() byte {
-	for s.rest[0] <= ' ' || s.rest[0] == ':' || s.rest[0] == ',' {
-		s.rest = s.rest[1:]
+func (p *plainCheck) value() kind {
+	switch p.Peek() {
+	case '{':
+		p.Enter()
+		return p.object()
+	case '[':
+		p.Enter()
+		return p.array()
 	}
-	return s.rest[0]
-}
-
-// skip moves past the bracket, if it comes next.
-func (s *scanner) skip(bracket byte) bool {
-	found := s.peek() == bracket
-	if found {
-		s.rest = s.rest[1:]
-	}
-	return found
-}
-
-func (s *scanner) value() kind {
-	switch first := s.peek(); first {
-	case '"':
-		_, k := s.text()
-		return k
-	case '{', '[':
-		if s.rest = s.rest[1:]; first == '{' {
-			return s.object()
-		}
-		return s.array()
-	}
-	if s.number() == kindLong {
+	raw := p.Value()
+	switch {
+	case raw[0] == '"' && (!p.hasEscapes || hasPlainEscapes(raw)):
+		return kindString
+	case plainNumberKind(raw) == kindLong:
 		return kindLong
 	}
 	return kindNull
 }
 
-// text reads a string, and returns it as written.
-func (s *scanner) text() (content string, k kind) {
-	end := 1
-	if !s.escapes {
-		end += strings.IndexByte(s.rest[1:], '"')
-	}
-	for ; s.rest[end] != '"'; end++ {
-		if s.rest[end] != '\\' {
-			continue
-		}
-		// U+0000 and the surrogates, with a few harmless neighbours.
-		if end++; s.rest[end] == 'u' && (s.rest[end+1]|0x20 == 'd' || s.rest[end+1:end+5] == "0000") {
-			return "", kindNull
+// hasPlainEscapes reports whether a string is free of U+0000 and the surrogates. It
+// also says no to a few harmless escapes that look like them.
+func hasPlainEscapes(raw string) bool {
+	for i := 0; i < len(raw)-len(`\u0000`); i++ {
+		if raw[i] == '\\' && raw[i+1] == 'u' && (raw[i+2]|0x20 == 'd' || raw[i+2:i+6] == "0000") {
+			return false
 		}
 	}
-	content, s.rest = s.rest[1:end], s.rest[end+1:]
-	return content, kindString
+	return true
 }
 
-// number reads a short integer, or a short fraction without an exponent.
-func (s *scanner) number() kind {
+// plainNumberKind accepts a short integer, or a short fraction without an exponent.
+func plainNumberKind(raw string) kind {
 	const safeDigits = 18
-	end, k := 0, kindLong
-	for c := s.peek(); c == '-' || c == '.' || '0' <= c && c <= '9'; c = s.rest[end] {
-		if end++; c == '.' {
+	k := kindLong
+	for i := range len(raw) {
+		switch b := raw[i]; {
+		case '0' <= b && b <= '9' || b == '-':
+		case b == '.':
 			k = kindDouble
+		default:
+			return kindNull
 		}
 	}
-	if end == 0 || s.rest[end]|0x20 == 'e' || end > safeDigits && k == kindLong || end > maxDoubleBytes {
+	if len(raw) > safeDigits && k == kindLong || len(raw) > maxDoubleBytes {
 		return kindNull
 	}
-	s.rest = s.rest[end:]
 	return k
 }
 
-func (s *scanner) array() kind {
-	for common := kindNull; !s.skip(']'); {
-		k := s.value()
+func (p *plainCheck) array() kind {
+	for common := kindNull; p.More(); {
+		k := p.value()
 		if !k.fitsArray() || common != kindNull && k != common {
 			return kindNull
 		}
@@ -97,38 +81,49 @@ func (s *scanner) array() kind {
 	return kindArray
 }
 
-func (s *scanner) object() kind {
-	const wrapperLen = len(`"_d_"`)
-	if s.peek(); len(s.rest) > wrapperLen && s.rest[:2] == `"_` && s.rest[3:wrapperLen] == `_"` {
-		letter := s.rest[2]
-		s.rest = s.rest[wrapperLen:]
-		if k := s.wrapped(letter); k != kindNull && s.skip('}') {
-			return k
-		}
-		return kindNull
+func (p *plainCheck) object() kind {
+	if !p.More() {
+		return kindMessage
+	}
+	name := p.name()
+	if isWrapper(name) {
+		return p.wrapped(name)
 	}
 	var names nameSet
-	for !s.skip('}') {
-		name, k := s.text()
-		if k == kindNull || s.escapes && strings.IndexByte(name, '\\') >= 0 ||
-			s.dialect.reserves(name) || !names.add(name) || s.value() == kindNull {
-			return kindNull
+	for !p.dialect.reserves(name) {
+		isNew := names.add(name)
+		if !isNew || p.value() == kindNull {
+			break
 		}
+		if !p.More() {
+			return kindMessage
+		}
+		name = p.name()
 	}
-	return kindMessage
+	return kindNull
 }
 
-// wrapped reads the value of the field _d_, _m_ or _o_.
-func (s *scanner) wrapped(letter byte) kind {
-	switch {
-	case letter == 'd' && s.number() == kindDouble:
+// name returns the empty name, which is reserved, in place of one with escapes.
+func (p *plainCheck) name() string {
+	if !p.hasEscapes {
+		return p.Name(nil)
+	}
+	if raw := p.RawName(); strings.IndexByte(raw, '\\') < 0 {
+		return jsonscan.Unquote(raw)
+	}
+	return ""
+}
+
+// wrapped reads the rest of an object whose first field is _d_, _m_ or _o_.
+func (p *plainCheck) wrapped(name string) kind {
+	switch raw := p.Value(); {
+	case p.More():
+	case name == "_d_" && plainNumberKind(raw) == kindDouble:
 		return kindDouble
-	case letter == 'm' && s.number() == kindLong:
+	case name == "_m_" && plainNumberKind(raw) == kindLong:
 		return kindDate
-	case letter == 'o' && s.peek() == '"':
-		if text, k := s.text(); k == kindString && isBase64(text) {
-			return kindOpaque
-		}
+	case name == "_o_" && raw[0] == '"' && isBase64(strings.Trim(raw, `"`)):
+		return kindOpaque
 	}
 	return kindNull
 }

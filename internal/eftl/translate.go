@@ -2,25 +2,24 @@ package eftl
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf16"
 
-	"github.com/tidwall/gjson"
+	"github.com/callsign-mq/callsign/internal/jsonscan"
 )
 
 // appendBody adds a message, which must have passed message.Validate, in a form
 // that the SDK can read.
 //
 // eFTL has fewer types than JSON, and an SDK that meets another drops its
-// connection, or skips the event and buries it with its next acknowledgement.
+// connection, or skips the event and then acknowledges past it.
 // Messages are stored as published and translated here, so native subscribers
 // see them unchanged.
 func (d dialect) appendBody(dst, body []byte) []byte {
-	if d.isPlain(view(body)) {
+	if d.isPlain(jsonscan.View(body)) {
 		return append(dst, body...)
 	}
-	return d.appendMessage(dst, gjson.Parse(view(body)))
+	return d.appendMessage(dst, jsonscan.View(body))
 }
 
 // fewNames is how many field names are quicker to search than to hash.
@@ -50,39 +49,42 @@ func (s *nameSet) add(name string) bool {
 }
 
 // appendMessage keeps the first of repeated fields, as matchers do.
-func (d dialect) appendMessage(dst []byte, object gjson.Result) []byte {
+func (d dialect) appendMessage(dst []byte, object string) []byte {
 	dst = append(dst, '{')
 	start := len(dst)
 	var names nameSet
-	object.ForEach(func(key, value gjson.Result) bool {
-		name := key.Str
-		if strings.Contains(key.Raw, `\u`) {
-			name = gjson.ParseBytes(d.appendString(nil, key.Raw)).Str
+	for c := jsonscan.Members(object); c.More(); {
+		key := c.RawName()
+		raw := c.Value()
+		name := jsonscan.Unquote(key)
+		if strings.Contains(key, `\u`) {
+			name = jsonscan.Unquote(string(d.appendString(nil, key)))
 		}
-		if !names.add(name) || value.Type == gjson.Null {
-			return true
+		isNew := names.add(name)
+		if !isNew || raw == "null" {
+			continue
 		}
 		if len(dst) > start {
 			dst = append(dst, ',')
 		}
-		if dst = append(dst, '"'); d.reserves(name) {
+		dst = append(dst, '"')
+		if d.reserves(name) {
 			dst = append(dst, escapeMark)
 		}
-		dst = append(d.appendString(dst, key.Raw[1:]), ':')
-		dst = d.appendValue(dst, classify(value))
-		return true
-	})
+		dst = append(d.appendString(dst, key[1:]), ':')
+		dst = d.appendValue(dst, classify(raw))
+	}
 	return append(dst, '}')
 }
 
 func (d dialect) appendValue(dst []byte, v value) []byte {
 	switch v.kind {
 	case kindString:
-		return d.appendString(dst, v.Raw)
+		return d.appendString(dst, v.raw)
 	case kindDigits:
-		return append(append(append(dst, '"'), v.Raw...), '"')
+		return append(append(append(dst, '"'), v.raw...), '"')
 	case kindBool:
-		if v.Type == gjson.True {
+		if v.raw == "true" {
 			return append(dst, '1')
 		}
 		return append(dst, '0')
@@ -93,25 +95,25 @@ func (d dialect) appendValue(dst []byte, v value) []byte {
 	case kindDate:
 		return append(v.appendLong(append(dst, `{"_m_":`...)), '}')
 	case kindOpaque:
-		return append(append(append(dst, `{"_o_":"`...), v.Str...), `"}`...)
+		return append(append(append(dst, `{"_o_":"`...), jsonscan.Unquote(v.raw)...), `"}`...)
 	case kindArray:
-		return d.appendArray(dst, v.Result)
+		return d.appendArray(dst, v.raw)
 	default:
-		return d.appendMessage(dst, v.Result)
+		return d.appendMessage(dst, v.raw)
 	}
 }
 
 // appendArray writes an array that eFTL has no type for as an array of messages,
 // each with its item in the field "value".
-func (d dialect) appendArray(dst []byte, array gjson.Result) []byte {
+func (d dialect) appendArray(dst []byte, array string) []byte {
 	common, uniform := itemKind(array)
 	dst = append(dst, '[')
 	start := len(dst)
-	array.ForEach(func(_, item gjson.Result) bool {
+	for c := jsonscan.Items(array); c.More(); {
 		if len(dst) > start {
 			dst = append(dst, ',')
 		}
-		switch v := classify(item); {
+		switch v := classify(c.Value()); {
 		case uniform:
 			v.kind = common
 			dst = d.appendValue(dst, v)
@@ -120,46 +122,25 @@ func (d dialect) appendArray(dst []byte, array gjson.Result) []byte {
 		default:
 			dst = append(d.appendValue(append(dst, `{"value":`...), v), '}')
 		}
-		return true
-	})
+	}
 	return append(dst, ']')
 }
 
 // appendString copies JSON string text, with U+FFFD for each escape that would
 // make the C SDK skip the event or cut the string.
 func (d dialect) appendString(dst []byte, text string) []byte {
-	const escapeLen = len(`\u0000`)
 	for {
 		i := strings.IndexByte(text, '\\')
 		if i < 0 {
 			return append(dst, text...)
 		}
 		dst, text = append(dst, text[:i]...), text[i:]
-		n, fit := escapeLen, true
-		switch r := escapedRune(text); {
-		case r < 0:
-			n = len(`\n`)
-		case r == 0:
-			fit = !d.stopsAtNUL()
-		case utf16.IsSurrogate(r):
-			if fit = utf16.DecodeRune(r, escapedRune(text[n:])) != '\ufffd'; fit {
-				n += escapeLen
-			}
-		}
-		if fit {
-			dst = append(dst, text[:n]...)
-		} else {
+		r, size := jsonscan.Escape(text)
+		if utf16.IsSurrogate(r) || r == 0 && d.stopsAtNUL() {
 			dst = append(dst, `\ufffd`...)
+		} else {
+			dst = append(dst, text[:size]...)
 		}
-		text = text[n:]
+		text = text[size:]
 	}
-}
-
-// escapedRune returns the value of the \u escape that text starts with, or -1.
-func escapedRune(text string) rune {
-	if !strings.HasPrefix(text, `\u`) {
-		return -1
-	}
-	r, _ := strconv.ParseUint(text[2:6], 16, 16) // valid JSON has four hex digits here
-	return rune(r)
 }

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
@@ -81,7 +79,7 @@ func FuzzTranslate(f *testing.F) {
 				t.Fatalf("for %s, %s became %s: %s, %v", d, body, got, kind, err)
 			}
 			var quick, slow bytes.Buffer
-			err := errors.Join(json.Compact(&quick, got), json.Compact(&slow, d.appendMessage(nil, gjson.ParseBytes(body))))
+			err := errors.Join(json.Compact(&quick, got), json.Compact(&slow, d.appendMessage(nil, string(body))))
 			if err != nil || quick.String() != slow.String() {
 				t.Fatalf("for %s, %s passed as plain, but translates to %s", d, body, &slow)
 			}

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
+	"github.com/callsign-mq/callsign/internal/jsonscan"
 )
 
 // A kind says what a JSON value becomes for an SDK.
@@ -38,72 +38,85 @@ const (
 	minusInfinity = "-Infinity"
 )
 
-// A value is a JSON value with its kind. For a wrapper such as {"_d_":1.5}, the
-// Result is what it wraps.
+// A value is a JSON value, as written, with its kind. For a wrapper such as
+// {"_d_":1.5}, raw is what it wraps.
 type value struct {
-	gjson.Result
+	raw  string
 	kind kind
 }
 
-func classify(r gjson.Result) value {
-	switch {
-	case r.Type == gjson.Null:
-		return value{r, kindNull}
-	case r.Type == gjson.String:
-		return value{r, kindString}
-	case r.Type == gjson.Number:
-		return value{r, numberKind(r)}
-	case r.IsBool():
-		return value{r, kindBool}
-	case r.IsArray():
-		return value{r, kindArray}
+func classify(raw string) value {
+	switch raw[0] {
+	case 'n':
+		return value{raw, kindNull}
+	case '"':
+		return value{raw, kindString}
+	case 't', 'f':
+		return value{raw, kindBool}
+	case '[':
+		return value{raw, kindArray}
+	case '{':
+		return unwrap(raw)
 	}
-	return unwrap(r)
+	return value{raw, numberKind(raw)}
 }
+
+func isNumber(raw string) bool { return raw[0] == '-' || '0' <= raw[0] && raw[0] <= '9' }
 
 func isInteger(literal string) bool { return !strings.ContainsAny(literal, ".eE") }
 
-func numberKind(r gjson.Result) kind {
-	if isInteger(r.Raw) {
-		if _, err := strconv.ParseInt(r.Raw, 10, 64); err != nil {
+// parseFloat returns an infinity for a number out of range, and zero for other text.
+func parseFloat(literal string) float64 {
+	f, _ := strconv.ParseFloat(literal, 64)
+	return f
+}
+
+func numberKind(literal string) kind {
+	if isInteger(literal) {
+		if _, err := strconv.ParseInt(literal, 10, 64); err != nil {
 			return kindDigits
 		}
 		return kindLong
 	}
 	// The C SDK writes longs from 10^15 on with an exponent.
-	if size := math.Abs(r.Num); size >= 1e15 && size < 1<<63 && size == math.Trunc(size) && strings.Contains(r.Raw, "e+") {
-		return kindLong
+	if strings.Contains(literal, "e+") {
+		if size := math.Abs(parseFloat(literal)); size >= 1e15 && size < 1<<63 && size == math.Trunc(size) {
+			return kindLong
+		}
 	}
 	return kindDouble
 }
 
 // unwrap recognises an object that is exactly a double, a date or bytes. Any
 // other is a message.
-func unwrap(object gjson.Result) value {
-	var name string
-	var inner gjson.Result
-	fields := 0
-	object.ForEach(func(key, v gjson.Result) bool {
-		name, inner = key.Str, v
-		fields++
-		return fields == 1 && len(name) == len("_d_")
-	})
-	switch {
-	case fields != 1:
-	case name == "_d_" && inner.Type == gjson.Number:
+func unwrap(object string) value {
+	asMessage := value{object, kindMessage}
+	c := jsonscan.Members(object)
+	if !c.More() {
+		return asMessage
+	}
+	name := c.Name(nil)
+	if !isWrapper(name) {
+		return asMessage
+	}
+	switch inner := c.Value(); {
+	case c.More():
+	case name == "_d_" && isNumber(inner):
 		return value{inner, kindDouble}
-	case name == "_d_" && inner.Type == gjson.String:
-		if number, ok := nonFinite[inner.Str]; ok {
-			inner.Num = number
+	case name == "_d_" && inner[0] == '"':
+		if _, ok := nonFinite[jsonscan.Unquote(inner)]; ok {
 			return value{inner, kindDouble}
 		}
-	case name == "_m_" && inner.Type == gjson.Number && numberKind(inner) == kindLong:
+	case name == "_m_" && isNumber(inner) && numberKind(inner) == kindLong:
 		return value{inner, kindDate}
-	case name == "_o_" && inner.Type == gjson.String && isBase64(inner.Str):
+	case name == "_o_" && inner[0] == '"' && isBase64(jsonscan.Unquote(inner)):
 		return value{inner, kindOpaque}
 	}
-	return value{object, kindMessage}
+	return asMessage
 }
+
+// isWrapper reports whether name is that of the one field of a double, a date or bytes.
+func isWrapper(name string) bool { return name == "_d_" || name == "_m_" || name == "_o_" }
 
 // nonFinite includes the Go SDK's own spellings, which the others misread.
 var nonFinite = map[string]float64{
@@ -123,7 +136,8 @@ func isBase64(text string) bool {
 	for text != "" {
 		size := copy(in[:], text)
 		n, err := base64.StdEncoding.Decode(out[:], in[:size])
-		if text = text[size:]; err != nil || text != "" && n < len(out) {
+		text = text[size:]
+		if err != nil || text != "" && n < len(out) {
 			return false
 		}
 	}
@@ -132,10 +146,10 @@ func isBase64(text string) bool {
 
 // itemKind returns the one kind that all of an array's items can have, if eFTL
 // has arrays of it. Longs among doubles become doubles.
-func itemKind(array gjson.Result) (common kind, uniform bool) {
+func itemKind(array string) (common kind, uniform bool) {
 	uniform = true
-	array.ForEach(func(_, item gjson.Result) bool {
-		switch k := classify(item).kind; {
+	for c := jsonscan.Items(array); uniform && c.More(); {
+		switch k := classify(c.Value()).kind; {
 		case !k.fitsArray():
 			uniform = false
 		case common == kindNull || k == common:
@@ -145,26 +159,31 @@ func itemKind(array gjson.Result) (common kind, uniform bool) {
 		default:
 			uniform = false
 		}
-		return uniform
-	})
+	}
 	return common, uniform
 }
 
 func (v value) appendLong(dst []byte) []byte {
-	if isInteger(v.Raw) {
-		return append(dst, v.Raw...)
+	if isInteger(v.raw) {
+		return append(dst, v.raw...)
 	}
-	return strconv.AppendInt(dst, int64(v.Num), 10)
+	return strconv.AppendInt(dst, int64(parseFloat(v.raw)), 10)
 }
 
 // appendDouble writes a number that is short enough for the C SDK, in range for
 // the Go SDK, and not an integer to the Python SDK.
 func (v value) appendDouble(dst []byte, bareNaN bool) []byte {
-	if math.IsNaN(v.Num) || math.IsInf(v.Num, 0) {
+	var number float64
+	if v.raw[0] == '"' {
+		number = nonFinite[jsonscan.Unquote(v.raw)]
+	} else {
+		number = parseFloat(v.raw)
+	}
+	if math.IsNaN(number) || math.IsInf(number, 0) {
 		word := notANumber
-		if v.Num > 0 {
+		if number > 0 {
 			word = infinity
-		} else if v.Num < 0 {
+		} else if number < 0 {
 			word = minusInfinity
 		}
 		if bareNaN {
@@ -173,12 +192,12 @@ func (v value) appendDouble(dst []byte, bareNaN bool) []byte {
 		return append(append(append(dst, '"'), word...), '"')
 	}
 	start := len(dst)
-	if len(v.Raw) <= maxDoubleBytes {
-		dst = append(dst, v.Raw...)
+	if len(v.raw) <= maxDoubleBytes {
+		dst = append(dst, v.raw...)
 	} else {
-		dst = strconv.AppendFloat(dst, v.Num, 'g', -1, 64)
+		dst = strconv.AppendFloat(dst, number, 'g', -1, 64)
 	}
-	if isInteger(view(dst[start:])) {
+	if isInteger(jsonscan.View(dst[start:])) {
 		dst = append(dst, ".0"...)
 	}
 	return dst

@@ -1,5 +1,7 @@
 package match
 
+import "github.com/callsign-mq/callsign/internal/jsonscan"
+
 // A field is a place in a message that an index looks at. The fields form a
 // tree, so one pass over a message reads them all.
 type field struct {
@@ -23,7 +25,8 @@ func (f *field) use(path []string) *field {
 func (f *field) drop(path []string) *field {
 	for _, name := range path {
 		child := f.children.get(name)
-		if child.uses--; child.uses == 0 {
+		child.uses--
+		if child.uses == 0 {
 			f.children.remove(name)
 		}
 		f = child
@@ -33,29 +36,29 @@ func (f *field) drop(path []string) *field {
 
 // A reading is the fields that one message has, of those that an index looks at.
 type reading struct {
-	body    []byte // nil between messages
-	number  uint64
-	found   []*field
-	scratch scratch
+	body      []byte // empty between messages
+	number    uint64
+	found     []*field
+	unescaped jsonscan.Buffer
 }
 
 func (r *reading) start(root *field, body []byte) {
 	r.end()
 	r.body = body
 	r.number++
-	r.read(root, view(body))
+	r.read(root, jsonscan.View(body))
 }
 
 func (r *reading) read(parent *field, object string) {
 	unseen := len(parent.children.items)
-	for c := enter(object); unseen > 0 && c.more(); {
-		f := parent.children.get(c.name(&r.scratch))
-		raw := c.raw()
+	for c := jsonscan.Members(object); unseen > 0 && c.More(); {
+		f := parent.children.get(c.Name(&r.unescaped))
+		raw := c.Value()
 		if f == nil || f.reading == r.number {
 			continue
 		}
 		unseen--
-		f.reading, f.value = r.number, decode(raw, &r.scratch)
+		f.reading, f.value = r.number, decode(raw, &r.unescaped)
 		r.found = append(r.found, f)
 		if raw[0] == '{' {
 			r.read(f, raw)
@@ -63,13 +66,18 @@ func (r *reading) read(parent *field, object string) {
 	}
 }
 
-// end lets go of the message's memory.
+// isOf reports whether r was started on this very body.
+func (r *reading) isOf(body []byte) bool {
+	return len(r.body) == len(body) && len(body) > 0 && &r.body[0] == &body[0]
+}
+
+// end drops all references to the message's memory.
 func (r *reading) end() {
 	for _, f := range r.found {
 		f.value.text = ""
 	}
 	r.body, r.found = nil, r.found[:0]
-	r.scratch.release()
+	r.unescaped.Release()
 }
 
 // eachFound visits the items of l whose field the message has. It walks the

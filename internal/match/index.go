@@ -11,7 +11,7 @@ import "iter"
 //	fields   one pass reads each field that any matcher names
 //	shapes   the sets of fields that matchers test for equality, as a trie
 //	buckets  one hash look-up per shape, by all those fields' values together
-//	crowds   below a bucket, a tree of spans for each range or prefix test
+//	branches below a bucket, a tree of spans for each range or prefix test
 //	groups   equal matchers, checked once if the way here left a test out
 //
 // Hashing the values together, instead of descending by one value at a time,
@@ -33,16 +33,17 @@ type shape[T comparable] struct {
 	longer  list[*field, *shape[T]]
 }
 
-// A bucket holds a crowd, or else one group of one value that needs no more tests.
+// A bucket holds a branch, or else one group of one value that needs no more tests.
 type bucket[T comparable] struct {
-	crowd *crowd[T]
-	sole  T
-	owner *group[T]
+	branch *branch[T]
+	sole   T
+	owner  *group[T]
 }
 
-type crowd[T comparable] struct {
+// A branch holds the groups whose routes end here, and the range tests that lead on.
+type branch[T comparable] struct {
 	groups list[*group[T], struct{}]
-	ranges list[*field, *spanTree[crowd[T]]]
+	ranges list[*field, *spanTree[branch[T]]]
 }
 
 type group[T comparable] struct {
@@ -84,7 +85,8 @@ func (x *Index[T]) Add(m *Matcher, v T) {
 		g = new(group[T])
 		in.groups[text] = g
 	}
-	if !g.members.add(v, struct{}{}) {
+	added := g.members.add(v, struct{}{})
+	if !added {
 		return
 	}
 	in.size++
@@ -92,7 +94,7 @@ func (x *Index[T]) Add(m *Matcher, v T) {
 	case 1:
 		in.place(m, g)
 	case 2: // its buckets may hold the first member alone
-		in.displace(m, g)
+		in.unplace(m, g)
 		in.place(m, g)
 	}
 }
@@ -104,13 +106,18 @@ func (x *Index[T]) Remove(m *Matcher, v T) {
 	}
 	in, text := x.in, m.String()
 	g := in.groups[text]
-	if g == nil || !g.members.remove(v) {
+	if g == nil {
 		return
 	}
-	if in.size--; in.size == 0 {
+	removed := g.members.remove(v)
+	if !removed {
+		return
+	}
+	in.size--
+	if in.size == 0 {
 		x.in = nil
 	} else if g.members.empty() {
-		in.displace(m, g)
+		in.unplace(m, g)
 		delete(in.groups, text)
 	}
 }
@@ -131,56 +138,65 @@ func (in *index[T]) place(m *Matcher, g *group[T]) {
 				continue
 			case b == nil:
 				b = buckets.add(key)
-				b.crowd = new(crowd[T])
-			case b.crowd == nil:
-				c := new(crowd[T])
+				b.branch = new(branch[T])
+			case b.branch == nil:
+				c := new(branch[T])
 				c.groups.add(b.owner, struct{}{})
-				*b = bucket[T]{crowd: c}
+				*b = bucket[T]{branch: c}
 			}
-			b.crowd.edit(r.ranges, func(c *crowd[T]) { c.groups.add(g, struct{}{}) })
+			b.branch.edit(r.ranges, func(c *branch[T]) { c.groups.add(g, struct{}{}) })
 		}
 	})
 }
 
-func (in *index[T]) displace(m *Matcher, g *group[T]) {
+func (in *index[T]) unplace(m *Matcher, g *group[T]) {
 	r := plan(m)
 	r.bind(in.fields.drop)
 	in.shapes.edit(r.equalities, func(buckets *table[bucket[T]]) {
 		for _, key := range r.keys() {
-			c := buckets.get(key).crowd
-			if c == nil || c.edit(r.ranges, func(c *crowd[T]) { c.groups.remove(g) }) {
+			c := buckets.get(key).branch
+			if c != nil {
+				c.edit(r.ranges, func(c *branch[T]) { c.groups.remove(g) })
+			}
+			if c == nil || c.empty() {
 				buckets.remove(key)
 			}
 		}
 	})
 }
 
-// edit applies change at the end of the steps. It makes the shapes on the way,
-// removes those that are left empty, and reports whether s is.
-func (s *shape[T]) edit(steps []step, change func(*table[bucket[T]])) (empty bool) {
+// edit applies change at the end of the steps. It makes the shapes on the way, and
+// removes those that are left empty.
+func (s *shape[T]) edit(steps []step, change func(*table[bucket[T]])) {
 	if len(steps) == 0 {
 		change(&s.buckets)
-	} else if f := steps[0].field; obtain(&s.longer, f).edit(steps[1:], change) {
-		s.longer.remove(f)
+		return
 	}
-	return s.buckets.size == 0 && s.longer.empty()
+	longer := obtain(&s.longer, steps[0].field)
+	longer.edit(steps[1:], change)
+	if longer.buckets.size == 0 && longer.longer.empty() {
+		s.longer.remove(steps[0].field)
+	}
 }
 
-// edit applies change to each crowd that the steps lead to. It makes the crowds
-// on the way, removes those that are left empty, and reports whether c is.
-func (c *crowd[T]) edit(steps []step, change func(*crowd[T])) (empty bool) {
+// edit applies change to each branch that the steps lead to. It makes the branches
+// on the way, and removes those that are left empty.
+func (b *branch[T]) edit(steps []step, change func(*branch[T])) {
 	if len(steps) == 0 {
-		change(c)
-	} else {
-		tree := obtain(&c.ranges, steps[0].field)
-		for _, s := range steps[0].spans {
-			if tree.obtain(s).edit(steps[1:], change) {
-				tree.remove(s)
-			}
-		}
-		if tree.root == nil {
-			c.ranges.remove(steps[0].field)
+		change(b)
+		return
+	}
+	tree := obtain(&b.ranges, steps[0].field)
+	for _, s := range steps[0].spans {
+		below := tree.obtain(s)
+		below.edit(steps[1:], change)
+		if below.empty() {
+			tree.remove(s)
 		}
 	}
-	return c.groups.empty() && c.ranges.empty()
+	if tree.root == nil {
+		b.ranges.remove(steps[0].field)
+	}
 }
+
+func (b *branch[T]) empty() bool { return b.groups.empty() && b.ranges.empty() }

@@ -48,7 +48,7 @@ func TestIndexAgreesWithReference(t *testing.T) {
 			index.Remove(mustParse(t, textOf(v)), v)
 		}
 		in := index.in
-		if rest := in.shapes.buckets.get(Key{}).crowd; len(in.groups) != 1 || !in.fields.children.empty() || !in.shapes.longer.empty() ||
+		if rest := in.shapes.buckets.get(Key{}).branch; len(in.groups) != 1 || !in.fields.children.empty() || !in.shapes.longer.empty() ||
 			rest != nil && !rest.ranges.empty() {
 			t.Fatalf("seed %d: removed matchers left something behind: %+v", seed, in)
 		}

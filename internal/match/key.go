@@ -7,6 +7,9 @@ import (
 	"strings"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/callsign-mq/callsign/internal/jsonscan"
+	"github.com/callsign-mq/callsign/internal/limit"
 )
 
 // A Key is the 128-bit XXH3 hash of a value's meaning. Keys are stored on disk,
@@ -16,13 +19,13 @@ type Key struct{ Hi, Lo uint64 }
 // KeyOf returns the key of a top-level field. It reports false if the field is
 // absent or null.
 func KeyOf(body []byte, field string) (Key, bool) {
-	var s scratch
-	defer s.release()
-	raw, found := lookup(view(body), field, &s)
+	var buf jsonscan.Buffer
+	defer buf.Release()
+	raw, found := jsonscan.Field(jsonscan.View(body), field, &buf)
 	if !found || raw == "null" {
 		return Key{}, false
 	}
-	return deepKey(raw, &s), true
+	return deepKey(raw, &buf, limit.Nesting), true
 }
 
 // Keys returns exactly the keys that m's entry for a top-level field selects. It
@@ -44,13 +47,13 @@ func (m *Matcher) Keys(field string) ([]Key, bool) {
 // Text returns a copy of a top-level string field. It reports false if the field
 // is absent or not a string.
 func Text(body []byte, field string) (string, bool) {
-	var s scratch
-	defer s.release()
-	raw, found := lookup(view(body), field, &s)
+	var buf jsonscan.Buffer
+	defer buf.Release()
+	raw, found := jsonscan.Field(jsonscan.View(body), field, &buf)
 	if !found || raw[0] != '"' {
 		return "", false
 	}
-	return strings.Clone(s.unquote(raw)), true
+	return strings.Clone(buf.Unquote(raw)), true
 }
 
 // key hashes a string as its bytes, and any other value behind a byte that UTF-8
@@ -75,20 +78,21 @@ func (k Key) then(next Key) Key {
 	return Key(xxh3.Hash128(b[:]))
 }
 
-// deepKey also tells objects and arrays apart by what they hold.
-func deepKey(raw string, s *scratch) Key {
-	if v := decode(raw, s); v.kind != kindComposite {
+// deepKey also tells objects and arrays apart by what they hold. No valid message
+// reaches maxDepth, which bounds the work on other text.
+func deepKey(raw string, buf *jsonscan.Buffer, maxDepth int) Key {
+	if v := decode(raw, buf); v.kind != kindComposite || maxDepth == 0 {
 		return v.key()
 	}
 	key := Key{Lo: uint64(raw[0])}
 	if raw[0] == '[' {
-		for c := enter(raw); c.more(); {
-			key = key.then(deepKey(c.raw(), s))
+		for c := jsonscan.Items(raw); c.More(); {
+			key = key.then(deepKey(c.Value(), buf, maxDepth-1))
 		}
 		return key
 	}
 	for _, m := range slices.CompactFunc(sortedMembers(raw), func(a, b member) bool { return a.name == b.name }) {
-		key = key.then(Key(xxh3.HashString128(m.name))).then(deepKey(m.raw, s))
+		key = key.then(Key(xxh3.HashString128(m.name))).then(deepKey(m.raw, buf, maxDepth-1))
 	}
 	return key
 }

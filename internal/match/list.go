@@ -66,7 +66,8 @@ func (l *list[K, V]) remove(key K) bool {
 		delete(l.at, key)
 	}
 	clear(l.items[last:])
-	if l.items = l.items[:last]; last == 0 {
+	l.items = l.items[:last]
+	if last == 0 {
 		*l = list[K, V]{}
 	}
 	return true

@@ -1,12 +1,14 @@
 // Package match decides which messages a subscription wants. It reads the fields
-// that matchers name straight from a message's text, which must have passed
-// message.Validate. If a message repeats a name, the first counts.
+// that matchers name straight from a message's text. If a message repeats a name,
+// the first counts. A body that does not start with { has no fields. One that does,
+// but fails message.Validate, is safe to read but may seem to have any.
 package match
 
 import (
 	"slices"
 	"strings"
 
+	"github.com/callsign-mq/callsign/internal/jsonscan"
 	"github.com/callsign-mq/callsign/internal/limit"
 )
 
@@ -29,8 +31,8 @@ type condition struct {
 	text   string // canonical JSON
 }
 
-func (c *condition) holds(raw string, s *scratch) bool {
-	if v := decode(raw, s); c.spans.contain(&v) {
+func (c *condition) holds(raw string, buf *jsonscan.Buffer) bool {
+	if v := decode(raw, buf); c.spans.contain(&v) {
 		return true
 	}
 	if raw[0] == '{' {
@@ -50,7 +52,7 @@ func (c *condition) admitsAbsence() bool {
 func (c *condition) onlyEquality() bool { return len(c.nested) == 0 && c.spans.arePoints() }
 
 // Match reports whether m selects the message. It does not allocate.
-func (m *Matcher) Match(body []byte) bool { return m == nil || m.matches(view(body)) }
+func (m *Matcher) Match(body []byte) bool { return m == nil || m.matches(jsonscan.View(body)) }
 
 // matches reads object once, however many entries there are.
 func (m *Matcher) matches(object string) bool {
@@ -59,16 +61,16 @@ func (m *Matcher) matches(object string) bool {
 	if len(m.entries) > 64 {
 		seen = make([]uint64, maxEntries/64)
 	}
-	var s scratch
-	defer s.release()
+	var buf jsonscan.Buffer
+	defer buf.Release()
 	unseen := len(m.entries)
-	for c := enter(object); unseen > 0 && c.more(); {
-		i, found := m.find(c.name(&s))
-		raw := c.raw()
+	for c := jsonscan.Members(object); unseen > 0 && c.More(); {
+		i, found := m.find(c.Name(&buf))
+		raw := c.Value()
 		if !found || seen[i/64]&(1<<(i%64)) != 0 {
 			continue
 		}
-		if !m.entries[i].holds(raw, &s) {
+		if !m.entries[i].holds(raw, &buf) {
 			return false
 		}
 		seen[i/64] |= 1 << (i % 64)

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/jsonscan"
 	"github.com/callsign-mq/callsign/internal/limit"
 	"github.com/callsign-mq/callsign/internal/message"
 )
@@ -61,8 +62,8 @@ type member struct{ name, raw string }
 // sortedMembers keeps members with the same name in their order.
 func sortedMembers(object string) []member {
 	var members []member
-	for c := enter(object); c.more(); {
-		members = append(members, member{c.name(new(scratch)), c.raw()})
+	for c := jsonscan.Members(object); c.More(); {
+		members = append(members, member{c.Name(nil), c.Value()})
 	}
 	slices.SortStableFunc(members, func(a, b member) int { return strings.Compare(a.name, b.name) })
 	return members
@@ -93,7 +94,7 @@ func parseFields(members []member) (*Matcher, error) {
 func parseCondition(field, raw string) (condition, error) {
 	var choices []condition
 	for _, raw := range alternatives(raw) {
-		switch v := decode(raw, new(scratch)); {
+		switch v := decode(raw, nil); {
 		case v.kind == kindTrue:
 			choices = append(choices, condition{spans: spans{present}, text: "true"})
 		case v.kind == kindFalse:
@@ -121,8 +122,8 @@ func alternatives(raw string) []string {
 		return []string{raw}
 	}
 	var items []string
-	for c := enter(raw); c.more(); {
-		items = append(items, c.raw())
+	for c := jsonscan.Items(raw); c.More(); {
+		items = append(items, c.Value())
 	}
 	return items
 }
@@ -142,7 +143,7 @@ func parseObject(field, object string) ([]condition, error) {
 	}
 	text := m.String()
 	// {"_d_":{"$eq":1}} is {"_d_":1}, which is a number.
-	if v := decode(text, new(scratch)); v.kind != kindComposite {
+	if v := decode(text, nil); v.kind != kindComposite {
 		return []condition{equalTo(v)}, nil
 	}
 	return []condition{{nested: []*Matcher{m}, text: text}}, nil
@@ -153,7 +154,7 @@ func parseOperators(field string, members []member) ([]condition, error) {
 	var ordered kind
 	var spelled []string
 	for _, m := range members {
-		v := decode(m.raw, new(scratch))
+		v := decode(m.raw, nil)
 		switch {
 		case !strings.HasPrefix(m.name, "$"):
 			return nil, bad("field %.80q: the nested field %.80q cannot stand beside operators", field, m.name)

@@ -52,13 +52,15 @@ func (x *Index[T]) MatchAll(messages message.Block, maxWork int, visit func(i in
 		in, prepared := x.in, done
 		for ; len(messages) > 0 && len(in.probes) < probesAtOnce; prepared++ {
 			e, rest, ok := messages.Next()
-			if messages = rest; ok {
+			messages = rest
+			if ok {
 				in.prepare(target{prepared, e.Body})
 			} else {
 				messages = nil
 			}
 		}
-		if done, maxWork = in.finish(maxWork, prepared, visit); done < prepared {
+		done, maxWork = in.finish(maxWork, prepared, visit)
+		if done < prepared {
 			break
 		}
 	}
@@ -84,11 +86,11 @@ func (in *index[T]) listProbes(t target, s *shape[T], key Key) {
 // finish searches for the prepared messages, which end before the given ordinal. It
 // returns the ordinal at which it stopped, and what is left of maxWork.
 func (in *index[T]) finish(maxWork, end int, visit func(int, []byte, T) int) (stopped, workLeft int) {
-	var touched uint64
+	var loaded uint64
 	for i := range in.probes {
-		touched += in.probes[i].buckets.touch(in.probes[i].key)
+		loaded += in.probes[i].buckets.prefetch(in.probes[i].key)
 	}
-	runtime.KeepAlive(touched)
+	runtime.KeepAlive(loaded)
 	for i := range in.probes {
 		p := &in.probes[i]
 		if len(in.hits) >= maxWork && p.ordinal != in.probes[i-1].ordinal {
@@ -97,10 +99,10 @@ func (in *index[T]) finish(maxWork, end int, visit func(int, []byte, T) int) (st
 		}
 		switch b := p.buckets.get(p.key); {
 		case b == nil:
-		case b.crowd == nil:
+		case b.branch == nil:
 			in.hits = append(in.hits, hit[T]{p.target, b.sole})
 		default:
-			in.searchCrowd(p.target, b.crowd)
+			in.searchBranch(p.target, b.branch)
 		}
 	}
 	in.reading.end()
@@ -119,21 +121,21 @@ func (in *index[T]) finish(maxWork, end int, visit func(int, []byte, T) int) (st
 	return end, maxWork
 }
 
-func (in *index[T]) searchCrowd(t target, c *crowd[T]) {
-	for _, it := range c.groups.items {
+func (in *index[T]) searchBranch(t target, b *branch[T]) {
+	for _, it := range b.groups.items {
 		if g := it.key; g.check.Match(t.body) {
 			for _, member := range g.members.items {
 				in.hits = append(in.hits, hit[T]{t, member.key})
 			}
 		}
 	}
-	if c.ranges.empty() {
+	if b.ranges.empty() {
 		return
 	}
-	if r := &in.reading; r.body == nil || &r.body[0] != &t.body[0] {
-		r.start(&in.fields, t.body)
+	if !in.reading.isOf(t.body) {
+		in.reading.start(&in.fields, t.body)
 	}
-	eachFound(&in.reading, &c.ranges, func(f *field, tree *spanTree[crowd[T]]) {
-		tree.root.containing(&f.value, func(c *crowd[T]) { in.searchCrowd(t, c) })
+	eachFound(&in.reading, &b.ranges, func(f *field, tree *spanTree[branch[T]]) {
+		tree.root.containing(&f.value, func(b *branch[T]) { in.searchBranch(t, b) })
 	})
 }

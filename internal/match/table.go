@@ -18,11 +18,11 @@ type slot[V any] struct {
 	value V
 }
 
-// spread is secret, so that clients cannot choose values that pile up.
-var spread = maphash.String(maphash.MakeSeed(), "") | 1
+// multiplier is secret, so that clients cannot choose values that collide.
+var multiplier = maphash.String(maphash.MakeSeed(), "") | 1
 
 func (t *table[V]) home(key Key) int {
-	i, _ := bits.Mul64((key.Hi^key.Lo)*spread, uint64(len(t.slots)))
+	i, _ := bits.Mul64((key.Hi^key.Lo)*multiplier, uint64(len(t.slots)))
 	return int(i)
 }
 
@@ -35,9 +35,9 @@ func (t *table[V]) probe(key Key) int {
 	return i
 }
 
-// touch starts to load the slot where a search for key begins. Nothing waits for
+// prefetch starts to load the slot where a search for key begins. Nothing waits for
 // its result, so the loads of many keys in a row overlap.
-func (t *table[V]) touch(key Key) uint64 { return t.slots[t.home(key)].key.Lo }
+func (t *table[V]) prefetch(key Key) uint64 { return t.slots[t.home(key)].key.Lo }
 
 // get returns nil if key is not there. The pointer lasts until t changes.
 func (t *table[V]) get(key Key) *V {
@@ -51,7 +51,8 @@ func (t *table[V]) get(key Key) *V {
 
 // add adds a key that is not there yet. The pointer lasts until t changes.
 func (t *table[V]) add(key Key) *V {
-	if t.size++; 2*t.size > len(t.slots) {
+	t.size++
+	if 2*t.size > len(t.slots) {
 		t.resize(max(2, 2*len(t.slots)))
 	}
 	s := &t.slots[t.probe(key)]
@@ -68,7 +69,8 @@ func (t *table[V]) remove(key Key) {
 		}
 	}
 	t.slots[hole] = slot[V]{}
-	if t.size--; 8*t.size < len(t.slots) {
+	t.size--
+	if 8*t.size < len(t.slots) {
 		t.resize(len(t.slots) / 2)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/segmentio/encoding/json"
+	"github.com/callsign-mq/callsign/internal/jsonscan"
 )
 
 // A kind is a type of value. The numbers go into keys, so they never change.
@@ -67,11 +67,11 @@ func compare(a, b *value) int {
 	return -1
 }
 
-// decode returns the meaning of raw. A string aliases raw or s.
-func decode(raw string, s *scratch) value {
+// decode returns the meaning of raw. A string aliases raw or buf.
+func decode(raw string, buf *jsonscan.Buffer) value {
 	switch raw[0] {
 	case '"':
-		return value{kind: kindString, text: s.unquote(raw)}
+		return value{kind: kindString, text: buf.Unquote(raw)}
 	case 't':
 		return value{kind: kindTrue}
 	case 'f':
@@ -81,28 +81,28 @@ func decode(raw string, s *scratch) value {
 	case '[':
 		return value{kind: kindComposite}
 	case '{':
-		return decodeObject(raw, s)
+		return decodeObject(raw, buf)
 	}
 	return decodeNumber(raw)
 }
 
 // decodeObject sees the number in eFTL's doubles and dates.
-func decodeObject(object string, s *scratch) value {
+func decodeObject(object string, buf *jsonscan.Buffer) value {
 	composite := value{kind: kindComposite}
-	c := enter(object)
-	if !c.more() {
+	c := jsonscan.Members(object)
+	if !c.More() {
 		return composite
 	}
-	name := c.name(s)
+	name := c.Name(buf)
 	if name != "_d_" && name != "_m_" {
 		return composite
 	}
-	switch raw := c.raw(); {
-	case c.more():
+	switch raw := c.Value(); {
+	case c.More():
 	case raw[0] == '-' || '0' <= raw[0] && raw[0] <= '9':
 		return decodeNumber(raw)
 	case raw[0] == '"' && name == "_d_":
-		switch s.unquote(raw) {
+		switch buf.Unquote(raw) {
 		case "NaN":
 			return value{kind: kindNaN}
 		case "Infinity", "+Inf":
@@ -127,7 +127,8 @@ func decodeNumber(raw string) value {
 	for ; i < min(len(digits), exactDigits) && digits[i]-'0' <= 9; i++ {
 		small = small*10 + float64(digits[i]-'0')
 	}
-	if v.number = small; i < len(digits) {
+	v.number = small
+	if i < len(digits) {
 		v.number, _ = strconv.ParseFloat(digits, 64) // too large reads as infinity
 		if exactFloats <= v.number && v.number <= 1<<64 {
 			v.excess = excess(digits, v.number)
@@ -149,11 +150,13 @@ func excess(digits string, nearest float64) int16 {
 	var n uint64
 	for float64(n) < nearest/2 {
 		var digit uint64
-		if digits = strings.TrimPrefix(digits, "."); digits != "" {
+		digits = strings.TrimPrefix(digits, ".")
+		if digits != "" {
 			digit, digits = uint64(digits[0]-'0'), digits[1:]
 		}
 		high, low := bits.Mul64(n, 10)
-		if n = low + digit; high != 0 || n < low {
+		n = low + digit
+		if high != 0 || n < low {
 			return 0
 		}
 	}
@@ -198,4 +201,4 @@ func (v value) json() string {
 	return strconv.FormatFloat(v.number, 'g', -1, 64)
 }
 
-func quote(text string) string { return string(json.AppendEscape(nil, text, 0)) }
+func quote(text string) string { return string(jsonscan.AppendQuoted(nil, text)) }

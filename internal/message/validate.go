@@ -6,9 +6,8 @@ import (
 	"errors"
 	"unicode/utf8"
 
-	fastjson "github.com/segmentio/encoding/json"
-
 	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/jsonscan"
 	"github.com/callsign-mq/callsign/internal/limit"
 )
 
@@ -17,50 +16,36 @@ import (
 // allocation.
 func Validate(body []byte) *fault.Error {
 	if len(body) > limit.MessageBytes {
-		return fault.New(fault.Limit, "the message has %d bytes; the most is %d", len(body), limit.MessageBytes)
+		return tooLarge(len(body))
 	}
-	if len(body) == 0 || body[0] != '{' {
-		if text := bytes.TrimLeft(body, " \t\r\n"); len(text) == 0 || text[0] != '{' {
-			return notAnObject(text)
-		}
+	size, err := ValidateFirst(body)
+	if err == nil && jsonscan.SkipSpace(jsonscan.View(body), size) < len(body) {
+		return malformed(body, len(body))
 	}
-	// The parser recurses, so depth is checked before it runs.
-	if tooDeep(body) {
-		return fault.New(fault.Limit, "objects and arrays are nested more than %d deep", limit.Nesting)
-	}
-	if !utf8.Valid(body) {
-		return fault.New(fault.BadMessage, "the text is not UTF-8")
-	}
-	if !fastjson.Valid(body) {
-		return badSyntax(body)
-	}
-	return nil
+	return err
 }
 
-// tooDeep is exact for valid JSON, and for the valid start of any other text.
-func tooDeep(body []byte) bool {
-	// Counting is vectorised, and few messages have this many brackets at all.
-	if bytes.Count(body, []byte{'{'})+bytes.Count(body, []byte{'['}) <= limit.Nesting {
-		return false
-	}
-	depth := 0
-	for i := 0; i < len(body); i++ {
-		switch body[i] {
-		case '{', '[':
-			if depth++; depth > limit.Nesting {
-				return true
-			}
-		case '}', ']':
-			depth--
-		case '"':
-			for i++; i < len(body) && body[i] != '"'; i++ {
-				if body[i] == '\\' {
-					i++
-				}
-			}
+// ValidateFirst is Validate for the message that text starts with, and returns its size.
+func ValidateFirst(text []byte) (size int, err *fault.Error) {
+	if len(text) == 0 || text[0] != '{' {
+		if start := bytes.TrimLeft(text, " \t\r\n"); len(start) == 0 || start[0] != '{' {
+			return 0, notAnObject(start)
 		}
 	}
-	return false
+	size, verdict := jsonscan.Check(jsonscan.View(text), limit.Nesting)
+	switch {
+	case size > limit.MessageBytes:
+		return 0, tooLarge(size)
+	case verdict == jsonscan.TooDeep:
+		return 0, fault.New(fault.Limit, "objects and arrays are nested more than %d deep", limit.Nesting)
+	case verdict == jsonscan.Malformed:
+		return 0, malformed(text, size)
+	}
+	return size, nil
+}
+
+func tooLarge(size int) *fault.Error {
+	return fault.New(fault.Limit, "the message has %d bytes; the most is %d", size, limit.MessageBytes)
 }
 
 func notAnObject(text []byte) *fault.Error {
@@ -70,8 +55,14 @@ func notAnObject(text []byte) *fault.Error {
 	return fault.New(fault.BadMessage, "expected a JSON object, found %.24q", text)
 }
 
-// badSyntax asks the standard parser, which is slower but says where and why.
-func badSyntax(body []byte) *fault.Error {
+// malformed explains a fault that lies no later than the character at text[offset].
+// It asks the standard parser, which is slower but says where and why.
+func malformed(text []byte, offset int) *fault.Error {
+	_, size := utf8.DecodeRune(text[offset:])
+	body := text[:offset+size]
+	if !utf8.Valid(body) {
+		return fault.New(fault.BadMessage, "the text is not UTF-8")
+	}
 	if e, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(body, new(json.RawMessage))); ok {
 		return fault.New(fault.BadMessage, "not valid JSON at byte %d: %v", e.Offset, e)
 	}

@@ -6,6 +6,7 @@ import (
 	"iter"
 
 	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/jsonscan"
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
@@ -61,17 +62,12 @@ func (b *batch) pieces() iter.Seq2[message.Block, int] {
 	}
 }
 
-// more moves past white space, and reports whether anything follows.
-func (b *batch) more() bool {
-	for len(b.rest) > 0 && (b.rest[0] == '\n' || b.rest[0] == ' ' || b.rest[0] == '\r' || b.rest[0] == '\t') {
-		b.rest = b.rest[1:]
-	}
-	return len(b.rest) > 0
-}
+func (b *batch) skipSpace() { b.rest = b.rest[jsonscan.SkipSpace(jsonscan.View(b.rest), 0):] }
 
-// skip moves past mark, if it comes next.
+// skip moves past mark, if it comes next, and reports whether it did.
 func (b *batch) skip(mark byte) bool {
-	found := b.more() && b.rest[0] == mark
+	b.skipSpace()
+	found := len(b.rest) > 0 && b.rest[0] == mark
 	if found {
 		b.rest = b.rest[1:]
 	}
@@ -79,23 +75,13 @@ func (b *batch) skip(mark byte) bool {
 }
 
 func (b *batch) readSequence() *fault.Error {
-	b.readLines()
-	for b.more() || b.count == 0 {
+	for len(b.rest) > 0 || b.count == 0 {
 		if err := b.readMessage(); err != nil {
 			return err
 		}
+		b.skipSpace()
 	}
 	return nil
-}
-
-// readLines goes as far as each line is a message, whose end is then quick to find.
-func (b *batch) readLines() {
-	for b.more() && b.count < maxBatchMessages {
-		line, _, _ := bytes.Cut(b.rest, []byte{'\n'})
-		if b.take(bytes.TrimRight(line, " \t\r")) != nil {
-			return
-		}
-	}
 }
 
 func (b *batch) readArray() *fault.Error {
@@ -107,54 +93,22 @@ func (b *batch) readArray() *fault.Error {
 			return err
 		}
 	}
-	if b.more() {
+	b.skipSpace()
+	if len(b.rest) > 0 {
 		return fault.New(fault.BadMessage, "expected nothing after the array, found %.24q", b.rest)
 	}
 	return nil
 }
 
 func (b *batch) readMessage() *fault.Error {
-	if b.more(); b.count == maxBatchMessages {
+	b.skipSpace()
+	if b.count == maxBatchMessages {
 		return fault.New(fault.Limit, "a request may have %d messages", maxBatchMessages)
 	}
-	return b.take(b.rest[:objectLen(b.rest)])
-}
-
-// take moves past body, if it is a message.
-func (b *batch) take(body []byte) *fault.Error {
-	if err := message.Validate(body); err != nil {
+	size, err := message.ValidateFirst(b.rest)
+	if err != nil {
 		return err
 	}
-	b.sizes, b.rest, b.count = binary.AppendUvarint(b.sizes, uint64(len(body))), b.rest[len(body):], b.count+1
+	b.sizes, b.rest, b.count = binary.AppendUvarint(b.sizes, uint64(size)), b.rest[size:], b.count+1
 	return nil
-}
-
-// objectLen returns the length of the JSON object that text starts with. If it
-// is not one, the length covers enough for Validate to say why.
-func objectLen(text []byte) int {
-	const excerpt = 64
-	if len(text) == 0 || text[0] != '{' {
-		return min(len(text), excerpt)
-	}
-	depth := 0
-	for i := 0; i < len(text); i++ {
-		switch text[i] {
-		case '{':
-			depth++
-		case '}':
-			if depth--; depth == 0 {
-				return i + 1
-			}
-		case '"':
-			for i++; i < len(text) && text[i] != '"'; i++ {
-				switch text[i] {
-				case '\\':
-					i++
-				case '\n':
-					return i + 1
-				}
-			}
-		}
-	}
-	return len(text)
 }
