@@ -10,7 +10,23 @@ import (
 // most messages that need nothing: those that SDKs write. When in doubt it says no.
 func (d dialect) isPlain(text string) bool {
 	p := plainCheck{Cursor: jsonscan.Members(text), dialect: d, hasEscapes: strings.IndexByte(text, '\\') >= 0}
-	return p.object() == kindMessage
+	return (!p.hasEscapes || !hasUnsafeEscape(text)) && p.object() == kindMessage
+}
+
+// hasUnsafeEscape looks for U+0000 and the surrogates. It also finds a few harmless
+// escapes that look like them.
+func hasUnsafeEscape(text string) bool {
+	for {
+		i := strings.IndexByte(text, 'u')
+		if i < 0 {
+			return false
+		}
+		escaped := i > 0 && text[i-1] == '\\'
+		text = text[i+1:]
+		if escaped && (strings.HasPrefix(text, "0000") || strings.HasPrefix(text, "d") || strings.HasPrefix(text, "D")) {
+			return true
+		}
+	}
 }
 
 // The methods of a plainCheck read a value and return its kind, or kindNull if it
@@ -32,23 +48,12 @@ func (p *plainCheck) value() kind {
 	}
 	raw := p.Value()
 	switch {
-	case raw[0] == '"' && (!p.hasEscapes || hasPlainEscapes(raw)):
+	case raw[0] == '"':
 		return kindString
 	case plainNumberKind(raw) == kindLong:
 		return kindLong
 	}
 	return kindNull
-}
-
-// hasPlainEscapes reports whether a string is free of U+0000 and the surrogates. It
-// also says no to a few harmless escapes that look like them.
-func hasPlainEscapes(raw string) bool {
-	for i := 0; i < len(raw)-len(`\u0000`); i++ {
-		if raw[i] == '\\' && raw[i+1] == 'u' && (raw[i+2]|0x20 == 'd' || raw[i+2:i+6] == "0000") {
-			return false
-		}
-	}
-	return true
 }
 
 // plainNumberKind accepts a short integer, or a short fraction without an exponent.

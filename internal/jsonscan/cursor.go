@@ -118,17 +118,19 @@ func Field(object, name string, buf *Buffer) (raw string, found bool) {
 // StringEnd returns the offset just past the string that opens at text[start], or
 // the length of text if it never closes.
 func StringEnd(text string, start int) int {
+	quote := start + 1 + strings.IndexByte(text[start+1:], '"')
+	if quote == start {
+		return len(text)
+	}
+	if text[quote-1] != '\\' {
+		return quote + 1
+	}
+	// One escaped quote is a sign of more, and then a search for each is slower.
 	for i := start + 1; i < len(text); i++ {
-		n := strings.IndexByte(text[i:], '"')
-		if n < 0 {
-			break
-		}
-		i += n
-		backslashes := i
-		for backslashes > start+1 && text[backslashes-1] == '\\' {
-			backslashes--
-		}
-		if (i-backslashes)%2 == 0 {
+		switch text[i] {
+		case '\\':
+			i++
+		case '"':
 			return i + 1
 		}
 	}
@@ -140,6 +142,9 @@ func bracketsEnd(text string, start int) int {
 	depth := 0
 	for i := start; i < len(text); i++ {
 		if classes[text[i]]&nests == 0 {
+			for i%8 == 0 && i+8 < len(text) && !anyNests(text[i+1:i+9]) { // a long run of numbers
+				i += 8
+			}
 			continue
 		}
 		switch text[i] {
@@ -155,6 +160,11 @@ func bracketsEnd(text string, start int) int {
 		}
 	}
 	return len(text)
+}
+
+// anyNests reports whether the first eight bytes of s have a bracket or a quote.
+func anyNests(s string) bool {
+	return (classes[s[0]]|classes[s[1]]|classes[s[2]]|classes[s[3]]|classes[s[4]]|classes[s[5]]|classes[s[6]]|classes[s[7]])&nests != 0
 }
 
 // SkipSpace returns the offset of the first byte from i on that is not white space.

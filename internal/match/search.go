@@ -42,7 +42,7 @@ func (x *Index[T]) Match(body []byte, visit func(T)) {
 }
 
 // MatchAll is Match for each message in turn, and is quicker in a large index. It
-// also gives visit the message and its place in the block. It looks a few messages
+// also gives visit the message's Fields and its place in the block. It looks a few messages
 // ahead, so a change that visit makes to the index does not apply at once.
 //
 // Visit returns the work that it has done, in any unit in which a visit is about 1.
@@ -54,7 +54,7 @@ func (x *Index[T]) MatchAll(messages message.Block, maxWork int, visit func(i in
 			e, rest, ok := messages.Next()
 			messages = rest
 			if ok {
-				in.prepare(target{prepared, e.Body})
+				in.prepare(target{prepared, e.Fields()})
 			} else {
 				messages = nil
 			}
