@@ -118,7 +118,7 @@ func (s *Session) OwesAnswers() bool {
 // this many more bytes, or the session ends. If the wait is another client's, one
 // that does not read is evicted.
 func (s *Session) awaitReading(bytes int, forAnother bool) {
-	s.engine.kick() // some answers may not have been posted
+	s.engine.requestCommit() // some answers may not have been posted
 	var stall budget.Stall
 	_ = budget.Await(s.lifetime(), func() bool {
 		if forAnother && stall.Observe(s.Flow()) >= budget.Patience {

@@ -171,7 +171,7 @@ func (s *Session) writeAnswers(answers []channel.Event, out *buffered) {
 func (s *Session) flush(out *buffered) {
 	if s.uncommitted.Load() {
 		s.uncommitted.Store(false)
-		s.engine.kick()
+		s.engine.requestCommit()
 	}
 	err := s.sink.Flush()
 	if out.answers > 0 {
@@ -183,6 +183,6 @@ func (s *Session) flush(out *buffered) {
 	if err != nil {
 		s.Close(fault.From(err, fault.Disconnected))
 	} else if s.uncommitted.Swap(false) {
-		s.engine.kick()
+		s.engine.requestCommit()
 	}
 }

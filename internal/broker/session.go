@@ -59,10 +59,6 @@ type Session struct {
 	life   *lifetime
 }
 
-// maxOpenMail makes commands that are answered wait for the next commit. Refusals
-// add nothing to a batch, so its size does not bound them.
-const maxOpenMail = 16 << 10
-
 // Do hands the channel a command, and copies what it keeps. One that stores
 // something waits while the channel has too much to write, and one that is answered
 // while there is no memory for the answer.
@@ -71,9 +67,9 @@ func (s *Session) Do(cmd channel.Command) {
 		s.doWithBody(cmd)
 		return
 	}
-	for s.admit(cmd) {
-		rest := s.engine.core.Do(s.core, cmd)
-		s.finishCommand()
+	for {
+		var rest func() channel.Command
+		s.run(cmd, func(core *channel.Channel) { rest = core.Do(s.core, cmd) })
 		if rest == nil {
 			return
 		}
@@ -95,9 +91,10 @@ func (s *Session) doWithBody(cmd channel.Command) {
 		}
 		return accepted
 	}
-	for s.admit(cmd) {
-		rest, done := s.engine.core.DoIfAccepted(s.core, cmd, accept)
-		s.finishCommand()
+	for {
+		var rest func() channel.Command
+		done := true // also if the engine has stopped
+		s.run(cmd, func(core *channel.Channel) { rest, done = core.DoIfAccepted(s.core, cmd, accept) })
 		if rest != nil {
 			done = s.finishWithBody(rest, accept)
 		}
@@ -117,46 +114,24 @@ func (s *Session) finishWithBody(rest func() channel.Command, accept func(channe
 		defer b.EndLogRead()
 	}
 	cmd := rest()
-	if !s.engine.lock() {
-		return true
-	}
-	defer s.finishCommand()
-	_, done = s.engine.core.DoIfAccepted(s.core, cmd, accept)
+	done = true
+	s.engine.do(func(core *channel.Channel) { _, done = core.DoIfAccepted(s.core, cmd, accept) })
+	s.uncommitted.Store(true)
 	return done
 }
 
-// admit waits until the core may take cmd. It returns with the engine's mu held, or
-// reports false if the engine has stopped.
-func (s *Session) admit(cmd channel.Command) bool {
+// run waits until the core may take cmd, and has act hand it over, unless the engine
+// has stopped.
+func (s *Session) run(cmd channel.Command, act func(*channel.Channel)) {
+	if s.engine == nil {
+		return
+	}
 	if s.overdrawn.Load() && channel.IsAnswered(cmd) {
 		s.overdrawn.Store(false)
 		s.awaitReading(budget.Allowance, false)
 	}
-	e := s.engine
-	if e == nil || !e.lock() {
-		return false
-	}
-	for e.core.OpenMail() >= maxOpenMail && channel.IsAnswered(cmd) {
-		e.kick()
-		e.cutMade.Wait()
-		if e.failure.Load() != nil {
-			e.mu.Unlock()
-			return false
-		}
-	}
-	need := channel.RoomFor(cmd)
-	return need == 0 || e.awaitRoom(need)
-}
-
-// finishCommand gives up the lock that admit took.
-func (s *Session) finishCommand() {
-	e := s.engine
-	large := e.core.OpenBytes() >= kickBytes
-	e.mu.Unlock()
+	s.engine.runCommand(cmd, act)
 	s.uncommitted.Store(true)
-	if large {
-		e.kick()
-	}
 }
 
 // Commit starts the commands so far on their way. An edge calls it whenever it
@@ -167,20 +142,8 @@ func (s *Session) Commit() {
 		return
 	}
 	s.uncommitted.Store(false)
-	e.mu.Lock()
-	busy, small := e.failure.Load() == nil && e.core.Busy(), e.core.OpenBytes() <= inlineBytes
-	e.mu.Unlock()
-	if !busy {
-		return
-	}
-	if e.crowd.join() || !small || !e.committing.TryLock() {
-		e.kick()
-		return
-	}
-	writer := s.claimWriter()
-	e.crowd.gather()
-	e.commit(nil)
-	e.committing.Unlock()
+	writer := false
+	e.commitOrRequest(func() { writer = s.claimWriter() })
 	if writer {
 		s.writeOwnAnswers()
 	}
@@ -188,10 +151,9 @@ func (s *Session) Commit() {
 
 // Close says that the connection has ended. Only the first cause counts.
 func (s *Session) Close(cause *fault.Error) {
-	if e := s.engine; e != nil && e.lock() {
-		e.core.Logoff(s.core, cause)
-		e.mu.Unlock()
-		e.kick()
+	if e := s.engine; e != nil {
+		e.do(func(core *channel.Channel) { core.Logoff(s.core, cause) })
+		e.requestCommit()
 	}
 }
 
@@ -216,10 +178,7 @@ func (s *Session) Evict(cause *fault.Error) {
 }
 
 // stillSubscribed reports whether the channel still has a subscription.
-func (s *Session) stillSubscribed(sub channel.SubID) bool {
-	if !s.engine.lock() {
-		return false
-	}
-	defer s.engine.mu.Unlock()
-	return s.core.Subscribed(sub)
+func (s *Session) stillSubscribed(sub channel.SubID) (subscribed bool) {
+	s.engine.do(func(*channel.Channel) { subscribed = s.core.Subscribed(sub) })
+	return subscribed
 }

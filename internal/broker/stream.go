@@ -187,7 +187,7 @@ func (t *transfer) run() {
 		overhead = s.sink.(MeteredSink).Overhead(t.Sub)
 		t.out.budget.BeginLogRead()
 	}
-	err := s.engine.log.Read(want, func(chunk message.Chunk) bool {
+	err := s.engine.read(want, func(chunk message.Chunk) bool {
 		if chunk.First != t.Positions[0].From {
 			gapEnd = chunk.First
 			return false
