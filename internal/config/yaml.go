@@ -186,7 +186,7 @@ func (d *Document) resolve(node ast.Node) *value {
 	return v
 }
 
-// resolveItem mends a mistake of the parser, which inside braces takes an item
+// resolveItem corrects a mistake of the parser, which inside braces takes an item
 // such as the one in [host:7001] for a key and a value.
 func (d *Document) resolveItem(node ast.Node) *value {
 	if m, ok := node.(*ast.MappingNode); ok && len(m.Values) == 1 {

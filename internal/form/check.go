@@ -166,7 +166,7 @@ func (c checker) subscribe(s Subscription) Resolution {
 		}
 	}
 	if err != nil {
-		result.Refusal, result.Mend = c.showAssignedName(err.Error()), c.mend(s, r, err.Code)
+		result.Refusal, result.Mend = c.showAssignedName(err.Error()), c.remedy(s, r, err.Code)
 		return result
 	}
 	result.Phase, result.Durable, result.Type, result.Template, result.Exists = r.Phase, r.Durable, r.Type, r.Template, r.Exists

@@ -1,6 +1,6 @@
 // Package form reads a coordination form, in which an application states the calls
 // that it will make, and holds it against a channel. The verdicts are the
-// channel's own; this package adds warnings and the configuration that would mend
+// channel's own; this package adds warnings and the configuration that would lift
 // a refusal.
 package form
 

@@ -11,9 +11,9 @@ import (
 	"github.com/callsign-mq/callsign/internal/fault"
 )
 
-// mend returns the configuration under which a refused call would get past its
+// remedy returns the configuration under which a refused call would get past its
 // refusal, or nothing if only the call can change.
-func (c checker) mend(s Subscription, r channel.Resolution, code fault.Code) string {
+func (c checker) remedy(s Subscription, r channel.Resolution, code fault.Code) string {
 	switch {
 	case code == fault.Forbidden:
 		return c.admit("subscribe", c.settings.Subscribe)
