@@ -62,17 +62,30 @@ func (d *disk) sumClaims() {
 	d.claimed.Store(sum.pending + sum.compaction)
 }
 
-// available returns what the file system has left.
+// available asks the file system what it has left.
 func (d *disk) available() int64 {
-	usage, err := d.fs.GetDiskUsage(d.dir)
-	if err != nil || d.total == 0 {
-		return unlimited
+	d.measuring.Lock()
+	defer d.measuring.Unlock()
+	written, available := d.written.Load(), int64(unlimited)
+	if usage, err := d.fs.GetDiskUsage(d.dir); err == nil && d.total > 0 {
+		available = int64(usage.AvailBytes)
 	}
-	return int64(usage.AvailBytes)
+	d.writableUpTo.Store(written + available)
+	return available
 }
 
+// lastAvailable returns the last answer of available, less the batches written since.
+// Unlike that, it may be called under a core's lock.
+func (d *disk) lastAvailable() int64 { return d.writableUpTo.Load() - d.written.Load() }
+
 // free returns how much may still be used for messages; it may be negative.
-func (d *disk) free() int64 { return d.available() - d.claimed.Load() - d.reserve }
+func (d *disk) free() int64 {
+	d.available()
+	return d.lastFree()
+}
+
+// lastFree is free by lastAvailable.
+func (d *disk) lastFree() int64 { return d.lastAvailable() - d.claimed.Load() - d.reserve }
 
 // FreeBytes returns how much this node can still take, after every reserve. It may be negative.
 func (b *Broker) FreeBytes() int64 { return b.disk.free() }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -26,14 +27,11 @@ func (b *Broker) Snapshots() (datadir.Snapshots, error) {
 // snapshot takes one of a persistent channel, whether it leads or follows.
 func (ch *Channel) snapshot() (*datadir.Snapshot, error) {
 	e := ch.engine.Load()
-	if e.files != nil { // it has none if it could not be opened
-		e.files.tidying.Lock()
-		defer e.files.tidying.Unlock()
+	snapshot, err := e.storage.snapshot()
+	if err != nil {
+		return nil, fmt.Errorf("back up channel %q: %w", ch.name, cmp.Or(e.core.err(), err))
 	}
-	if err := e.err(); err != nil {
-		return nil, fmt.Errorf("back up channel %q: %w", ch.name, err)
-	}
-	return ch.broker.dir.SnapshotOpen(ch.name, e.files.log, e.files.state)
+	return snapshot, nil
 }
 
 // DiskBytes returns the size of the file system under the data folder, and how

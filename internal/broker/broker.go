@@ -67,14 +67,16 @@ func Open(config Config) (*Broker, error) {
 	if b.fs == nil {
 		b.fs = vfs.Default
 	}
-	var err error
-	if b.dir, err = datadir.Open(b.fs, config.Dir); err != nil {
+	dir, err := datadir.Open(b.fs, config.Dir)
+	if err != nil {
 		return nil, err
 	}
+	b.dir = dir
 	b.disk = newDisk(b.fs, config.Dir, b.logger)
 	b.channels.Store(&map[string]*Channel{})
 	b.makeRoomToOpen()
-	if err = b.dir.Upgrade(); err == nil {
+	err = b.dir.Upgrade()
+	if err == nil {
 		err = b.Reconfigure(config.Channels)
 	}
 	if err != nil {
@@ -95,14 +97,15 @@ func (b *Broker) makeRoomToOpen() {
 			b.logger.Warn("cannot remove unused files", "channel", name, "error", err)
 		}
 	}
-	b.disk.tend()
+	b.disk.adjustBallast()
 }
 
 // Close ends every session, checkpoints every channel and unlocks the folder.
 func (b *Broker) Close() error {
 	b.changing.Lock()
 	defer b.changing.Unlock()
-	if b.closed.Swap(true) {
+	wasClosed := b.closed.Swap(true)
+	if wasClosed {
 		return nil
 	}
 	return errors.Join(closeAll(b.Channels(), "the server is stopping"), b.dir.Close())
@@ -190,28 +193,46 @@ func (b *Broker) openAll(names []string, configs map[string]ChannelConfig) ([]*C
 	return slices.DeleteFunc(opened, func(ch *Channel) bool { return ch == nil }), err
 }
 
-// reconfigureAll holds every channel still while it checks all and then changes all.
-func reconfigureAll(channels []*Channel, configs map[string]ChannelConfig) error {
+// reconfigureAll holds every core's lock while it checks all and then changes all.
+func reconfigureAll(channels []*Channel, configs map[string]ChannelConfig) (err error) {
 	for _, ch := range channels {
 		ch.opening.Lock()
 		defer ch.opening.Unlock()
 	}
+	cores := map[*Channel]*channel.Channel{}
+	withCores(channels, cores, func() { err = reconfigureLocked(channels, cores, configs) })
+	return err
+}
+
+// withCores adds to cores those of the channels that are open, and runs act under all their locks.
+func withCores(channels []*Channel, cores map[*Channel]*channel.Channel, act func()) {
+	if len(channels) == 0 {
+		act()
+		return
+	}
+	first, rest := channels[0], channels[1:]
+	ran := first.engine.Load().core.do(func(core *channel.Channel) {
+		cores[first] = core
+		withCores(rest, cores, act)
+	})
+	if !ran {
+		withCores(rest, cores, act)
+	}
+}
+
+func reconfigureLocked(channels []*Channel, cores map[*Channel]*channel.Channel, configs map[string]ChannelConfig) error {
 	for _, ch := range channels {
-		e := ch.engine.Load()
-		if !e.lock() {
+		if cores[ch] == nil {
 			continue
 		}
-		defer e.kick()
-		defer e.mu.Unlock()
-		if err := e.core.CheckSettings(configs[ch.name].Rules); err != nil {
+		if err := cores[ch].CheckSettings(configs[ch.name].Rules); err != nil {
 			return fmt.Errorf("channel %q: %w", ch.name, err)
 		}
 	}
 	for _, ch := range channels {
-		config := configs[ch.name]
-		ch.setConfig(config)
-		if e := ch.engine.Load(); e.failure.Load() == nil {
-			e.configure(config)
+		ch.setConfig(configs[ch.name])
+		if cores[ch] != nil {
+			ch.engine.Load().configure(cores[ch])
 		}
 	}
 	return nil

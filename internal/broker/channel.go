@@ -38,8 +38,8 @@ type Channel struct {
 	watcher   sync.WaitGroup
 
 	historyMu sync.Mutex
-	// Orderly goodbyes are kept apart, so that they cannot push out the others.
-	goodbyes, mishaps []channel.Disconnect
+	// Orderly disconnects are kept apart, so that they cannot push out the others.
+	orderly, unexpected []channel.Disconnect
 }
 
 func openChannel(b *Broker, name string, config ChannelConfig) (*Channel, error) {
@@ -57,11 +57,12 @@ func openChannel(b *Broker, name string, config ChannelConfig) (*Channel, error)
 func (ch *Channel) open() error {
 	ch.opening.Lock()
 	defer ch.opening.Unlock()
-	ch.broker.disk.tend()
+	ch.broker.disk.adjustBallast()
 	e, err := openEngine(ch)
-	if err == nil && ch.broker.replicated && !e.following.Load() {
+	if err == nil && ch.broker.replicated && e.isOwner() {
 		// It has started by itself, for the new epoch that restored files need.
-		if err = e.close(errNotOwner); err == nil {
+		err = e.close(errNotOwner)
+		if err == nil {
 			e, err = openEngine(ch)
 		}
 	}
@@ -88,9 +89,9 @@ func (ch *Channel) watch() {
 		select {
 		case <-ch.stop:
 			return
-		case <-e.stopped:
+		case <-e.core.stopped:
 		}
-		failure := e.failure.Load()
+		failure := e.core.failure.Load()
 		if failure != errNotOwner {
 			ch.logger.Error("channel stopped; reopening it from disk", "error", failure.Reason)
 		}
@@ -111,6 +112,11 @@ func (ch *Channel) watch() {
 			ch.logger.Info("channel reopened")
 		}
 	}
+}
+
+// storageFailure returns what clients are told when a read or a write has failed.
+func (ch *Channel) storageFailure(err error) *fault.Error {
+	return fault.New(fault.Unavailable, "the channel is recovering from a storage failure: %v", ch.noteDamage(err))
 }
 
 func (ch *Channel) close(cause *fault.Error) error {
@@ -142,45 +148,48 @@ func (ch *Channel) ConfigDigest() uint64 { return ch.digest.Load() }
 
 // Ready returns nil if the channel is open, and else the reason.
 func (ch *Channel) Ready() error {
-	if err := ch.engine.Load().err(); err != nil {
+	if err := ch.engine.Load().core.err(); err != nil {
 		return fmt.Errorf("channel %q: %w", ch.name, err)
 	}
 	return nil
 }
 
-// View runs look, which must change nothing, while the channel stands still.
+// View runs look under the core's lock. It must change nothing, and not block.
 func (ch *Channel) View(look func(*channel.Channel)) error {
-	e := ch.engine.Load()
-	if err := e.lockAsOwner(); err != nil {
-		return err
-	}
-	defer e.mu.Unlock()
-	look(e.core)
-	return nil
+	return ch.ViewInSlices(func(core *channel.Channel, _ channel.Yield) { look(core) })
 }
 
-// Change runs change while the channel stands still, and returns once what it
-// did is on disk.
+// ViewInSlices is View for a job that is long or reads the store, and yields for that.
+func (ch *Channel) ViewInSlices(look func(*channel.Channel, channel.Yield)) error {
+	e := ch.engine.Load()
+	if refusal := e.role.get().refusal(); refusal != nil {
+		return refusal
+	}
+	e.core.doInSlices(look)
+	return e.core.err()
+}
+
+// Change runs change under the core's lock, and returns once what it did is on disk.
 func (ch *Channel) Change(change func(*channel.Channel)) error {
 	e := ch.engine.Load()
-	if e.following.Load() {
-		return ch.notOwner()
+	if refusal := e.role.get().refusal(); refusal != nil {
+		return refusal
 	}
-	return e.change(change, nil)
+	return e.commits.change(change)
 }
 
 // Read yields the messages at the wanted positions that the log has.
 func (ch *Channel) Read(want message.Ranges, visit func(message.Chunk) bool) error {
-	return ch.engine.Load().log.Read(want, visit)
+	return ch.engine.Load().storage.Read(want, visit)
 }
 
 // Bytes returns the size of the channel's log.
-func (ch *Channel) Bytes() int64 { return ch.engine.Load().log.Bytes() }
+func (ch *Channel) Bytes() int64 { return ch.engine.Load().storage.Bytes() }
 
 // Disconnects returns the recent disconnects, newest first.
 func (ch *Channel) Disconnects() []channel.Disconnect {
 	ch.historyMu.Lock()
-	all := slices.Concat(ch.goodbyes, ch.mishaps)
+	all := slices.Concat(ch.orderly, ch.unexpected)
 	ch.historyMu.Unlock()
 	slices.Reverse(all)
 	slices.SortStableFunc(all, func(a, b channel.Disconnect) int { return b.Time.Compare(a.Time) })
@@ -188,9 +197,9 @@ func (ch *Channel) Disconnects() []channel.Disconnect {
 }
 
 func (ch *Channel) disconnected(d channel.Disconnect) {
-	level, list := slog.LevelInfo, &ch.mishaps
+	level, list := slog.LevelInfo, &ch.unexpected
 	if d.Cause.Code == fault.Closed || d.Cause.Code == fault.Unavailable {
-		level, list = slog.LevelDebug, &ch.goodbyes
+		level, list = slog.LevelDebug, &ch.orderly
 	}
 	ch.logger.Log(context.Background(), level, "client disconnected",
 		"name", d.Name, "user", d.User, "protocol", d.Protocol, "address", d.Address, "cause", d.Cause.Error())

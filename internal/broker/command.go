@@ -5,8 +5,16 @@ import (
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
-// This file has all that a session asks of its engine, besides logon and forget. Each
-// act runs under the core's lock, and must not block or keep the core.
+// This file has all that a session asks of its engine. Each act runs under the core's
+// lock, and must not block or keep the core.
+
+const (
+	// maxOpenBytes makes commands that store something wait for the commit under way.
+	maxOpenBytes = 2 << 20
+	// maxOpenEvents makes commands that are answered wait for it. Refusals add nothing
+	// to a batch, so its size does not bound them.
+	maxOpenEvents = 16 << 10
+)
 
 // An admission is the outcome of tryCommand.
 type admission uint8
@@ -14,92 +22,117 @@ type admission uint8
 const (
 	admitted      admission = iota
 	mustWait                // nothing was done: use runCommand, where it may block
-	engineStopped           // nothing was done, and the session has been told why
+	engineStopped           // nothing was done, and the session is being told why
 )
 
-// do runs act, which stores no message or value, unless the engine has stopped.
-func (e *engine) do(act func(*channel.Channel)) (ran bool) {
-	if !e.lock() {
-		return false
+// A demand is what a command or a logon may take.
+type demand struct {
+	bytes    int64 // of storage
+	entry    bool  // it may add a name or a durable
+	answered bool
+}
+
+func demandOf(cmd channel.Command) demand {
+	return demand{channel.RoomFor(cmd), channel.MayAddDurable(cmd), channel.IsAnswered(cmd)}
+}
+
+// fitsBatch reports whether the open batch can take a demand. If not, it asks for the
+// commit that will change that.
+func (e *engine) fitsBatch(core *channel.Channel, d demand) bool {
+	full := d.bytes > 0 && core.OpenBytes() >= maxOpenBytes || d.answered && core.OpenMail() >= maxOpenEvents
+	if full {
+		e.commits.request()
 	}
-	defer e.mu.Unlock()
-	act(e.core)
-	return true
+	return !full
+}
+
+// do runs act, which stores no message or value, unless the engine has stopped.
+func (e *engine) do(act func(*channel.Channel)) (ran bool) { return e.core.do(act) }
+
+// tryCommand runs act, which hands the core cmd, if that means waiting for nothing but
+// the core's lock.
+func (e *engine) tryCommand(cmd channel.Command, act func(*channel.Channel)) admission {
+	d, outcome := demandOf(cmd), engineStopped
+	e.core.do(func(core *channel.Channel) {
+		outcome = mustWait
+		if e.fitsBatch(core, d) && e.storage.hasRoom(core, d) {
+			outcome = admitted
+			act(core)
+			e.commitIfLarge(core)
+		}
+	})
+	return outcome
 }
 
 // runCommand waits until the core may take cmd, and runs act, which hands it over. That
 // can take a commit, a checkpoint or a compaction. It reports false if the engine has stopped.
 func (e *engine) runCommand(cmd channel.Command, act func(*channel.Channel)) (ran bool) {
-	if !e.lock() {
-		return false
+	outcome := e.tryCommand(cmd, act)
+	if outcome != mustWait {
+		return outcome == admitted
 	}
-	for e.core.OpenMail() >= 16<<10 && channel.IsAnswered(cmd) {
-		e.kick()
-		e.cutMade.Wait()
-		if e.failure.Load() != nil {
-			e.mu.Unlock()
-			return false
-		}
+	d := demandOf(cmd)
+	if d.entry {
+		e.storage.prepareForEntry()
 	}
-	if need := channel.RoomFor(cmd); need > 0 && !e.awaitRoom(need) {
-		return false
-	}
-	defer e.mu.Unlock()
-	act(e.core)
-	if e.core.OpenBytes() >= kickBytes {
-		e.kick()
-	}
-	return true
+	return e.runWhenAdmitted(d, act)
 }
 
-// tryCommand is runCommand for a caller that may wait for nothing but the core's lock.
-func (e *engine) tryCommand(cmd channel.Command, act func(*channel.Channel)) admission {
-	if !e.lock() {
-		return engineStopped
+// runWhenAdmitted runs act once the core has room for a demand, or knows why it has none.
+func (e *engine) runWhenAdmitted(d demand, act func(*channel.Channel)) (ran bool) {
+	ready := func(core *channel.Channel) bool { return e.fitsBatch(core, d) }
+	return e.storage.runWithRoom(d.bytes, ready, func(core *channel.Channel) {
+		act(core)
+		e.commitIfLarge(core)
+	})
+}
+
+func (e *engine) commitIfLarge(core *channel.Channel) {
+	if core.OpenBytes() >= earlyCommitBytes {
+		e.commits.request()
 	}
-	defer e.mu.Unlock()
-	if e.core.OpenMail() >= 16<<10 && channel.IsAnswered(cmd) {
-		return mustWait
-	}
-	if need := channel.RoomFor(cmd); need > 0 {
-		if e.core.OpenBytes() >= maxOpenBytes {
-			return mustWait
-		}
-		if f := e.files; f != nil && (f.squeezing || e.core.UnsavedBytes() > 4*unsavedBytes || need > e.core.Room() || e.channel.broker.disk.tight.Load()) {
-			return mustWait
-		}
-	}
-	act(e.core)
-	if e.core.OpenBytes() >= kickBytes {
-		e.kick()
-	}
-	return admitted
 }
 
 // requestCommit has the commit worker commit soon. It never blocks.
-func (e *engine) requestCommit() { e.kick() }
+func (e *engine) requestCommit() { e.commits.request() }
 
 // commitOrRequest commits on the calling goroutine if the batch is small, and no other
 // connection is committing or likely to: it then calls before first, and has posted the
 // events when it returns. Otherwise it is requestCommit, if there is anything to commit.
-func (e *engine) commitOrRequest(before func()) {
-	e.mu.Lock()
-	busy, small := e.failure.Load() == nil && e.core.Busy(), e.core.OpenBytes() <= inlineBytes
-	e.mu.Unlock()
-	if !busy {
-		return
-	}
-	if e.crowd.join() || !small || !e.committing.TryLock() {
-		e.kick()
-		return
-	}
-	defer e.committing.Unlock()
-	before()
-	e.crowd.gather()
-	e.commit(nil)
-}
+func (e *engine) commitOrRequest(before func()) { e.commits.commitOrRequest(before) }
 
 // read yields the messages at the wanted positions that the log has. It may read the disk.
 func (e *engine) read(want message.Ranges, visit func(message.Chunk) bool) error {
-	return e.log.Read(want, visit)
+	return e.storage.Read(want, visit)
 }
+
+// logon joins a session to the core, or posts it Closed. It may block like runCommand.
+func (e *engine) logon(s *Session, l channel.Logon) {
+	if refusal := e.role.get().refusal(); refusal != nil {
+		s.Post(channel.Closed{Err: refusal})
+		return
+	}
+	l = e.core.readAhead(l)
+	e.storage.prepareForEntry()
+	join := func(core *channel.Channel) {
+		s.engine = e
+		e.sessions.add(s)
+		s.core = core.Logon(l, s)
+	}
+	var lacking int64
+	ran := e.core.do(func(core *channel.Channel) {
+		lacking = core.RoomForLogon(l)
+		if lacking == 0 {
+			join(core)
+		}
+	})
+	if lacking > 0 {
+		ran = e.runWhenAdmitted(demand{bytes: lacking}, join)
+	}
+	if !ran {
+		s.Post(channel.Closed{Err: e.core.failure.Load()})
+	}
+}
+
+// forget is called once a session's last event has been written.
+func (e *engine) forget(s *Session) { e.sessions.remove(s) }

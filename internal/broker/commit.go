@@ -1,7 +1,8 @@
 package broker
 
 import (
-	"runtime"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/channel"
@@ -9,61 +10,148 @@ import (
 )
 
 const (
-	// inlineBytes is the largest batch that a connection's reader commits itself.
-	// That spares a lone message two hand-offs; a larger batch is a pipeline,
-	// whose reader had better go on reading during the sync.
+	// inlineBytes is the largest batch that a connection commits itself. That spares a
+	// lone message two hand-offs; a larger batch is a pipeline, whose connection had
+	// better go on reading during the sync.
 	inlineBytes = 16 << 10
-	// kickBytes starts a commit even if no edge has run out of input.
-	kickBytes = 256 << 10
-	// maxOpenBytes makes publishers wait for the commit under way.
-	maxOpenBytes = 2 << 20
-	tickEvery    = 100 * time.Millisecond
+	// earlyCommitBytes starts a commit even if no edge has run out of input.
+	earlyCommitBytes = 256 << 10
 )
 
-// kick has the commit worker make a Cut soon.
-func (e *engine) kick() {
+// A committer takes batches from the core, has them replicated and synced, and only
+// then posts their events.
+type committer struct {
+	channel *Channel
+	core    *lockedCore
+	role    *currentRole
+	storage storage
+
+	// mu, the commit lock, is held from the end of a batch until its events are posted.
+	// So there is one commit at a time, and the next batch gathers meanwhile, with no timer.
+	mu       sync.Mutex
+	appended bool // since the last tick
+
+	inFlight  atomic.Int64        // bytes that have left the core and are not yet stored
+	tip       atomic.Pointer[Tip] // of what is stored
+	requests  chan struct{}
+	coalescer commitCoalescer
+}
+
+// run serves requests until the core is halted.
+func (c *committer) run() {
+	for {
+		select {
+		case <-c.requests:
+			c.mu.Lock()
+			c.coalescer.gather()
+			c.commit(nil)
+			c.mu.Unlock()
+		case <-c.core.stopped:
+			return
+		}
+	}
+}
+
+// request has run commit soon. It never blocks.
+func (c *committer) request() {
 	select {
-	case e.kicks <- struct{}{}:
+	case c.requests <- struct{}{}:
 	default:
 	}
 }
 
-// commit ends the batch, syncs it, and only then posts its mail. The caller
-// holds committing. If capture is not nil, it sees the state of that very batch.
-func (e *engine) commit(capture func()) {
-	if !e.lock() {
+// commitOrRequest is described at engine.commitOrRequest.
+func (c *committer) commitOrRequest(before func()) {
+	var busy, small bool
+	c.core.look(func(core *channel.Channel) { busy, small = core.Busy(), core.OpenBytes() <= inlineBytes })
+	if !busy {
 		return
 	}
-	if capture != nil {
-		e.core.Flush()
+	c.coalescer.countRequest()
+	if c.coalescer.expectsMore() || !small {
+		c.request()
+		return
 	}
+	locked := c.mu.TryLock()
+	if !locked {
+		c.request()
+		return
+	}
+	defer c.mu.Unlock()
+	before()
+	c.coalescer.gather()
+	c.commit(nil)
+}
+
+// change runs act on the core, and returns once what it did is stored.
+func (c *committer) change(act func(*channel.Channel)) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.core.do(func(core *channel.Channel) {
+		act(core)
+		core.Flush()
+	})
+	c.commit(nil)
+	return c.core.err()
+}
+
+// capture commits all that the core has recorded, and shows act the state at the very
+// end of that batch.
+func (c *committer) capture(act func(*channel.Channel)) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.commit(act)
+	return c.core.err()
+}
+
+// betweenCommits runs act while no batch is on its way.
+func (c *committer) betweenCommits(act func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	act()
+}
+
+// commit ends the batch, stores it and posts its events. capture may be nil. The caller holds mu.
+func (c *committer) commit(capture func(*channel.Channel)) {
+	role := c.role.get()
 	var cut channel.Cut
+	var term channel.Term
 	var err error
-	if !e.following.Load() {
-		cut, err = e.core.Cut()
+	ran := c.core.do(func(core *channel.Channel) {
+		if capture != nil {
+			core.Flush()
+		}
+		cut, err = role.endBatch(core)
+		term = core.Term()
+		if capture != nil {
+			capture(core)
+		}
+		c.inFlight.Store(batchBytes(cut.Batch))
+		c.core.wakeWaiters()
+		if role.hasWork(core) { // more subscribers are due than one batch serves
+			c.request()
+		}
+	})
+	if !ran {
+		return
 	}
-	if capture != nil {
-		capture()
+	if err != nil {
+		c.fail(err)
+		return
 	}
-	e.inFlight.Store(batchBytes(cut.Batch))
-	e.cutMade.Broadcast()
-	if !e.following.Load() && e.core.Busy() { // more subscribers are due than one Cut serves
-		e.kick()
-	}
-	e.mu.Unlock()
 
 	began := time.Now()
-	if err == nil && !e.replicate(cut) {
-		e.halt(errNotOwner)
+	allowed := role.replicate(cut)
+	if !allowed {
+		c.core.halt(errNotOwner)
 		return
 	}
-	if err == nil && cut.Batch.Index != 0 {
-		err = e.append(cut.Batch)
-		e.channel.Commits.since(began)
+	if cut.Batch.Index != 0 {
+		err = c.store(cut.Batch, term)
+		c.channel.Commits.since(began)
 	}
-	e.inFlight.Store(0)
 	if err != nil {
-		e.fail(err)
+		c.fail(err)
 		return
 	}
 	for _, envelope := range cut.Mail {
@@ -71,73 +159,66 @@ func (e *engine) commit(capture func()) {
 	}
 }
 
+// follow applies and stores a batch that another node's core has made.
+func (c *committer) follow(b message.Batch) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var term channel.Term
+	var err error
+	ran := c.core.do(func(core *channel.Channel) {
+		err = core.Apply(b)
+		term = core.Term()
+	})
+	if !ran {
+		return c.core.err()
+	}
+	if err == nil {
+		err = c.store(b, term)
+	}
+	if err != nil {
+		c.fail(err)
+	}
+	return err
+}
+
 func batchBytes(b message.Batch) int64 { return int64(len(b.Messages) + len(b.Records)) }
 
-// append syncs a batch that the core has applied. The caller holds committing.
-func (e *engine) append(b message.Batch) error {
-	if err := e.log.Append(b); err != nil {
+// store syncs a batch that the core has applied. The caller holds mu.
+func (c *committer) store(b message.Batch, term channel.Term) error {
+	if err := c.storage.append(b); err != nil {
 		return err
 	}
-	if e.appended = true; e.files != nil {
-		e.files.logged.Add(batchBytes(b))
-		e.noteTip()
-	}
+	c.inFlight.Store(0)
+	c.appended = true
+	c.noteTip(term)
 	return nil
 }
 
-// change runs change, which may be nil, on the core and commits.
-func (e *engine) change(change func(*channel.Channel), capture func()) error {
-	e.committing.Lock()
-	defer e.committing.Unlock()
-	if change != nil && e.lock() {
-		change(e.core)
-		e.core.Flush()
-		e.mu.Unlock()
-	}
-	e.commit(capture)
-	return e.err()
+// noteTip follows each change to the log, with the term of its last batch.
+func (c *committer) noteTip(term channel.Term) {
+	tip := c.storage.tip(term)
+	c.tip.Store(&tip)
+	c.channel.lastTip.Store(&tip)
 }
 
-// yield implements channel.Yield, for a caller that holds mu but not committing.
-func (e *engine) yield(meanwhile func()) bool {
-	e.mu.Unlock()
-	if meanwhile != nil {
-		meanwhile()
-	} else {
-		runtime.Gosched() // whoever waits for the channel goes first
-	}
-	e.mu.Lock()
-	e.core.Advance(time.Now())
-	return e.failure.Load() == nil
-}
-
-func (e *engine) tick() {
-	if e.lockAsOwner() == nil {
-		e.core.Tick(e.yield)
-		e.mu.Unlock()
-	}
-	e.committing.Lock()
-	defer e.committing.Unlock()
-	if !e.lock() {
-		return
-	}
-	following := e.following.Load()
-	if e.files != nil {
-		e.reviewRoom()
-	}
-	if e.memory != nil && e.memory.Bytes() > 0 {
-		e.memory.trim(e.core.Needed())
-	}
-	idle := !e.appended && (following || !e.core.Busy())
-	if idle {
-		e.core.Rest()
-	}
-	e.mu.Unlock()
-	if e.appended = false; !idle {
-		e.commit(nil)
-	} else if e.files != nil {
-		if err := e.files.log.Seal(); err != nil {
-			e.fail(err)
+// tick commits the records that nobody waits for. On an idle channel it frees the
+// buffers and seals the log instead.
+func (c *committer) tick() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	idle := false // a halted core is never idle, so its log is left alone
+	c.core.do(func(core *channel.Channel) {
+		idle = !c.appended && !c.role.get().hasWork(core)
+		if idle {
+			core.Rest()
 		}
+	})
+	c.appended = false
+	if !idle {
+		c.commit(nil)
+	} else if err := c.storage.seal(); err != nil {
+		c.fail(err)
 	}
 }
+
+func (c *committer) fail(err error) { c.core.halt(c.channel.storageFailure(err)) }

@@ -27,8 +27,12 @@ type disk struct {
 	claims   map[string]claim // by channel
 	claimed  atomic.Int64     // what they come to
 	saving   atomic.Int64     // the size of the checkpoints that are being written
-	// reclaiming is held by the one channel that compacts its state to make room.
-	reclaiming sync.Mutex
+	// compactingState is held by the one channel that compacts its state to make room.
+	compactingState sync.Mutex
+
+	measuring    sync.Mutex   // keeps an older answer of the file system from replacing a newer
+	written      atomic.Int64 // bytes of batches, ever
+	writableUpTo atomic.Int64 // written plus what was available, at the last answer
 
 	mu      sync.Mutex
 	ballast ballastState
@@ -73,9 +77,9 @@ func (d *disk) segmentBytes(config ChannelConfig) int64 {
 	return max(size, 4<<10)
 }
 
-// tend gives the ballast up when the reserve is nearly gone, and takes it again
+// adjustBallast gives the ballast up when the reserve is nearly gone, and takes it again
 // once there is room.
-func (d *disk) tend() {
+func (d *disk) adjustBallast() {
 	if d.total == 0 {
 		return
 	}
@@ -99,8 +103,8 @@ func (d *disk) tend() {
 	}
 }
 
-// giveUpBallast is for upkeep that cannot free space without it.
-func (d *disk) giveUpBallast() {
+// releaseBallast is for upkeep that cannot free space without it.
+func (d *disk) releaseBallast() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.tight.Store(true)
@@ -112,7 +116,8 @@ func (d *disk) removeBallast() {
 		return
 	}
 	d.logger.Warn("the disk is full; using the reserve so that backlogs can be drained and data deleted")
-	if d.fs.RemoveAll(d.fs.PathJoin(d.dir, ballastName)) == nil {
+	err := d.fs.RemoveAll(d.fs.PathJoin(d.dir, ballastName))
+	if err == nil {
 		d.ballast = ballastGone
 	}
 }

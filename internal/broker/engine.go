@@ -1,9 +1,10 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
+	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/channel"
@@ -11,75 +12,45 @@ import (
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
-// messageLog is where a channel's batches go: to disk or to memory.
-type messageLog interface {
-	channel.History
-	Append(message.Batch) error
-	Read(want message.Ranges, visit func(message.Chunk) bool) error
-	Bytes() int64
-}
+const tickEvery = 100 * time.Millisecond
 
-// An engine is one life of a channel: from loading its state until it is closed
-// or a write fails. Locks are taken in the order tidying, committing, mu.
+// An engine is one life of a channel: from loading its state until it is closed or a
+// write fails. It starts and stops its parts, each of which has one job.
+//
+// Their locks are taken in this order: upkeep.mu, committer.mu, lockedCore.mu.
 type engine struct {
-	channel *Channel
-	log     messageLog
-	files   *files     // nil without persistence
-	memory  *memoryLog // nil with it
+	channel  *Channel
+	core     *lockedCore
+	role     currentRole
+	commits  *committer
+	storage  storage
+	sessions sessionSet
 
-	// committing is held from a Cut until its mail is posted. So there is one
-	// commit at a time, and the next batch gathers meanwhile, with no timer.
-	committing sync.Mutex
-	appended   bool       // since the last tick
-	replicator Replicator // nil but on a cluster's owner
-
-	// following says that the core has not been started, and takes no commands. It
-	// is cleared once, under committing and mu.
-	following atomic.Bool
-	tip       atomic.Pointer[Tip] // of the log on disk, in a cluster
-
-	mu       sync.Mutex
-	core     *channel.Channel
-	cutMade  sync.Cond
-	inFlight atomic.Int64 // bytes between Cut and disk
-
-	kicks   chan struct{}
-	crowd   crowd
-	failure atomic.Pointer[fault.Error] // set under mu; the core is off limits from then on
-	stopped chan struct{}
 	workers sync.WaitGroup
-
-	sessionsMu sync.Mutex
-	sessions   map[*Session]bool // until their last event has been written
-	lingering  sync.WaitGroup
-
-	release func() error // waits for the workers and closes the files, once
+	release func() error // waits for the workers and closes the storage, once
 }
 
+// newEngine returns a follower that has no core yet, and stores in memory.
 func newEngine(ch *Channel) *engine {
-	e := &engine{channel: ch, kicks: make(chan struct{}, 1), stopped: make(chan struct{}), sessions: map[*Session]bool{}}
-	e.cutMade.L = &e.mu
-	e.following.Store(true)
+	e := &engine{channel: ch}
+	e.core = newLockedCore(e.sessions.closeAll)
+	e.role.set(follower{ch})
+	e.commits = &committer{channel: ch, core: e.core, role: &e.role, requests: make(chan struct{}, 1)}
+	e.setStorage(newMemoryStorage(e.core))
 	e.release = sync.OnceValue(func() error {
 		e.workers.Wait()
-		if e.files == nil {
-			return nil
-		}
-		e.files.tidying.Lock()
-		defer e.files.tidying.Unlock()
-		e.committing.Lock()
-		defer e.committing.Unlock()
-		return e.files.close()
+		return e.storage.close()
 	})
 	return e
 }
 
+func (e *engine) setStorage(s storage) { e.storage, e.commits.storage = s, s }
+
 // stoppedEngine stands in for one that could not be opened.
 func stoppedEngine(ch *Channel, err error) *engine {
 	e := newEngine(ch)
-	e.log = newMemoryLog()
-	e.failure.Store(storageFailure(err))
-	close(e.stopped)
+	e.core.core = channel.New(channel.Env{Logger: ch.logger})
+	e.core.halt(ch.storageFailure(err))
 	return e
 }
 
@@ -88,143 +59,122 @@ func openEngine(ch *Channel) (*engine, error) {
 	if err := e.load(); err != nil {
 		return nil, errors.Join(err, e.release())
 	}
-	e.workers.Go(func() {
-		for {
-			select {
-			case <-e.kicks:
-				e.committing.Lock()
-				e.crowd.gather()
-				e.commit(nil)
-				e.committing.Unlock()
-			case <-e.stopped:
-				return
-			}
-		}
-	})
-	e.every(tickEvery, e.tick)
-	if e.files != nil {
-		e.every(tickEvery, e.tidyIfDue)
-	}
+	e.workers.Go(e.commits.run)
+	e.atEachTick(e.tick)
+	e.atEachTick(e.storage.maintain)
 	return e, nil
 }
 
-func (e *engine) every(period time.Duration, work func()) {
+// load makes the core from what is stored. Outside a cluster it starts it too, and so
+// it does for files from a restore or a salvage, which need a new epoch.
+func (e *engine) load() error {
+	ch := e.channel
+	if ch.Config().Persistent() {
+		onDisk, err := openDiskStorage(ch, e.core, e.commits)
+		if err != nil {
+			return err
+		}
+		e.setStorage(onDisk)
+	}
+	core, err := e.storage.load(channel.Env{Logger: ch.logger, Disconnected: ch.disconnected})
+	if err != nil {
+		return err
+	}
+	e.core.core = core
+	lost, recovered, err := e.storage.recovery()
+	if err != nil {
+		return err
+	}
+	if ch.broker.replicated && !recovered {
+		e.commits.noteTip(core.Term())
+		return nil
+	}
+	err = e.becomeOwner(soleOwner{}, channel.Term(rand.Uint32()), false)
+	if err != nil || !recovered {
+		return err
+	}
+	err = e.commits.change(func(core *channel.Channel) { core.Recover(newEpoch(), lost) })
+	if err != nil {
+		return err
+	}
+	return e.storage.clearRecovery()
+}
+
+func newEpoch() message.Epoch { return message.Epoch(rand.Uint64() | 1) }
+
+// becomeOwner has the core take commands, and commits the first batch of a term. After
+// a loss of batches, that starts a new epoch.
+func (e *engine) becomeOwner(owner role, term channel.Term, afterLoss bool) error {
+	var refused error
+	err := e.commits.change(func(core *channel.Channel) {
+		refused = core.Start(time.Now(), e.channel.Config().Rules, newEpoch())
+		if refused != nil {
+			return
+		}
+		core.Claim(term)
+		if afterLoss {
+			core.Recover(newEpoch(), nil)
+		}
+		e.storage.configure(core)
+		e.role.set(owner)
+	})
+	return cmp.Or(refused, err)
+}
+
+func (e *engine) isOwner() bool { return e.role.get().refusal() == nil }
+
+// configure applies the channel's changed configuration.
+func (e *engine) configure(core *channel.Channel) {
+	if e.isOwner() {
+		core.Configure(e.channel.Config().Rules)
+	}
+	e.storage.configure(core)
+	e.commits.request()
+}
+
+func (e *engine) atEachTick(work func()) {
 	e.workers.Go(func() {
-		ticker := time.NewTicker(period)
+		ticker := time.NewTicker(tickEvery)
 		defer ticker.Stop()
 		for {
 			select {
 			case <-ticker.C:
 				work()
-			case <-e.stopped:
+			case <-e.core.stopped:
 				return
 			}
 		}
 	})
 }
 
-// lock takes mu and tells the core the time, unless the engine has stopped.
-func (e *engine) lock() bool {
-	e.mu.Lock()
-	if e.failure.Load() != nil {
-		e.mu.Unlock()
-		return false
+func (e *engine) tick() {
+	if e.isOwner() {
+		e.core.doInSlices((*channel.Channel).Tick)
 	}
-	e.core.Advance(time.Now())
-	return true
+	e.storage.reviewRoom()
+	e.commits.tick()
 }
 
-// lockAsOwner is lock for those who need the core to take commands.
-func (e *engine) lockAsOwner() *fault.Error {
-	if e.following.Load() {
-		return e.channel.notOwner()
+// logoffAll answers what has been asked, and ends every session.
+func (e *engine) logoffAll(cause *fault.Error) error {
+	if !e.isOwner() {
+		return e.core.err()
 	}
-	if !e.lock() {
-		return e.failure.Load()
-	}
-	return nil
-}
-
-func (e *engine) err() error {
-	if failure := e.failure.Load(); failure != nil {
-		return failure
-	}
-	return nil
-}
-
-// fail gives the engine up. Its state may be ahead of the disk, so its clients
-// are sent away to find out, from the next engine, what was really stored.
-func (e *engine) fail(err error) { e.halt(storageFailure(e.channel.noteDamage(err))) }
-
-func storageFailure(err error) *fault.Error {
-	return fault.New(fault.Unavailable, "the channel is recovering from a storage failure: %v", err)
-}
-
-func (e *engine) halt(cause *fault.Error) {
-	if !e.lock() {
-		return
-	}
-	e.core.LogoffAll(cause) // for the record of disconnects; its mail is never posted
-	e.failure.Store(cause)
-	e.cutMade.Broadcast()
-	e.mu.Unlock()
-	close(e.stopped)
-
-	e.sessionsMu.Lock()
-	defer e.sessionsMu.Unlock()
-	for s := range e.sessions {
-		s.Post(channel.Closed{Err: cause})
-	}
-}
-
-// dismiss answers what has been asked, and says goodbye.
-func (e *engine) dismiss(cause *fault.Error) error {
-	if e.following.Load() {
-		return e.err()
-	}
-	return e.change(func(core *channel.Channel) {
+	return e.commits.change(func(core *channel.Channel) {
 		core.LogoffAll(cause)
 		core.RecordUptime()
-	}, nil)
+	})
 }
 
-// close dismisses the clients, and leaves nothing to replay.
+// close ends the sessions, and leaves nothing to replay.
 func (e *engine) close(cause *fault.Error) error {
-	err := e.dismiss(cause)
-	if e.failure.Load() == errNotOwner {
+	err := e.logoffAll(cause)
+	if e.core.failure.Load() == errNotOwner {
 		err = nil // the next owner has all that was acknowledged
-	} else if err == nil && e.files != nil {
-		err = e.tidy()
+	} else if err == nil {
+		err = e.storage.checkpointAndCompact()
 	}
-	e.halt(cause)
-	e.lingering.Wait()
+	e.core.halt(cause)
+	e.sessions.wait()
 	return errors.Join(err, e.release())
-}
-
-func (e *engine) logon(s *Session, l channel.Logon) {
-	if !e.following.Load() {
-		l = e.core.ReadAhead(l)
-	}
-	if err := e.lockAsOwner(); err != nil {
-		s.Post(channel.Closed{Err: err})
-		return
-	}
-	if need := e.core.RoomForLogon(l); need > 0 && !e.awaitRoom(need) {
-		s.Post(channel.Closed{Err: e.failure.Load()})
-		return
-	}
-	defer e.mu.Unlock()
-	e.lingering.Add(1)
-	e.sessionsMu.Lock()
-	s.engine, e.sessions[s] = e, true
-	e.sessionsMu.Unlock()
-	s.core = e.core.Logon(l, s)
-}
-
-// forget is called once a session's last event has been written.
-func (e *engine) forget(s *Session) {
-	e.sessionsMu.Lock()
-	delete(e.sessions, s)
-	e.sessionsMu.Unlock()
-	e.lingering.Done()
 }

@@ -2,28 +2,72 @@ package broker
 
 import (
 	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/callsign-mq/callsign/internal/channel"
 )
 
-// Holders implements channel.Account. The caller holds mu.
-func (e *engine) Holders(why string) string {
-	if why != diskFull && why != clusterFull {
-		return "" // max_size counts only the log
+// holdersReuse is how long a report is used again, as making it looks at every durable.
+const holdersReuse = time.Second
+
+// A holderReport says what takes the space that a channel lacks. It is made ahead of
+// a refusal, since the core refuses under its lock.
+type holderReport struct {
+	mu     sync.Mutex // callers wait for the report under way, and then reuse it
+	latest atomic.Pointer[holderTexts]
+}
+
+type holderTexts struct {
+	backlogs, others string
+	made             time.Time
+}
+
+// refresh makes a report, unless the last is recent.
+func (h *holderReport) refresh(core *lockedCore, f *files) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if last := h.latest.Load(); last != nil && time.Since(last.made) < holdersReuse {
+		return
 	}
-	b := e.channel.broker
-	holders := e.core.StateHolders(e.files.state.BytesBetween)
+	var backlogs string
+	var inState []channel.Holder
+	finished := core.doInSlices(func(core *channel.Channel, yield channel.Yield) {
+		backlogs, inState = core.Holders(f.state.BytesBetween, yield)
+	})
+	if finished {
+		others := listOtherHolders(f.channel, inState)
+		h.latest.Store(&holderTexts{backlogs, others, time.Now()})
+	}
+}
+
+// text returns what a refusal adds to the given reason. It does not wait.
+func (h *holderReport) text(why string) (text string) {
+	last := h.latest.Load()
+	if last == nil || time.Since(last.made) > 10*holdersReuse {
+		return "" // the room ran out after the command was admitted
+	}
+	if last.backlogs != "" {
+		text += "; the durables that hold the most are " + last.backlogs
+	}
+	if last.others != "" && (why == diskFull || why == clusterFull) { // max_size counts only the log
+		text += "; space is taken by " + last.others
+	}
+	return text
+}
+
+// listOtherHolders words what else than a channel's backlogs takes the disk.
+func listOtherHolders(own *Channel, holders []channel.Holder) string {
+	b := own.broker
 	var ours int64
 	for _, ch := range b.Channels() {
-		f := ch.engine.Load().files
-		if f == nil {
-			continue
-		}
-		ours += f.log.Bytes()
-		if ch != e.channel {
-			holders = append(holders, channel.Holder{What: fmt.Sprintf("channel %q", ch.name), Bytes: f.log.Bytes() + f.state.Bytes()})
+		log, state := ch.engine.Load().storage.diskBytes()
+		ours += log
+		if ch != own {
+			holders = append(holders, channel.Holder{What: fmt.Sprintf("channel %q", ch.name), Bytes: log + state})
 		}
 	}
 	usage := b.dir.Usage(func(name string) bool {

@@ -9,19 +9,7 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/datadir"
 	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/message"
-	"github.com/callsign-mq/callsign/internal/txlog"
 )
-
-// A watchedLog notes the damage that its readers come across.
-type watchedLog struct {
-	*txlog.Log
-	channel *Channel
-}
-
-func (l watchedLog) Read(want message.Ranges, visit func(message.Chunk) bool) error {
-	return l.channel.noteDamage(l.Log.Read(want, visit))
-}
 
 // noteDamage passes an error on. What a newer release has written is not damage.
 func (ch *Channel) noteDamage(err error) error {
@@ -74,7 +62,7 @@ func (ch *Channel) changeFiles(change func(*datadir.Dir) error) error {
 	default:
 	}
 	e := ch.engine.Load()
-	e.halt(errNotOwner)
+	e.core.halt(errNotOwner)
 	_ = e.release() // its files are about to go
 	if err := change(ch.broker.dir); err != nil {
 		return err

@@ -3,7 +3,6 @@ package broker
 import (
 	"cmp"
 	"errors"
-	"math"
 	"sync/atomic"
 
 	"github.com/callsign-mq/callsign/internal/channel"
@@ -50,47 +49,13 @@ type Replicator interface {
 	AfterLoss() bool
 }
 
-// clusterRoom returns how many bytes each node of a majority has free, and a huge
-// number outside a cluster. The caller holds mu.
-func (e *engine) clusterRoom() int64 {
-	if e.replicator == nil {
-		return math.MaxInt64 / 2
-	}
-	return e.replicator.Room()
-}
-
-// replicate reports whether the cluster, if there is one, lets a Cut go on.
-func (e *engine) replicate(cut channel.Cut) bool {
-	switch {
-	case e.replicator == nil:
-		return true
-	case cut.Batch.Index != 0 && e.files != nil:
-		return e.replicator.Replicate(cut.Batch)
-	}
-	return len(cut.Mail) == 0 || e.replicator.Leased()
-}
-
-// noteTip follows each change to the log. The caller holds committing, so the
-// core's term is that of the last batch.
-func (e *engine) noteTip() {
-	switch {
-	case !e.channel.broker.replicated:
-	case e.files == nil:
-		e.tip.Store(&Tip{})
-	default:
-		tip := &Tip{e.core.Term(), e.files.log.LastIndex()}
-		e.tip.Store(tip)
-		e.channel.lastTip.Store(tip)
-	}
-}
-
 // Tip returns how far this node's copy has come on disk. If the copy is not open it
 // says why, with how far it had come when it last was.
 func (ch *Channel) Tip() (Tip, error) {
 	e := ch.engine.Load()
-	err := e.err()
+	err := e.core.err()
 	if err == nil {
-		return *e.tip.Load(), nil
+		return *e.commits.tip.Load(), nil
 	}
 	if last := ch.lastTip.Load(); last != nil {
 		return *last, err
@@ -101,8 +66,8 @@ func (ch *Channel) Tip() (Tip, error) {
 // Head returns the position that the copy's next message will have, or zero if that
 // is not known.
 func (ch *Channel) Head() message.Position {
-	if e := ch.engine.Load(); e.files != nil && e.err() == nil {
-		return e.files.log.Head()
+	if e := ch.engine.Load(); e.core.err() == nil {
+		return e.storage.head()
 	}
 	return 0
 }
@@ -114,8 +79,8 @@ func (b *Broker) KeepFree() bool {
 	const mostBytes = 1 << 30
 	wanted := min(b.disk.total/4, mostBytes)
 	for _, ch := range b.Channels() {
-		if e, lack := ch.engine.Load(), wanted-b.disk.free(); lack > 0 && e.files != nil {
-			e.giveUp(lack + 2*e.segmentBytes())
+		if lack := wanted - b.disk.free(); lack > 0 {
+			ch.engine.Load().storage.reclaimHistory(lack)
 		}
 	}
 	return b.disk.free() >= wanted
@@ -124,7 +89,7 @@ func (b *Broker) KeepFree() bool {
 // Leading reports whether this copy takes commands.
 func (ch *Channel) Leading() bool {
 	e := ch.engine.Load()
-	return !e.following.Load() && e.err() == nil
+	return e.isOwner() && e.core.err() == nil
 }
 
 // smallBatchBytes is the size up to which a follower takes a batch on a full disk,
@@ -145,7 +110,7 @@ func (ch *Channel) Follow(after channel.Term, b message.Batch) error {
 		return ErrGap
 	case tip != Tip{after, b.Index - 1}:
 		return nil
-	case !e.following.Load() || e.files == nil:
+	case e.isOwner() || !ch.Config().Persistent():
 		return errors.New("this copy does not follow a log")
 	}
 	// Half of the reserve is open to batches: those that drain a backlog free more
@@ -153,34 +118,22 @@ func (ch *Channel) Follow(after channel.Term, b message.Batch) error {
 	if disk := ch.broker.disk; disk.free()+disk.reserve/2 < batchBytes(b) && batchBytes(b) > smallBatchBytes {
 		return ErrNoRoom
 	}
-	e.committing.Lock()
-	defer e.committing.Unlock()
-	if !e.lock() {
-		return e.err()
-	}
-	err = e.core.Apply(b)
-	if e.mu.Unlock(); err == nil {
-		err = e.append(b)
-	}
-	if err != nil {
-		e.fail(err)
-	}
-	return err
+	return e.commits.follow(b)
 }
 
 // Lead makes a following copy, which must still be at the given tip, take commands.
 // It returns once the first batch of the term is replicated.
 func (ch *Channel) Lead(from Tip, term channel.Term, replicator Replicator) error {
 	e := ch.engine.Load()
-	if err := e.err(); err != nil {
+	if err := e.core.err(); err != nil {
 		return err
 	}
-	if !e.following.Load() || *e.tip.Load() != from {
+	if e.isOwner() || *e.commits.tip.Load() != from {
 		return errors.New("the copy has changed")
 	}
-	err := e.start(term, replicator)
+	err := e.becomeOwner(clusterOwner(ch.Config(), replicator), term, replicator.AfterLoss())
 	if err != nil {
-		e.halt(errNotOwner)
+		e.core.halt(errNotOwner)
 	}
 	return err
 }
@@ -188,9 +141,9 @@ func (ch *Channel) Lead(from Tip, term channel.Term, replicator Replicator) erro
 // Resign commits what it still can, sends the clients away, and goes back to
 // following.
 func (ch *Channel) Resign() {
-	if e := ch.engine.Load(); !e.following.Load() {
-		_ = e.dismiss(errNotOwner) // what it fails to commit was never acknowledged
-		e.halt(errNotOwner)
+	if e := ch.engine.Load(); e.isOwner() {
+		_ = e.logoffAll(errNotOwner) // what it fails to commit was never acknowledged
+		e.core.halt(errNotOwner)
 	}
 }
 

@@ -5,22 +5,25 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/callsign-mq/callsign/internal/channel"
 )
 
 const (
 	// maxGrant bounds the room that a channel is given at once, so that it looks
 	// at the disk again before others can have filled it.
 	maxGrant = 32 << 20
-	// After a squeeze that made too little room, publishes are refused without
-	// another for squeezeRest times its duration. So refusals stay cheap, and end
+	// After a reclaim that made too little room, publishes are refused without
+	// another for reclaimPause times its duration. So refusals stay cheap, and end
 	// soon after subscribers have made room.
-	squeezeRest = 4
-	// replicatedCopies is how often a node's disk holds a batch for a while: in
-	// JetStream's Raft log, in its stream, and in the channel's log.
-	replicatedCopies = 3
+	reclaimPause = 4
 	// clusterStateBytes is how far names and durables may go beyond a majority's room.
 	// It is a quarter of the smallest reserve, since the other nodes' are not known.
 	clusterStateBytes = 1 << 20
+	// maxEntryBytes is more than a name takes, or a durable that asks for no room of its own.
+	maxEntryBytes = 64 << 10
+	// maxUnsavedBytes of names and map values in memory make writers wait for a checkpoint.
+	maxUnsavedBytes = 4 * unsavedBytes
 )
 
 const (
@@ -28,157 +31,207 @@ const (
 	clusterFull = "the disks of a majority of the cluster's nodes are full"
 )
 
-// pressure is the state of a channel that is short of room. The engine's mu guards it.
-type pressure struct {
-	squeezing bool // publishers wait, so that none takes the room that is being made
-	restUntil time.Time
+// A room decides how much more a persistent channel may store, and makes space when
+// that is too little. Under the core's lock it goes by the last measurement of the disk.
+type room struct {
+	files    *files
+	core     *lockedCore
+	role     *currentRole
+	claimant *claimant
+	upkeep   *upkeep
+	holders  holderReport
+
+	// The core's lock guards these.
+	reclaiming  bool // publishers wait, so that none takes the room that is being made
+	pausedUntil time.Time
 }
 
-// awaitRoom returns once the core may take a command that needs this many
-// bytes, or has been told why there is no room for it. It returns with mu held,
-// or reports false if the engine has stopped.
-func (e *engine) awaitRoom(need int64) bool {
-	f := e.files
-	if f != nil && e.core.UnsavedBytes() > 4*unsavedBytes {
-		e.mu.Unlock()
-		if _ = e.tidy(); !e.lock() {
-			return false
-		}
-	}
-	for e.core.OpenBytes() >= maxOpenBytes || f != nil && f.squeezing {
-		if e.core.OpenBytes() >= maxOpenBytes {
-			e.kick()
-		}
-		if e.cutMade.Wait(); e.failure.Load() != nil {
-			e.mu.Unlock()
-			return false
-		}
-	}
-	if f == nil || need <= e.core.Room() && !e.channel.broker.disk.tight.Load() || e.grant(need) {
-		return true
-	}
-	if !e.makeRoom(need) {
+func (r *room) hasRoom(core *channel.Channel, d demand) bool {
+	if d.entry && r.mayRefuseEntry(core) {
 		return false
 	}
-	e.grant(need)
-	return true
-}
-
-// copies returns how many bytes of disk a byte of a batch takes at first.
-func (e *engine) copies() int64 {
-	if e.channel.broker.replicated {
-		return replicatedCopies
+	if d.bytes == 0 {
+		return true
 	}
-	return 1
+	return d.bytes <= core.Room() && !r.reclaiming && !r.files.disk.tight.Load() && core.UnsavedBytes() <= maxUnsavedBytes
 }
 
-func (e *engine) unwrittenBytes() int64 { return int64(e.core.OpenBytes()) + e.inFlight.Load() }
-
-// updateClaim tells the disk's account what the channel will write, with a command
-// of the given size that it is about to take. The caller holds mu.
-func (e *engine) updateClaim(command int64) {
-	growth, rewritten := e.core.PendingBytes()
-	e.channel.broker.disk.setClaim(e.channel.name, claim{
-		pending:    (e.unwrittenBytes()+command)*e.copies() + growth + rewritten,
-		compaction: e.files.state.CompactionBytes(growth),
-	})
+func (r *room) mayRefuseEntry(core *channel.Channel) bool {
+	bytes, _ := r.StateRoom(core)
+	return bytes < maxEntryBytes
 }
 
-// room returns how many more bytes of batches this node's disk has room for, and
-// how many the channel's max_size allows. Either may be negative. The caller holds mu.
-func (e *engine) room() (onDisk, own int64) {
-	e.updateClaim(0)
-	own = unlimited
-	if most := e.channel.Config().MaxBytes; most > 0 {
-		own = most - e.log.Bytes() - e.segmentBytes() // a segment's file grows ahead of its contents
+func (r *room) prepareForEntry() {
+	r.claimant.measure()
+	short := false
+	r.core.look(func(core *channel.Channel) { short = r.mayRefuseEntry(core) })
+	if short {
+		r.holders.refresh(r.core, r.files)
 	}
-	return e.channel.broker.disk.free() / e.copies(), own - e.unwrittenBytes()
 }
 
-// StateRoom implements channel.Account. The caller holds mu.
-func (e *engine) StateRoom() (bytes int64, why string) {
-	e.updateClaim(0)
-	disk := e.channel.broker.disk
-	onDisk, inCluster := disk.free()+disk.reserve/4, e.clusterRoom()+clusterStateBytes
+// StateRoom implements channel.Account.
+func (r *room) StateRoom(core *channel.Channel) (bytes int64, why string) {
+	r.claimant.update(core, 0)
+	disk := r.files.disk
+	onDisk, inCluster := disk.lastFree()+disk.reserve/4, r.role.get().clusterRoom()+clusterStateBytes
 	if inCluster < onDisk {
 		return inCluster, clusterFull
 	}
 	return onDisk, diskFull
 }
 
-// grant gives the core a share of the free space, and reports whether that covers
-// need. The caller holds mu.
-func (e *engine) grant(need int64) bool {
-	free, own := e.room()
+// Holders implements channel.Account.
+func (r *room) Holders(why string) string { return r.holders.text(why) }
+
+func (r *room) runWithRoom(need int64, batchReady func(*channel.Channel) bool, act func(*channel.Channel)) (ran bool) {
+	if need == 0 {
+		return r.core.doWhen(batchReady, act)
+	}
+	ready := func(core *channel.Channel) bool { return batchReady(core) && !r.reclaiming }
+	actIfGranted := func(core *channel.Channel) {
+		ran = r.grant(core, need)
+		if ran {
+			act(core)
+		}
+	}
+
+	// Wait first, so that the disk is measured afresh. Often it is only the batch that was full.
+	farBehind := false
+	r.core.doWhen(ready, func(core *channel.Channel) {
+		ran, farBehind = r.hasRoom(core, demand{bytes: need}), core.UnsavedBytes() > maxUnsavedBytes
+		if ran {
+			act(core)
+		}
+	})
+	if ran || r.core.err() != nil {
+		return ran
+	}
+	if farBehind {
+		_ = r.upkeep.checkpointAndCompact() // it has stopped the engine or been logged
+	}
+	r.claimant.measure()
+	var lack int64
+	r.core.doWhen(ready, func(core *channel.Channel) {
+		actIfGranted(core)
+		if !ran {
+			lack = r.beginReclaim(core, need)
+		}
+	})
+	if lack > 0 {
+		r.reclaim(need, lack, actIfGranted)
+	}
+	if ran {
+		return true
+	}
+
+	// The core will refuse what does not fit, and say what holds the space.
+	r.holders.refresh(r.core, r.files)
+	return r.core.doWhen(ready, func(core *channel.Channel) {
+		r.grant(core, need)
+		act(core)
+	})
+}
+
+// free returns how many more bytes of batches this node's disk has room for, and how
+// many the channel's max_size allows. Either may be negative.
+func (r *room) free(core *channel.Channel) (onDisk, own int64) {
+	f := r.files
+	r.claimant.update(core, 0)
+	own = unlimited
+	if most := f.channel.Config().MaxBytes; most > 0 {
+		own = most - f.log.Bytes() - f.segmentBytes() // a segment's file grows ahead of its contents
+	}
+	return f.disk.lastFree() / f.copies(), own - r.claimant.unwrittenBytes(core)
+}
+
+// grant gives the core a share of the free space, and reports whether that covers need.
+func (r *room) grant(core *channel.Channel, need int64) bool {
+	ch := r.files.channel
+	free, own := r.free(core)
 	why := diskFull
-	if inCluster := e.clusterRoom()/replicatedCopies - e.unwrittenBytes(); e.replicator != nil && inCluster < free {
+	inCluster := r.role.get().clusterRoom()/replicatedCopies - r.claimant.unwrittenBytes(core)
+	if inCluster < free {
 		free, why = inCluster, clusterFull
 	}
 	if own < free {
-		free, why = own, fmt.Sprintf("the channel has reached its max_size of %s", humanize.IBytes(uint64(e.channel.Config().MaxBytes)))
+		free, why = own, fmt.Sprintf("the channel has reached its max_size of %s", humanize.IBytes(uint64(ch.Config().MaxBytes)))
 	}
 	free = max(0, free)
 	// Small batches take more room than their messages, hence a fraction.
-	share := min(maxGrant, free/int64(4*max(1, len(*e.channel.broker.channels.Load()))))
-	e.core.SetRoom(min(free, max(need, share)), why)
+	share := min(maxGrant, free/int64(4*max(1, len(*ch.broker.channels.Load()))))
+	core.SetRoom(min(free, max(need, share)), why)
 	if need > share && need <= free {
-		e.updateClaim(need) // so that no other channel is given the same room
+		r.claimant.update(core, need) // so that no other channel is given the same room
 	}
 	return need <= free
 }
 
-// reviewRoom runs at each tick. The caller holds mu.
-func (e *engine) reviewRoom() {
-	e.updateClaim(0)
-	e.core.DeleteTemporaryNames()
-	if e.replicator != nil {
-		e.core.SetRoom(0, "") // the other nodes' room has changed since the last grant
-	}
+func (r *room) reviewRoom() {
+	r.claimant.measureState()
+	r.core.do(func(core *channel.Channel) {
+		r.claimant.update(core, 0)
+		core.DeleteTemporaryNames()
+		if r.role.get().clusterRoom() != unlimited {
+			core.SetRoom(0, "") // the other nodes' room has changed since the last grant
+		}
+	})
 }
 
 // keepWithinBounds makes room that no publisher is asking for: another program
 // has filled the disk, max_size has been lowered, or the channel follows another node.
-func (e *engine) keepWithinBounds() {
-	most := e.channel.Config().MaxBytes
-	if !e.channel.broker.disk.tight.Load() && (most == 0 || e.log.Bytes() <= most) || !e.lock() {
+func (r *room) keepWithinBounds() {
+	f := r.files
+	most := f.channel.Config().MaxBytes
+	if !f.disk.tight.Load() && (most == 0 || f.log.Bytes() <= most) {
 		return
 	}
-	// If the last try made too little room, it is backlogs that fill it, and they drain slowly.
-	if time.Since(e.files.restUntil) < checkpointEvery || e.makeRoom(0) {
-		e.mu.Unlock()
+	r.claimant.measure()
+	var lack int64
+	r.core.do(func(core *channel.Channel) {
+		// If the last try made too little room, it is backlogs that fill it, and they drain slowly.
+		if time.Since(r.pausedUntil) >= checkpointEvery {
+			lack = r.beginReclaim(core, 0)
+		}
+	})
+	if lack > 0 {
+		r.reclaim(0, lack, func(*channel.Channel) {})
 	}
 }
 
-// makeRoom frees what deleted and replaced state takes, and gives up history that
-// is kept only for replay, until need bytes fit on this node:
-// this channel's first and, if it is the disk that is full, then the others'.
-// It is called with mu held, and returns like awaitRoom.
-func (e *engine) makeRoom(need int64) bool {
-	f, b, config, began := e.files, e.channel.broker, e.channel.Config(), time.Now()
-	onDisk, own := e.room()
-	hopeless := config.MaxBytes > 0 && need > config.MaxBytes
-	if need <= min(onDisk, own) || hopeless || f.squeezing || began.Before(f.restUntil) {
-		return true
+// beginReclaim returns how many bytes this node lacks for need, after which reclaim must
+// follow. It returns zero if it lacks none, or if there is no point in trying now.
+func (r *room) beginReclaim(core *channel.Channel, need int64) (lack int64) {
+	onDisk, own := r.free(core)
+	most := r.files.channel.Config().MaxBytes
+	hopeless := most > 0 && need > most
+	if need <= min(onDisk, own) || hopeless || r.reclaiming || time.Now().Before(r.pausedUntil) {
+		return 0
 	}
-	f.squeezing = true
-	e.mu.Unlock()
+	r.reclaiming = true
+	return max((need-onDisk)*r.files.copies(), need-own)
+}
 
-	// A margin spares the next batches the same wait.
-	lack := max((need-onDisk)*e.copies(), need-own) + 2*e.segmentBytes()
-	e.giveUp(lack)
-	for _, ch := range b.Channels() {
-		if other, lack := ch.engine.Load(), need*e.copies()-b.disk.free(); lack > 0 && other != e && other.files != nil {
-			other.giveUp(lack + 2*other.segmentBytes())
+// reclaim frees what deleted and replaced state takes, and deletes history that is kept
+// only for replay, until need bytes fit on this node: this channel's first and, if it
+// is the disk that is full, then the others'. It runs first before any other publisher.
+func (r *room) reclaim(need, lack int64, first func(*channel.Channel)) {
+	f, began := r.files, time.Now()
+	r.upkeep.reclaimHistory(lack)
+	for _, ch := range f.channel.broker.Channels() {
+		lack = need*f.copies() - f.disk.free()
+		if lack > 0 && ch != f.channel {
+			ch.engine.Load().storage.reclaimHistory(lack)
 		}
 	}
-
-	if !e.lock() {
-		return false
-	}
-	f.squeezing = false
-	e.cutMade.Broadcast()
-	if onDisk, own = e.room(); need > min(onDisk, own) {
-		f.restUntil = time.Now().Add(squeezeRest * time.Since(began))
-	}
-	return true
+	r.claimant.measure()
+	r.core.do(func(core *channel.Channel) {
+		r.reclaiming = false
+		r.core.wakeWaiters()
+		onDisk, own := r.free(core)
+		if need > min(onDisk, own) {
+			r.pausedUntil = time.Now().Add(reclaimPause * time.Since(began))
+		}
+		first(core)
+	})
 }

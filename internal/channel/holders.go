@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/dustin/go-humanize"
 
@@ -19,13 +18,6 @@ const (
 	// mapsWeighed bounds the work of finding the largest maps. Any others count as one.
 	mapsWeighed = 200
 )
-
-// A refusal is kept for a second, as making it looks at every durable.
-type refusal struct {
-	err  *fault.Error
-	why  string
-	made time.Time
-}
 
 // A Holder is something that takes disk space.
 type Holder struct {
@@ -50,25 +42,26 @@ func (c *Channel) noRoom() *fault.Error { return c.full(c.space.why) }
 
 // full returns a refusal that adds to its reason what holds the space.
 func (c *Channel) full(why string) *fault.Error {
-	if last := c.space.refusal; last.err != nil && last.why == why && c.now.Sub(last.made) < time.Second {
-		return last.err
-	}
-	err := fault.New(fault.Full, "%s", why)
-	if backlogs := c.largestBacklogs(); backlogs != "" {
-		err.Reason += "; the durables that hold the most are " + backlogs
-	}
 	if c.space.account != nil {
-		if others := c.space.account.Holders(why); others != "" {
-			err.Reason += "; space is taken by " + others
-		}
+		why += c.space.account.Holders(why)
 	}
-	c.space.refusal = refusal{err, why, c.now}
-	return err
+	return fault.New(fault.Full, "%s", why)
 }
 
-func (c *Channel) largestBacklogs() string {
+// Holders words the largest backlogs, and returns what the recorded state consists of.
+// It works in slices, and yields to read the store. storedBytes says how much that has
+// between two keys.
+func (c *Channel) Holders(storedBytes func(from, to []byte) int64, yield Yield) (backlogs string, inState []Holder) {
+	job := &slicer{yield: yield}
+	largest := c.largestBacklogs(job)
+	if job.stopped {
+		return "", nil
+	}
+	return listBacklogs(largest), c.stateHolders(storedBytes, job)
+}
+
+func (c *Channel) largestBacklogs(job *slicer) (largest []DurableInfo) {
 	averageBytes := c.bytes / uint64(max(1, c.head-1))
-	var largest []DurableInfo
 	for info := range c.Durables() {
 		if info.Backlog > 0 || info.Dead > 0 {
 			info.Bytes += uint64(info.Dead) * averageBytes
@@ -76,7 +69,14 @@ func (c *Channel) largestBacklogs() string {
 			slices.SortFunc(largest, func(a, b DurableInfo) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.ID, b.ID)) })
 			largest = largest[:min(len(largest), holdersNamed)]
 		}
+		if !job.spend(changeWork) {
+			return nil
+		}
 	}
+	return largest
+}
+
+func listBacklogs(largest []DurableInfo) string {
 	var parts []string
 	for _, d := range largest {
 		held := fmt.Sprintf("%d messages", d.Backlog)
@@ -90,19 +90,30 @@ func (c *Channel) largestBacklogs() string {
 	return strings.Join(parts, ", ")
 }
 
-// StateHolders returns what the recorded state consists of, given a way to learn
-// how much the store has between two keys.
-func (c *Channel) StateHolders(storedBytes func(from, to []byte) int64) []Holder {
-	under := func(prefix byte) int64 { return storedBytes([]byte{prefix}, []byte{prefix + 1}) }
-	holders := []Holder{
-		{"clients' names", under(prefixName)},
-		{fmt.Sprintf("the definitions of %d durables", len(c.byID)), max(under(prefixDurable), c.space.measured)},
-		{"the keys of last values", under(prefixValue)},
-	}
-	sizes := map[string]int64{}
+func (c *Channel) stateHolders(storedBytes func(from, to []byte) int64, job *slicer) (holders []Holder) {
+	mapBytes := map[string]int64{}
 	for name, delta := range c.fresh.maps {
-		sizes[name] = int64(delta.bytes)
+		mapBytes[name] = int64(delta.bytes)
+		if !job.spend(changeWork) {
+			return nil
+		}
 	}
+	durables, measured := len(c.byID), c.space.measured
+	job.unlocked(func() {
+		under := func(prefix byte) int64 { return storedBytes([]byte{prefix}, []byte{prefix + 1}) }
+		holders = []Holder{
+			{"clients' names", under(prefixName)},
+			{fmt.Sprintf("the definitions of %d durables", durables), max(under(prefixDurable), measured)},
+			{"the keys of last values", under(prefixValue)},
+		}
+		holders = append(holders, c.mapHolders(mapBytes, storedBytes)...)
+	})
+	return holders
+}
+
+// mapHolders adds the stored size of each map to its unsaved one. It may be called while
+// the channel is in use.
+func (c *Channel) mapHolders(sizes map[string]int64, storedBytes func(from, to []byte) int64) (holders []Holder) {
 	from := []byte{prefixMap}
 	for range mapsWeighed {
 		name, found := c.firstStoredMap(from)
@@ -124,7 +135,8 @@ func (c *Channel) StateHolders(storedBytes func(from, to []byte) int64) []Holder
 // firstStoredMap returns the name of the first map that has a key from the given one on.
 func (c *Channel) firstStoredMap(from []byte) (name string, found bool) {
 	const start = 3 // after the prefix and the length
-	c.scan(from, []byte{prefixMap + 1}, func(key, _ []byte) bool {
+	// An error only makes the list shorter.
+	_ = c.env.Store.Scan(from, []byte{prefixMap + 1}, func(key, _ []byte) bool {
 		if len(key) > start {
 			end := start + int(binary.BigEndian.Uint16(key[1:]))
 			name, found = string(key[start:min(end, len(key))]), true

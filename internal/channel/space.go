@@ -20,13 +20,12 @@ const (
 const stateCopies = 3
 
 // An Account is the driver's account of the disk. The channel asks it only for
-// a logon, a new durable or a refusal.
+// a logon, a new durable or a refusal, and it answers without I/O.
 type Account interface {
 	// StateRoom returns how many more bytes new names and durables may take, and
 	// why no more. It is more than messages get, so that a new client can drain.
-	StateRoom() (bytes int64, why string)
-	// Holders says what else than the channel's backlogs takes the space that is
-	// lacking for the given reason, or returns "".
+	StateRoom(*Channel) (bytes int64, why string)
+	// Holders returns what a refusal adds to the given reason, to say what takes the space.
 	Holders(why string) string
 }
 
@@ -35,7 +34,6 @@ type space struct {
 	room    int64
 	why     string
 	account Account // nil: there is always room for names and durables
-	refusal refusal
 
 	measured int64     // what the durables would take in a checkpoint, at the last MeasureCheckpoint
 	counted  DurableID // the newest durable in measured or grown
@@ -81,18 +79,25 @@ func RoomFor(cmd Command) int64 {
 	return 0
 }
 
+// MayAddDurable reports whether cmd can be refused for lack of StateRoom.
+func MayAddDurable(cmd Command) bool {
+	call, ok := cmd.(Subscribe)
+	return ok && call.Durable != ""
+}
+
 // lacksStateRoom reports whether an entry with this much text does not fit, and why.
 func (c *Channel) lacksStateRoom(textBytes int) (lacks bool, why string) {
 	if c.space.account == nil {
 		return false, ""
 	}
-	room, why := c.space.account.StateRoom()
+	room, why := c.space.account.StateRoom(c)
 	return room < stateCopies*int64(entryBytes+textBytes), why
 }
 
 // RoomForLogon returns how much room the driver should make for a logon. That is
 // none unless it would be refused without.
 func (c *Channel) RoomForLogon(l Logon) int64 {
+	defer c.useEntry(l.stored)()
 	if lacks, _ := c.lacksStateRoom(len(l.Name)); !lacks || l.Name == "" || CheckName(l.Name) != nil || c.findName(l.Name) != nil {
 		return 0
 	}
@@ -174,28 +179,43 @@ func (d *durable) checkpointBytes() int64 {
 }
 
 // MeasureCheckpoint returns about how much a checkpoint would write now, and brings
-// PendingBytes up to date. It looks at every durable and every unsaved name.
-func (c *Channel) MeasureCheckpoint() (size int64) {
-	s := &c.space
-	s.granted -= s.grown
-	s.measured, s.grown, s.counted = 0, 0, c.lastDurable
+// PendingBytes up to date. It looks at every durable and every unsaved name, in slices.
+// No checkpoint may be captured meanwhile.
+func (c *Channel) MeasureCheckpoint(yield Yield) (size int64) {
+	c.PendingBytes() // so that grown has every durable that is measured
+	s, job := &c.space, &slicer{yield: yield}
+	grown, measured := s.grown, int64(0)
 	for _, d := range c.inOrder {
 		bytes := d.checkpointBytes()
-		s.measured += bytes
+		measured += bytes
 		if d.changedIn != 0 {
 			size += bytes
 		}
+		// A set's size is found from its parts.
+		if !job.spend(lookWork + int(bytes/entryBytes)) {
+			return 0
+		}
 	}
+	s.measured, s.grown, s.granted = measured, s.grown-grown, s.granted-grown
 	for key, n := range c.fresh.names {
 		size += int64(entryBytes+len(key)+len(n.user)) + n.ops.CodedBytes()
+		if !job.spend(lookWork) {
+			return 0
+		}
 	}
 	for client, byName := range c.fresh.tombstones {
 		for name := range byName {
 			size += int64(entryBytes + len(client) + len(name))
+			if !job.spend(lookWork) {
+				return 0
+			}
 		}
 	}
 	for _, delta := range c.fresh.maps {
 		size += int64(delta.bytes)
+		if !job.spend(lookWork) {
+			return 0
+		}
 	}
 	return size
 }
