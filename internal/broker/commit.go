@@ -181,7 +181,9 @@ func (c *committer) follow(b message.Batch) error {
 	return err
 }
 
-func batchBytes(b message.Batch) int64 { return int64(len(b.Messages) + len(b.Records)) }
+func batchBytes(b message.Batch) int64 {
+	return int64(len(b.Messages) + len(b.Senders.Runs) + len(b.Records))
+}
 
 // store syncs a batch that the core has applied. The caller holds mu.
 func (c *committer) store(b message.Batch, term channel.Term) error {

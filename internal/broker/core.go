@@ -75,15 +75,18 @@ func (c *lockedCore) doInSlices(job func(*channel.Channel, channel.Yield)) (fini
 }
 
 func (c *lockedCore) yield(meanwhile func()) bool {
-	c.mu.Unlock()
-	if meanwhile != nil {
-		meanwhile()
-	} else {
-		runtime.Gosched() // whoever waits for the lock goes first
+	if meanwhile == nil {
+		meanwhile = runtime.Gosched // whoever waits for the lock goes first
 	}
-	c.mu.Lock()
+	c.unlocked(meanwhile)
 	c.core.Advance(time.Now())
 	return c.failure.Load() == nil
+}
+
+func (c *lockedCore) unlocked(run func()) {
+	c.mu.Unlock()
+	defer c.mu.Lock()
+	run()
 }
 
 // readAhead reads what a logon needs from the store, without the lock.
