@@ -66,7 +66,9 @@ func (g *Grant) Release() {
 	q.serve()
 }
 
-// A queue gives out a part of the budget in the order of asking.
+// A queue gives out a part of the budget in the order of asking. While holders stall,
+// those that have waited longest are likely to stall too, so every second place goes to
+// the newest waiter. Then neither the oldest nor the newest waits behind all the others.
 type queue struct {
 	size         int
 	losesPackets func() bool
@@ -77,6 +79,9 @@ type queue struct {
 	holders  map[*Grant]bool
 	waiting  []*Grant
 	checking bool // a check is due or under way
+
+	lastStall  time.Time // when a holder last lost its place or was evicted
+	newestNext bool      // the last place went to the oldest waiter
 }
 
 func (q *queue) wait(ctx context.Context, g *Grant) (*Grant, error) {
@@ -108,12 +113,19 @@ func (q *queue) await(ctx context.Context, g *Grant) error {
 	}
 }
 
-// serve gives what fits to those at the front. An item that is larger than the queue's
+// serve gives what fits to those whose turn it is. An item that is larger than the queue's
 // whole part gets it alone. The caller holds mu.
 func (q *queue) serve() {
-	for len(q.waiting) > 0 && (q.used == 0 || q.used+q.waiting[0].bytes <= q.size) {
-		g := q.waiting[0]
-		q.waiting[0], q.waiting = nil, q.waiting[1:]
+	for len(q.waiting) > 0 {
+		next := 0
+		if q.newestNext && time.Since(q.lastStall) < Patience {
+			next = len(q.waiting) - 1
+		}
+		g := q.waiting[next]
+		if q.used > 0 && q.used+g.bytes > q.size {
+			return
+		}
+		q.waiting, q.newestNext = slices.Delete(q.waiting, next, next+1), next == 0
 		if q.holders == nil {
 			q.holders = map[*Grant]bool{}
 		}
@@ -158,8 +170,13 @@ func (q *queue) review(g *Grant, flow Flow) bool {
 	canWait := g.aside != nil && g.used < g.bytes && g.used <= mostAsideBytes
 	if stalled < asideAfter || !canWait || !g.loan.Resize(g.aside, g.used) {
 		mayBeLoss := !flow.NoRoom && time.Since(q.lastLoss) < lossPatience
-		return stalled < Patience || mayBeLoss && stalled < lossPatience
+		if stalled < Patience || mayBeLoss && stalled < lossPatience {
+			return true
+		}
+		q.lastStall = time.Now()
+		return false
 	}
+	q.lastStall = time.Now()
 	delete(q.holders, g)
 	q.used -= g.bytes
 	q.serve()
