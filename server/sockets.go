@@ -7,13 +7,15 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/callsign-mq/callsign/internal/connloop"
 	"github.com/callsign-mq/callsign/internal/wsconn"
 )
 
-// sockets keeps count of the open connections, and of the goroutines behind them.
+// sockets keeps count of the open connections, and has the loop that serves them.
 type sockets struct {
 	plain  atomic.Int64 // still in net/http's hands
 	served sync.WaitGroup
+	loop   connloop.Loop
 
 	mu       sync.Mutex
 	reserved int
@@ -87,4 +89,5 @@ func (ss *sockets) closeAll(grace context.Context) {
 		}
 	})()
 	ss.served.Wait()
+	ss.loop.Close()
 }

@@ -36,22 +36,26 @@ func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request, node *cl
 		return
 	}
 	conn.SetBudget(s.budget)
-	serve := eftl.Serve
+	newHandler := eftl.NewHandler
 	if conn.Protocol() == edge.NativeProtocol {
-		serve = native.Serve
+		newHandler = native.NewHandler
 	}
 	env := s.env(r, strings.Trim(r.URL.Path, "/"))
-	if node != nil {
-		serve = relayed(node, r, serve)
-	}
+	upgrade := cluster.Upgrade{Channel: env.Channel, URI: r.URL.RequestURI(), Address: r.RemoteAddr, Authorization: r.Header.Get("Authorization")}
 	s.sockets.add(conn)
-	// Returning frees net/http's buffers and the deep stack of this goroutine.
-	go func() {
-		defer s.sockets.release(conn)
-		stopPings := conn.KeepAlive(env.KeepAlive)
-		defer stopPings()
-		serve(conn, env)
+	stopPings := conn.KeepAlive(env.KeepAlive)
+	done := func() {
 		conn.EndReading()
 		conn.Wait()
+		stopPings()
+		s.sockets.release(conn)
+	}
+	// Returning frees net/http's buffers and the deep stack of this goroutine.
+	go func() {
+		if node != nil && node.Relay(conn, upgrade) {
+			done()
+			return
+		}
+		s.sockets.loop.Serve(edge.WebSocketInput{Conn: conn}, newHandler(conn, env), done)
 	}()
 }

@@ -27,6 +27,12 @@ type outbox struct {
 func (s *Session) Post(event channel.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.queue(event)
+	s.startWriter()
+}
+
+// queue adds an event to what waits. The caller holds mu.
+func (s *Session) queue(event channel.Event) {
 	if s.closed {
 		return
 	}
@@ -35,7 +41,6 @@ func (s *Session) Post(event channel.Event) {
 	} else {
 		s.answer(event)
 	}
-	s.startWriter()
 }
 
 func (s *Session) answer(event channel.Event) {
@@ -85,10 +90,13 @@ func (s *Session) extendLastAnswer(e channel.Published) bool {
 func (s *Session) startWriter() {
 	if !s.writing && (len(s.answers) > 0 || len(s.ready) > 0) {
 		s.writing = true
-		go func() {
-			for s.write(false) {
-			}
-		}()
+		go s.writeAll()
+	}
+}
+
+// writeAll writes until nothing waits. The caller has the Sink.
+func (s *Session) writeAll() {
+	for s.write(false) {
 	}
 }
 

@@ -5,15 +5,20 @@ import (
 	"sync"
 
 	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/connloop"
+	"github.com/callsign-mq/callsign/internal/edge"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
-// A reader turns frames into commands, on the connection's one goroutine. It
+// A reader turns frames into commands; it is the connection's handler. It
 // gathers the publishes and acknowledgements of one read into a few commands.
 type reader struct {
 	*session
-	out encoder // for the few answers that the channel has no part in
+	place    *connloop.Conn
+	commands *edge.Session // nil until the login
+	watchdog *edge.Watchdog
+	out      encoder // for the few answers that the channel has no part in
 
 	block       *message.Block // from blocks, while publishes are gathered
 	first, next uint64         // their numbers are first up to next
@@ -25,31 +30,6 @@ type reader struct {
 const maxGathered = 1024
 
 var blocks = sync.Pool{New: func() any { return new(message.Block) }}
-
-// run handles frames, first of all first if it is not nil, and returns why it stopped.
-func (r *reader) run(first *frame) (cause *fault.Error) {
-	if first != nil {
-		cause = r.handle(first)
-	}
-	for cause == nil {
-		if !r.conn.Buffered() {
-			r.commit()
-		}
-		var f frame
-		if f, cause = r.readFrame(); cause == nil {
-			cause = r.handle(&f)
-			r.out.spill()
-		}
-	}
-	r.commit()
-	return cause
-}
-
-func (r *reader) commit() {
-	r.submit()
-	r.core.Commit()
-	_ = r.out.Flush() // the next read reports a broken socket
-}
 
 func (r *reader) handle(f *frame) *fault.Error {
 	switch f.op {
@@ -64,7 +44,7 @@ func (r *reader) handle(f *frame) *fault.Error {
 	switch f.op {
 	case opHeartbeat:
 		if sub := f.number("probe"); sub != 0 {
-			r.core.Do(channel.Ready{Sub: channel.SubID(sub)})
+			r.commands.Do(channel.Ready{Sub: channel.SubID(sub)})
 		}
 	case opSubscribe:
 		r.subscribe(f)
@@ -73,7 +53,7 @@ func (r *reader) handle(f *frame) *fault.Error {
 	case opStop, opStart:
 		r.steer(f.id, f.op == opStop, f.seq)
 	case opRequest:
-		r.core.Do(channel.Request{Op: channel.Op(f.seq), Body: f.message()})
+		r.commands.Do(channel.Request{Op: channel.Op(f.seq), Body: f.message()})
 	case opReply:
 		r.reply(f)
 	case opMapGet, opMapSet, opMapRemove, opMapDestroy:
@@ -103,7 +83,7 @@ func (r *reader) publish(f *frame) {
 func (r *reader) submit() {
 	r.submitPublishes()
 	for _, sub := range r.acked {
-		r.core.Do(channel.Ack{Sub: sub.sub, Positions: sub.acked})
+		r.commands.Do(channel.Ack{Sub: sub.sub, Positions: sub.acked})
 		sub.acked = sub.acked[:0]
 	}
 	clear(r.acked)
@@ -114,7 +94,7 @@ func (r *reader) submitPublishes() {
 	if r.block == nil {
 		return
 	}
-	r.core.Do(channel.PublishOp(channel.Op(r.first), *r.block))
+	r.commands.Do(channel.PublishOp(channel.Op(r.first), *r.block))
 	*r.block = (*r.block)[:0]
 	blocks.Put(r.block)
 	r.block = nil
@@ -144,7 +124,7 @@ func (r *reader) reply(f *frame) {
 		r.out.answer(&publishAnswer, f.seq, nil, fault.New(fault.BadRequest, "%.40q is not the reply_to of a request", to))
 		return
 	}
-	r.core.Do(channel.Reply{Op: channel.Op(f.seq), To: message.Address{Inbox: inbox, Op: f.number("req")}, Body: f.message()})
+	r.commands.Do(channel.Reply{Op: channel.Op(f.seq), To: message.Address{Inbox: inbox, Op: f.number("req")}, Body: f.message()})
 }
 
 var mapVerbs = map[op]channel.MapVerb{
@@ -166,5 +146,5 @@ func (r *reader) mapCall(f *frame) {
 	if f.seq != 0 && len(r.mapCalls) < earlyMapCalls {
 		r.mapCalls[f.seq] = true
 	}
-	r.core.Do(channel.MapCall{Op: channel.Op(f.seq), Verb: mapVerbs[f.op], Map: f.text("map"), Key: f.text("key"), Value: f.message()})
+	r.commands.Do(channel.MapCall{Op: channel.Op(f.seq), Verb: mapVerbs[f.op], Map: f.text("map"), Key: f.text("key"), Value: f.message()})
 }

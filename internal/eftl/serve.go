@@ -7,6 +7,7 @@
 package eftl
 
 import (
+	"cmp"
 	"errors"
 	"strconv"
 	"sync"
@@ -15,7 +16,9 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/budget"
 	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/connloop"
 	"github.com/callsign-mq/callsign/internal/edge"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/limit"
@@ -44,48 +47,99 @@ type session struct {
 	ledger ledger
 }
 
-// Serve speaks eFTL on conn, and returns when the connection is over.
-func Serve(conn *wsconn.Conn, env edge.Env) {
-	defer conn.Wait()
-	s := &session{conn: conn, env: env, answered: make(chan struct{}), ended: make(chan struct{})}
-	first, err := s.logOn()
-	if err != nil {
-		env.LogRefusal(Protocol, err)
-		s.hangUp(err)
-		return
-	}
-	// An SDK must hear nothing before the welcome, so nothing more is read till then.
-	s.core.Commit()
-	<-s.answered
-
-	watchdog := edge.WatchSession(conn, s.core, env.EFTL, wsconn.Text, []byte(heartbeatFrame))
-	defer watchdog.Stop()
-	conn.SetReadLimit(maxFrameBytes)
-	r := reader{session: s, out: encoder{conn.NewWriter(), s.dialect}}
-	s.core.Close(r.run(first))
-	conn.EndReading()
-	<-s.ended
+// NewHandler returns a handler that speaks eFTL on conn.
+func NewHandler(conn *wsconn.Conn, env edge.Env) connloop.Handler {
+	return &reader{session: &session{conn: conn, env: env, answered: make(chan struct{}), ended: make(chan struct{})}}
 }
 
-// logOn opens the session. After an implicit logon, it returns the frame that is
-// still to be handled.
-func (s *session) logOn() (*frame, *fault.Error) {
-	s.conn.SetReadDeadline(time.Now().Add(s.env.LogonTimeout))
-	f, err := s.readFrame()
-	if err != nil {
-		return nil, err
-	}
-	s.conn.SetReadDeadline(time.Time{})
+// Open implements connloop.Handler.
+func (r *reader) Open(place *connloop.Conn) {
+	r.place = place
+	r.conn.SetReadDeadline(time.Now().Add(r.env.LogonTimeout))
+}
 
-	var first *frame
+// Frame implements connloop.Handler.
+func (r *reader) Frame(in connloop.Frame) error {
+	f, cause := decode(in.Payload)
+	switch {
+	case cause != nil:
+	case r.commands == nil:
+		cause = r.handleFirst(&f)
+	default:
+		cause = r.handle(&f)
+	}
+	if cause != nil {
+		return cause
+	}
+	if r.out.Len() >= budget.Allowance {
+		r.flush()
+	}
+	return nil
+}
+
+// handleFirst handles the login, or the frame that causes an implicit one.
+func (r *reader) handleFirst(f *frame) *fault.Error {
+	r.conn.SetReadDeadline(time.Time{})
+	if err := r.logOn(*f); err != nil {
+		return err
+	}
+	// An SDK must hear nothing before the welcome, so nothing more is read till then.
+	r.core.Commit()
+	<-r.answered
+
+	r.watchdog = edge.WatchSession(r.conn, r.core, r.env.EFTL, wsconn.Text, []byte(heartbeatFrame))
+	r.conn.SetReadLimit(maxFrameBytes)
+	r.commands, r.out = edge.NewSession(r.core, r.place), encoder{r.conn.NewWriter(), r.dialect}
+	if f.op == opLogin {
+		return nil
+	}
+	return r.handle(f)
+}
+
+// Drained implements connloop.Handler.
+func (r *reader) Drained() {
+	r.submit()
+	r.commands.Commit()
+	r.flush()
+}
+
+// flush writes the reader's own answers.
+func (r *reader) flush() {
+	if r.out.Len() > 0 {
+		r.place.Detach()
+		_ = r.out.Flush() // the next read reports a broken socket
+	}
+}
+
+// Closed implements connloop.Handler.
+func (r *reader) Closed(err error) {
+	cause := edge.Cause(err)
+	if errors.Is(err, wsconn.ErrProtocol) {
+		// The C SDK can echo a heartbeat in the middle of a fragmented message. On
+		// a new connection it sends that message again, whole.
+		cause = fault.New(fault.Disconnected, "%v", err)
+	}
+	if r.commands == nil {
+		r.env.LogRefusal(Protocol, cause)
+		r.hangUp(cause)
+		return
+	}
+	r.Drained()
+	r.core.Close(cause)
+	r.conn.EndReading()
+	<-r.ended
+	r.watchdog.Stop()
+}
+
+// logOn opens the session at the first frame.
+func (s *session) logOn(f frame) (err *fault.Error) {
 	if f.op != opLogin {
 		if !s.env.Broker.ImplicitLogon(s.env.Channel) {
-			return nil, s.notLoggedOn(f.op)
+			return s.notLoggedOn(f.op)
 		}
-		first = &frame{}
-		*first, f = f, frame{}
-	} else if s.logon.Name = f.text("client_id"); s.logon.Name == "" {
-		s.logon.Name = s.env.ClientID
+		f = frame{} // its fields are not a login's
+	} else {
+		s.logon.Name = cmp.Or(f.text("client_id"), s.env.ClientID)
 	}
 	credentials := edge.Credentials{User: f.text("user"), Password: f.text("password")}
 	if credentials == (edge.Credentials{}) {
@@ -98,13 +152,14 @@ func (s *session) logOn() (*frame, *fault.Error) {
 	// The C SDK always returns its first token, so one is never replaced, even if
 	// another server issued it.
 	s.token = f.text("id_token")
-	if s.logon.Resume = s.token != ""; !s.logon.Resume {
+	s.logon.Resume = s.token != ""
+	if !s.logon.Resume {
 		s.token = strconv.FormatUint(uint64(channel.NewToken()), 16)
 	}
 	s.logon.Token = channel.Token(xxh3.HashString(s.token) | 1<<63)
 
 	s.core, err = s.env.Logon(credentials, s.logon, &sink{session: s, out: encoder{s.conn.NewWriter(), s.dialect}})
-	return first, err
+	return err
 }
 
 // notLoggedOn refuses a command that came before the login. While the C SDK, which
@@ -116,19 +171,6 @@ func (s *session) notLoggedOn(early op) *fault.Error {
 		code = fault.Disconnected
 	}
 	return fault.New(code, "op %d came before the login", early)
-}
-
-// readFrame returns a frame that is valid until the next call.
-func (s *session) readFrame() (frame, *fault.Error) {
-	_, payload, err := s.conn.Read()
-	if errors.Is(err, wsconn.ErrProtocol) {
-		// The C SDK can echo a heartbeat in the middle of a fragmented message. On
-		// a new connection it sends that message again, whole.
-		return frame{}, fault.New(fault.Disconnected, "%v", err)
-	} else if err != nil {
-		return frame{}, edge.Cause(err)
-	}
-	return decode(payload)
 }
 
 func (s *session) hangUp(cause *fault.Error) { s.conn.Close(closeStatus(cause.Code), cause.Error()) }

@@ -158,6 +158,9 @@ func (k *sink) Flush() error {
 	return err
 }
 
+// TryFlush implements broker.DirectSink. The events that precede it make nothing due.
+func (k *sink) TryFlush() bool { return k.out.TryFlush() }
+
 func (k *sink) loginAnswered() {
 	if !k.written {
 		k.written = true

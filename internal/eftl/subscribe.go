@@ -73,7 +73,7 @@ func (r *reader) subscribe(f *frame) {
 	}
 	call := channel.Call{Durable: f.text("durable"), Type: channel.Type(f.text("type")), Key: f.text("key"), Matcher: f.text("matcher")}
 	// eFTL has no frame for a gap. Its error frames end the subscription or the connection.
-	r.core.Do(channel.Subscribe{Sub: sub.sub, Call: call, Window: cmp.Or(r.logon.Window, sharedWindow), Paused: stopped, IgnoresGaps: true})
+	r.commands.Do(channel.Subscribe{Sub: sub.sub, Call: call, Window: cmp.Or(r.logon.Window, sharedWindow), Paused: stopped, IgnoresGaps: true})
 }
 
 func (r *reader) checkSubscribe(f *frame) (ackMode, *fault.Error) {
@@ -111,7 +111,7 @@ func (r *reader) unsubscribe(f *frame) {
 	}
 	r.ledger.remove(sub)
 	r.mu.Unlock()
-	r.core.Do(leave)
+	r.commands.Do(leave)
 }
 
 // steer starts a subscription, or stops it after the event numbered lastSeen.
@@ -128,5 +128,5 @@ func (r *reader) steer(id string, stop bool, lastSeen uint64) {
 		sub.unseen = sub.unseen.Union(r.ledger.recall(sub, lastSeen))
 	}
 	r.mu.Unlock()
-	r.core.Do(channel.Pause{Sub: sub.sub})
+	r.commands.Do(channel.Pause{Sub: sub.sub})
 }

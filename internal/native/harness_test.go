@@ -19,6 +19,7 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/connloop"
 	"github.com/callsign-mq/callsign/internal/edge"
 	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/message"
@@ -51,6 +52,7 @@ func newSite(t *testing.T, adjust ...func(*edge.Env)) *site {
 		t.Fatal(err)
 	}
 	var serving sync.WaitGroup
+	var loop connloop.Loop
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		serving.Add(1)
 		defer serving.Done()
@@ -63,12 +65,17 @@ func newSite(t *testing.T, adjust ...func(*edge.Env)) *site {
 			f(&env)
 		}
 		if socket, err := wsconn.Upgrade(w, r, wire.Subprotocol); err == nil {
-			Serve(socket, env)
+			serving.Add(1)
+			loop.Serve(edge.WebSocketInput{Conn: socket}, NewHandler(socket, env), func() {
+				socket.Wait()
+				serving.Done()
+			})
 		}
 	}))
 	t.Cleanup(func() {
 		server.Close()
 		serving.Wait()
+		loop.Close()
 		if err := b.Close(); err != nil {
 			t.Error(err)
 		}

@@ -135,6 +135,9 @@ func (s *sink) Flush() error {
 	return s.out.Flush()
 }
 
+// TryFlush implements broker.DirectSink.
+func (s *sink) TryFlush() bool { return s.out.TryFlush() }
+
 // Interrupt implements broker.Sink.
 func (s *sink) Interrupt() { s.socket.Interrupt() }
 

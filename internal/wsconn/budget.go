@@ -125,6 +125,9 @@ func (c inflow) Flow() budget.Flow {
 func (c inflow) Evict(cause *fault.Error) {
 	c.evicted.Store(cause)
 	c.SetReadDeadline(time.Unix(1, 0))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.notifyWatcher()
 }
 
 // Reading reports whether Read is waiting for the peer.

@@ -92,7 +92,9 @@ type Conn struct {
 
 	writeMu      sync.Mutex // held while writing to stream
 	writeErr     error      // sticky, since a frame may be half written
-	wrote        bool       // since KeepAlive last looked
+	unsent       []byte     // the rest of what TryFlush began, which goes before all else
+	direct       *directWriter
+	wrote        bool // since KeepAlive last looked
 	bytesWritten atomic.Int64
 	writing      atomic.Bool
 
@@ -106,6 +108,7 @@ type Conn struct {
 	posting      bool
 	readDeadline time.Time
 	endWait      func() // ends the reader's wait for the budget
+	inputEnded   func() // as given to Watch
 }
 
 func newConn(stream net.Conn, side ws.State, protocol string, early []byte) *Conn {
@@ -115,6 +118,7 @@ func newConn(stream net.Conn, side ws.State, protocol string, early []byte) *Con
 		c.records, _ = c.socket.(*records)
 	}
 	c.in.init(stream, early)
+	c.direct = newDirectWriter(c.in.direct)
 	c.done.Add(1)
 	return c
 }
@@ -191,6 +195,7 @@ func (c *Conn) beginClosing() bool {
 	if c.endWait != nil {
 		c.endWait()
 	}
+	c.notifyWatcher()
 	return true
 }
 

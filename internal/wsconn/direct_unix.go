@@ -17,6 +17,7 @@ type directReader struct {
 	attempt func(fd uintptr) bool // made once, so that a read allocates nothing
 	share   *share                // covers the buffer
 	size    int
+	noWait  bool
 	buf     []byte
 	err     error
 }
@@ -47,6 +48,13 @@ func (d *directReader) read(size int) ([]byte, error) {
 	return buf, err
 }
 
+// readNow is read that fails with errIdle rather than wait.
+func (d *directReader) readNow(size int) ([]byte, error) {
+	d.noWait = true
+	defer func() { d.noWait = false }()
+	return d.read(size)
+}
+
 // tryRead reports false if the socket has nothing yet.
 func (d *directReader) tryRead(fd uintptr) bool {
 	buf := getBuffer(d.share.borrowUpTo(d.size))
@@ -63,10 +71,44 @@ func (d *directReader) tryRead(fd uintptr) bool {
 	switch {
 	case err == nil:
 		d.err = io.EOF
+	case errors.Is(err, syscall.EAGAIN) && d.noWait:
+		d.err = errIdle
 	case errors.Is(err, syscall.EAGAIN):
 		return false
 	default:
 		d.err = os.NewSyscallError("read", err)
+	}
+	return true
+}
+
+// A directWriter writes what a socket takes at once.
+type directWriter struct {
+	raw     syscall.RawConn
+	attempt func(fd uintptr) bool // made once, so that a write allocates nothing
+	rest    []byte
+}
+
+// newDirectWriter returns a writer for r's socket, or nil if r is nil.
+func newDirectWriter(r *directReader) *directWriter {
+	if r == nil {
+		return nil
+	}
+	d := &directWriter{raw: r.raw}
+	d.attempt = d.tryWrite
+	return d
+}
+
+// writeNow returns what is left of b. An error leaves all, for a blocking write to report.
+func (d *directWriter) writeNow(b []byte) (rest []byte) {
+	d.rest = b
+	_ = d.raw.Write(d.attempt)
+	rest, d.rest = d.rest, nil
+	return rest
+}
+
+func (d *directWriter) tryWrite(fd uintptr) bool {
+	if n, err := syscall.Write(int(fd), d.rest); err == nil {
+		d.rest = d.rest[n:]
 	}
 	return true
 }

@@ -48,7 +48,10 @@ func (c *Conn) SetReadLimit(bytes int) { c.in.limit = bytes }
 //
 // The error is a *CloseError, wraps ErrTooBig, ErrProtocol or ErrClosed, or comes
 // from the socket. The caller must still Close.
-func (c *Conn) Read() (Kind, []byte, error) {
+func (c *Conn) Read() (Kind, []byte, error) { return c.read(nil) }
+
+// read is Poll if beforeWait is not nil, and else Read.
+func (c *Conn) read(beforeWait func()) (Kind, []byte, error) {
 	r := &c.in
 	if r.joined != nil && r.joinedKind == 0 {
 		putBuffer(r.joined)
@@ -65,6 +68,10 @@ func (c *Conn) Read() (Kind, []byte, error) {
 		h, payload, ok := c.nextFrame()
 		switch {
 		case r.err != nil:
+		case !ok && beforeWait != nil:
+			if err := c.poll(beforeWait); err != nil {
+				return 0, nil, err
+			}
 		case !ok:
 			if err := c.fill(); err != nil {
 				return 0, nil, err
@@ -175,10 +182,7 @@ func (c *Conn) fill() error {
 	}
 	held := len(r.buf)
 
-	if r.silentSince == 0 {
-		r.silentSince = now()
-	}
-	c.waitingAt.Store(r.silentSince)
+	c.beginWait()
 	switch {
 	case r.buf != nil:
 		r.buf, err = readInto(c.stream, r.buf, end)
@@ -191,8 +195,21 @@ func (c *Conn) fill() error {
 	if err == nil && c.records != nil {
 		r.buf = c.records.readArrived(c.stream, r.buf, end)
 	}
-	c.waitingAt.Store(0)
+	return c.finishRead(held, err)
+}
 
+// beginWait starts the count of Silence, or resumes it after a pong.
+func (c *Conn) beginWait() {
+	if c.in.silentSince == 0 {
+		c.in.silentSince = now()
+	}
+	c.waitingAt.Store(c.in.silentSince)
+}
+
+// finishRead follows a read from the socket, before which the buffer had held bytes.
+func (c *Conn) finishRead(held int, err error) error {
+	r := &c.in
+	c.waitingAt.Store(0)
 	if cause := c.evicted.Load(); cause != nil {
 		r.err = cause
 		c.EndReading()
@@ -239,9 +256,7 @@ func (c *Conn) makeRoom() (end int, err error) {
 	r := &c.in
 	unread := r.buf[r.next:]
 	if len(unread) == 0 && r.joinedKind == 0 {
-		putBuffer(r.buf)
-		r.buf, r.next = nil, 0
-		r.share.release()
+		r.dropBuffer()
 		return 0, nil
 	}
 	h, headerBytes := parseHeader(unread)
@@ -277,6 +292,13 @@ func (c *Conn) makeRoom() (end int, err error) {
 	}
 	r.resize(size)
 	return end, nil
+}
+
+// dropBuffer gives up the memory of input that has all been read.
+func (r *reader) dropBuffer() {
+	putBuffer(r.buf)
+	r.buf, r.next = nil, 0
+	r.share.release()
 }
 
 // resize moves the unread input to the start of a buffer of this size.

@@ -18,7 +18,8 @@ const maxWriteBytes = 480 << 10
 type Writer struct {
 	conn   *Conn
 	buf    []byte
-	recent int // size of the last flush, as a guess at the next
+	recent int  // size of the last flush, as a guess at the next
+	begun  bool // TryFlush has left the connection bytes to send
 
 	kind   Kind // of the message between Begin and End
 	header int  // bytes left for its header
@@ -71,7 +72,7 @@ func (w *Writer) Len() int { return len(w.buf) }
 // Flush writes what has been gathered, and blocks while the peer does not read.
 // After an error every later write fails too.
 func (w *Writer) Flush() error {
-	if len(w.buf) == 0 {
+	if len(w.buf) == 0 && !w.begun {
 		return nil
 	}
 	if cap(w.buf) > budget.Allowance && len(w.buf) < cap(w.buf)/4 && w.conn.Budget() != nil {
@@ -79,8 +80,30 @@ func (w *Writer) Flush() error {
 	}
 	err := w.conn.write(w.buf)
 	putBuffer(w.buf)
-	w.buf, w.recent = nil, len(w.buf)
+	w.buf, w.recent, w.begun = nil, len(w.buf), false
 	return err
+}
+
+// TryFlush writes as much as the socket takes at once, which is nothing under TLS.
+// If it reports false, Flush must follow, and reports any error.
+func (w *Writer) TryFlush() bool {
+	c := w.conn
+	if c.direct == nil || !c.writeMu.TryLock() {
+		return false
+	}
+	defer c.writeMu.Unlock()
+	if c.closing.Load() || c.writeErr != nil || c.unsent != nil {
+		return false
+	}
+	rest := c.direct.writeNow(w.buf)
+	c.wrote = true
+	c.bytesWritten.Add(int64(len(w.buf) - len(rest)))
+	if len(rest) > 0 {
+		c.unsent, w.begun = slices.Clone(rest), true
+	}
+	putBuffer(w.buf)
+	w.buf, w.recent = nil, len(w.buf)
+	return !w.begun
 }
 
 // Send writes one message, whose payload is the parts joined. It blocks like Flush.
@@ -147,6 +170,9 @@ func (c *Conn) writeLocked(frames []byte) error {
 	}
 	if c.interrupted.Load() {
 		_ = c.stream.SetWriteDeadline(time.Now().Add(interruptGrace))
+	}
+	if c.unsent != nil {
+		frames, c.unsent = append(c.unsent, frames...), nil
 	}
 	c.wrote = true
 	c.writing.Store(true)

@@ -1,0 +1,116 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/callsign-mq/callsign/internal/budget"
+	"github.com/callsign-mq/callsign/internal/channel"
+)
+
+// A DirectSink is a Sink to which whoever commits can write short answers, which
+// spares each of them a goroutine. Its Event must neither block nor call the session
+// for a Result, or for a Published that accepts up to MaxDirectPublishes.
+type DirectSink interface {
+	Sink
+	// TryFlush writes as much as can be written without waiting. If it reports false,
+	// Flush is called next.
+	TryFlush() bool
+}
+
+const (
+	// MaxDirectPublishes bounds the publishes that are answered before a TryFlush.
+	MaxDirectPublishes = 128
+	// maxDirectWrites is how many sessions one goroutine writes to after a commit.
+	maxDirectWrites = 256
+)
+
+// postAll posts a commit's events, and writes the short answers among them. It never blocks.
+func postAll(mail []channel.Envelope) {
+	var first [8]*Session // spares a small commit an allocation
+	claimed := first[:0]
+	for _, envelope := range mail {
+		s, ok := envelope.To.(*Session)
+		if !ok {
+			envelope.To.Post(envelope.Event)
+		} else if s.postAndClaim(envelope.Event) {
+			claimed = append(claimed, s)
+		}
+	}
+	for len(claimed) > maxDirectWrites {
+		go writeDirectly(slices.Clone(claimed[:maxDirectWrites]))
+		claimed = claimed[maxDirectWrites:]
+	}
+	writeDirectly(claimed)
+}
+
+// postAndClaim is Post, but takes the Sink for the caller rather than start a goroutine
+// for what may be a short answer. It reports whether it has.
+func (s *Session) postAndClaim(event channel.Event) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queue(event)
+	if _, direct := s.sink.(DirectSink); direct && !s.writing && s.hasOnlyShortAnswers() {
+		s.writing = true
+		return true
+	}
+	s.startWriter()
+	return false
+}
+
+// hasOnlyShortAnswers reports whether a DirectSink takes all that waits. The caller holds mu.
+func (s *Session) hasOnlyShortAnswers() bool {
+	if len(s.answers) == 0 || len(s.ready) > 0 {
+		return false
+	}
+	bytes, publishes := 0, 0
+	for _, event := range s.answers {
+		switch e := event.(type) {
+		case channel.Result:
+		case channel.Published:
+			if e.Err != nil {
+				return false
+			}
+			publishes += e.Count
+		default:
+			return false
+		}
+		body, rest := answerBytes(event)
+		bytes += body + rest
+	}
+	return bytes <= budget.Allowance && publishes <= MaxDirectPublishes
+}
+
+func writeDirectly(claimed []*Session) {
+	for _, s := range claimed {
+		s.writeDirectly()
+	}
+}
+
+// writeDirectly follows postAndClaim. Whatever would block is left to a goroutine.
+func (s *Session) writeDirectly() {
+	var answers []channel.Event
+	s.mu.Lock()
+	if s.hasOnlyShortAnswers() {
+		answers, s.answers = s.answers, nil
+	}
+	s.mu.Unlock()
+
+	bytes := 0
+	for _, event := range answers {
+		body, rest := answerBytes(event)
+		bytes += body + rest
+		s.sink.Event(event)
+	}
+	if len(answers) > 0 && !s.sink.(DirectSink).TryFlush() {
+		go func() {
+			s.flush(&buffered{answers: bytes})
+			s.writeAll()
+		}()
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.countAnswers(-bytes)
+	s.writing = false
+	s.startWriter()
+}

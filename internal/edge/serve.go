@@ -1,0 +1,55 @@
+package edge
+
+import (
+	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/connloop"
+	"github.com/callsign-mq/callsign/internal/wsconn"
+)
+
+// WebSocketInput is a WebSocket as a connloop.Input. A frame's kind is its wsconn.Kind.
+type WebSocketInput struct{ *wsconn.Conn }
+
+// Read implements connloop.Input.
+func (in WebSocketInput) Read() (connloop.Frame, error) {
+	kind, payload, err := in.Conn.Read()
+	return connloop.Frame{Kind: byte(kind), Payload: payload}, err
+}
+
+// Poll implements connloop.Input.
+func (in WebSocketInput) Poll(beforeWait func()) (connloop.Frame, bool, error) {
+	kind, payload, ok, err := in.Conn.Poll(beforeWait)
+	return connloop.Frame{Kind: byte(kind), Payload: payload}, ok, err
+}
+
+// A Session is a broker's session as a connloop.Handler uses it. Its Do and Commit
+// never make the loop wait.
+type Session struct {
+	*broker.Session
+	conn          *connloop.Conn
+	requestCommit func() // made once, so that a round allocates nothing
+}
+
+// NewSession returns session for the use of conn's handler.
+func NewSession(session *broker.Session, conn *connloop.Conn) *Session {
+	return &Session{Session: session, conn: conn, requestCommit: session.RequestCommit}
+}
+
+// Do hands the channel a command. If that has to wait, it first leaves the loop.
+func (s *Session) Do(cmd channel.Command) {
+	if s.conn.OnLoop() {
+		s.DoWithNotice(cmd, s.conn.Detach)
+	} else {
+		s.Session.Do(cmd)
+	}
+}
+
+// Commit starts the commands so far on their way. On the loop, all connections of a
+// round share one commit.
+func (s *Session) Commit() {
+	if s.conn.OnLoop() {
+		s.conn.AfterRound(s.requestCommit)
+	} else {
+		s.Session.Commit()
+	}
+}
