@@ -67,9 +67,17 @@ func New() *Budget {
 		&b.smallIn: smallInBytes, &b.mediumIn: mediumInBytes, &b.largeIn: largeInBytes,
 		&b.smallOut: smallOutBytes, &b.largeOut: largeOutBytes,
 	} {
-		q.size, q.losesPackets = size, socketMemoryIsShort
+		q.size = size
 	}
 	return b
+}
+
+// AllowForLoss gives stalled peers more time whenever losesPackets reports that the
+// system may be dropping packets. Call it before the budget is used.
+func (b *Budget) AllowForLoss(losesPackets func() bool) {
+	for _, q := range []*queue{&b.smallIn, &b.mediumIn, &b.largeIn, &b.smallOut, &b.largeOut} {
+		q.losesPackets = losesPackets
+	}
 }
 
 // Input waits for memory for a request that is being read from peer. It fails only

@@ -57,8 +57,6 @@ func TestOnlyAPeerThatKeepsOthersWaitingIsEvicted(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			b := New()
-			b.largeIn.losesPackets = func() bool { return false }
-			b.largeOut.losesPackets = b.largeIn.losesPackets
 			c.peer.began = time.Now()
 			_, err := c.ask(b, t.Context(), largeInBytes, c.peer)
 			testkit.Must(t, err)
@@ -139,7 +137,7 @@ func TestASenderThatStallsEarlyLosesOnlyItsPlace(t *testing.T) {
 func TestASenderIsNotBlamedForPacketsThatTheSystemDrops(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b, stalled := New(), &steadyPeer{}
-		b.largeIn.losesPackets = func() bool { return true }
+		b.AllowForLoss(func() bool { return true })
 		_, err := b.Input(t.Context(), largeInBytes, stalled)
 		testkit.Must(t, err)
 		go func() { _, _ = b.Input(t.Context(), largeInBytes, &steadyPeer{}) }()

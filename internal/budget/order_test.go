@@ -34,7 +34,6 @@ func stallUploads(t *testing.T, b *Budget, n int) {
 func TestAWaitDoesNotGrowWithTheStalledUploadsAheadOfIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := New()
-		b.mediumIn.losesPackets = func() bool { return false }
 		stallUploads(t, b, 1000)
 		for range 5 {
 			began := time.Now()
@@ -51,7 +50,6 @@ func TestAWaitDoesNotGrowWithTheStalledUploadsAheadOfIt(t *testing.T) {
 func TestLaterStalledUploadsDoNotStarveAnEarlierWaiter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := New()
-		b.mediumIn.losesPackets = func() bool { return false }
 		stallUploads(t, b, mediumInBytes/uploadBytes)
 		served := make(chan struct{})
 		go func() {

@@ -71,8 +71,8 @@ func (g *Grant) Release() {
 // the newest waiter. Then neither the oldest nor the newest waits behind all the others.
 type queue struct {
 	size         int
-	losesPackets func() bool
-	lastLoss     time.Time // belongs to check
+	losesPackets func() bool // may be nil
+	lastLoss     time.Time   // belongs to check
 
 	mu       sync.Mutex
 	used     int
@@ -147,7 +147,7 @@ func (q *queue) check() {
 	if !needed {
 		return
 	}
-	if q.losesPackets() {
+	if q.losesPackets != nil && q.losesPackets() {
 		q.lastLoss = time.Now()
 	}
 	for _, g := range holders {

@@ -3,7 +3,6 @@ package budget
 import (
 	"syscall"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -26,15 +25,4 @@ func tcpOutflow(socket syscall.Conn) (flow Flow, known bool) {
 		}
 	})
 	return flow, known
-}
-
-// socketMemoryIsShort reports whether the system is so short of memory for TCP that it
-// may drop packets.
-func socketMemoryIsShort() bool {
-	proc, err := procfs.NewDefaultFS()
-	if err != nil {
-		return false
-	}
-	protocols, err := proc.NetProtocols()
-	return err == nil && protocols["TCP"].Pressure == 1
 }

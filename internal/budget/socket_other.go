@@ -5,5 +5,3 @@ package budget
 import "syscall"
 
 func tcpOutflow(syscall.Conn) (flow Flow, known bool) { return Flow{}, false }
-
-func socketMemoryIsShort() bool { return false }
