@@ -3,6 +3,8 @@
 package cluster_test
 
 import (
+	"crypto/rand"
+	"encoding/base64"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +12,13 @@ import (
 	"github.com/callsign-mq/callsign/internal/testkit"
 	"github.com/callsign-mq/callsign/internal/testproc"
 )
+
+// incompressible returns a message that keeps its size in Raft's log and on the links.
+func incompressible(size int) []byte {
+	noise := make([]byte, size/4*3)
+	_, _ = rand.Read(noise) // it never fails
+	return []byte(`{"text":"` + base64.StdEncoding.EncodeToString(noise) + `"}`)
+}
 
 // One channel's batches are far more than the link to one follower carries, and the
 // same owner has an idle channel, whose heartbeats go the same way.
@@ -34,7 +43,7 @@ func oneSlowFollower(t *testing.T) {
 		slow.to[owner].Throttle(bytesPerSecond)
 	}
 	throttle(bytesPerSecond)
-	client, body, stored := c.connect("fast", owner.URL("channel")), []byte(testkit.Padded(mib)), 0
+	client, body, stored := c.connect("fast", owner.URL("channel")), incompressible(mib-100), 0
 	for end := time.Now().Add(15 * time.Second); time.Now().Before(end); time.Sleep(pause) {
 		testkit.Must(t, client.Publish(c.context(), body))
 		stored++
@@ -50,5 +59,25 @@ func oneSlowFollower(t *testing.T) {
 		}
 	}
 	throttle(0)
+	c.awaitReady()
+}
+
+// The nodes are in touch, but no batch gets through in time.
+func stalledOwner(t *testing.T) {
+	c := startNodes(t, 3, oneChannel)
+	owner := c.owner(c.all[0], nil)
+	client := c.connect("large", owner.URL("channel"))
+	for _, link := range owner.links {
+		link.Throttle(100_000)
+	}
+	testkit.Must(t, client.PublishAsync(c.context(), incompressible(mib-100)))
+	owner.Await("it was not ready", func() bool { return slowly(!owner.Ready()) })
+	if strings.Contains(owner.Stderr(), "no longer owns") {
+		t.Error("the owner was ready until its term ended")
+	}
+	for _, link := range owner.links {
+		link.Throttle(0)
+	}
+	testkit.Must(t, client.Flush(c.context()))
 	c.awaitReady()
 }

@@ -35,6 +35,7 @@ func TestLinks(t *testing.T) {
 		"readers on slow links cause no failover":    readersOnSlowLinks,
 		"a frozen owner's relayed clients are freed": frozenOwner,
 		"one slow follower costs no election":        oneSlowFollower,
+		"a stalled owner is not ready":               stalledOwner,
 		"large requests take little memory":          largeRequests,
 	}
 	if !*fullSize {

@@ -4,7 +4,6 @@ package cluster_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -164,22 +163,11 @@ func deposedOwner(t *testing.T) {
 var mutants = flag.Bool("mutants", false, "show that the checker objects without the guard on deleting a copy, at the cost of a build")
 
 func TestCheckerFailsWithoutTheGuard(t *testing.T) {
+	const text = "func (g *guard) check(name string) error {"
+	overlay := testkit.Mutant{File: "internal/cluster/guard.go", Text: text, Instead: text + "\nif true { return nil }"}.Overlay(t)
 	if !*mutants {
 		t.Skip("needs -mutants")
 	}
-	const text = "func (g *guard) check(name string) error {"
-	original, err := filepath.Abs("guard.go")
-	testkit.Must(t, err)
-	source, err := os.ReadFile(original)
-	if testkit.Must(t, err); !strings.Contains(string(source), text) {
-		t.Fatalf("guard.go no longer has %q", text)
-	}
-	mutant, overlay := filepath.Join(t.TempDir(), "mutant.go"), filepath.Join(t.TempDir(), "overlay.json")
-	testkit.Must(t, os.WriteFile(mutant, []byte(strings.Replace(string(source), text, text+"\nif true { return nil }", 1)), 0o600))
-	replacements, err := json.Marshal(struct{ Replace map[string]string }{map[string]string{original: mutant}})
-	testkit.Must(t, err)
-	testkit.Must(t, os.WriteFile(overlay, replacements, 0o600))
-
 	run := exec.Command(os.Args[0], "-test.run", "^TestLoss$/two_harmed_disks")
 	run.Env = append(os.Environ(), fmt.Sprintf("GOFLAGS=%s -overlay=%s", os.Getenv("GOFLAGS"), overlay))
 	output, err := run.CombinedOutput()

@@ -101,6 +101,7 @@ func (s *standing) awaitsCopy(channelName string, tip broker.Tip) bool {
 // review reports whether the bus must end, so that the node starts or stops voting.
 func (s *standing) review() (restart bool) {
 	n, told := s.node, s.state()
+	leased := n.roster.leased() // first, so that the marks are held against that majority's
 	if node := s.marks.knownLater(n.roster); node != "" && !told.Blank {
 		n.config.Logger.Warn("this node's data folder is older than another node has known it; it does not vote until the others hold all that it may have lost", "node", node)
 		s.change(func(told *standingState) { told.Blank = true })
@@ -108,7 +109,9 @@ func (s *standing) review() (restart bool) {
 	}
 	accepted, due := s.dueAcceptance()
 	if told.Votes {
-		s.advanceMarks()
+		if !told.Blank {
+			s.advanceMarks()
+		}
 		if others, ok := n.roster.othersFree(); ok && others > marginBytes && n.broker.FreeBytes() < 0 {
 			n.config.Logger.Warn("this node's disk is full; it stops following until it has room")
 			s.resting = true
@@ -123,7 +126,7 @@ func (s *standing) review() (restart bool) {
 	if due {
 		err = s.obey(accepted)
 	} else {
-		restart, err = s.tryToVote(told.Blank)
+		restart, err = s.tryToVote(told.Blank, leased)
 	}
 	if err != nil && time.Duration(n.roster.now()-s.guard.since) > 2*settleTime {
 		s.complaints.Do(func() { n.config.Logger.Warn("this node does not vote yet", "cause", err) })
@@ -133,9 +136,9 @@ func (s *standing) review() (restart bool) {
 
 // tryToVote reports whether a node that abstains may stop that. It deletes JetStream's
 // files first if they are not to be used again.
-func (s *standing) tryToVote(blank bool) (bool, error) {
+func (s *standing) tryToVote(blank, leased bool) (bool, error) {
 	n := s.node
-	if s.unreadable != nil || !n.roster.leased() || time.Since(s.failed) < time.Second {
+	if s.unreadable != nil || !leased || time.Since(s.failed) < time.Second {
 		return false, s.unreadable
 	}
 	_, unneeded := n.roster.othersFree()

@@ -7,8 +7,11 @@
 package history
 
 import (
+	"encoding/base64"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync"
 
@@ -157,8 +160,17 @@ func (b *breaches) add(rule Rule, format string, args ...any) {
 	}
 }
 
-// padding returns text of the given size that differs from message to message.
+// padding returns text of the given size that differs from message to message. Long text
+// is random, so that it takes its full room where a server compresses it.
 func padding(id ID, size int) string {
+	const longBytes = 8 << 10
+	if size > longBytes {
+		var seed [32]byte
+		binary.LittleEndian.PutUint64(seed[:], uint64(id))
+		noise := make([]byte, size)
+		_, _ = rand.NewChaCha8(seed).Read(noise) // it never fails
+		return base64.StdEncoding.EncodeToString(noise)[:size]
+	}
 	word := fmt.Sprintf("%x.", int(id))
 	return strings.Repeat(word, size/len(word)+1)[:size]
 }
