@@ -33,12 +33,23 @@ func (c *Channel) storedName(name string) (*name, *fault.Error) {
 // DeleteName disconnects a name and deletes its highest number and its
 // standard durables.
 func (c *Channel) DeleteName(name string) *fault.Error {
+	const why = "an administrator deleted its client's name"
 	n, err := c.storedName(name)
-	if err == nil {
-		c.kick(name, "the name was deleted")
-		c.deleteName(n, LostToDeletion, "an administrator deleted its client's name")
+	if err != nil {
+		return err
 	}
-	return err
+	c.kick(name, "the name was deleted")
+	var notices []*tombstoned
+	for _, d := range c.durablesOf(name) {
+		if c.unreported(d) > 0 && !n.assigned { // an assigned name cannot return
+			notices = append(notices, c.tombstoneFor(d, why, ""))
+		}
+	}
+	c.deleteName(n, LostToDeletion, why)
+	for _, notice := range notices {
+		c.emit(notice)
+	}
+	return nil
 }
 
 // GiveName disconnects a name and hands it, with all its state, to another user.
@@ -79,10 +90,10 @@ func (c *Channel) DeleteDurable(id DurableID) *fault.Error {
 	return c.withDurable(id, func(d *durable) {
 		switch {
 		case d.static && !d.retired:
-			c.drop(d, LostToPurge, c.allPositions())
-			c.discard(d, d.dead.Within(c.allPositions()...))
-		case !d.static && len(d.subscribers()) == 0 && c.unreported(d) > 0:
-			c.removeUnannounced(d, LostToDeletion, why)
+			d.causedBy = ""
+			c.empty(d, LostToDeletion, why)
+		case len(d.subscribers()) == 0 && c.unreported(d) > 0:
+			c.removeUnannounced(d, LostToDeletion, why, "")
 		default:
 			c.remove(d, LostToDeletion, why)
 		}

@@ -71,6 +71,8 @@ func (c *Channel) define(def definition) {
 	c.emit(&defined{def, c.uptimeNow()})
 }
 
+const whyRetired = "it was missing from the server's configuration for a time"
+
 func (c *Channel) retire(d *durable) {
 	def := *d.definition
 	def.retired = true
@@ -79,7 +81,7 @@ func (c *Channel) retire(d *durable) {
 		c.env.Logger.Warn("static durable is no longer configured; it keeps its backlog until it is configured again or deleted",
 			"durable", d.name, "messages", n)
 	} else {
-		c.remove(d, LostToDeletion, "it is no longer configured")
+		c.removeUnannounced(d, LostToDeletion, whyRetired, "")
 	}
 }
 

@@ -120,16 +120,10 @@ func (c *Channel) durablesOf(client string) []*durable {
 	return slices.SortedFunc(maps.Keys(c.owned[client]), byID)
 }
 
-// remove deletes a durable with all that it holds. A static one that is still
-// configured is emptied instead, and keeps its subscribers.
+// remove deletes a durable with all that it holds.
 func (c *Channel) remove(d *durable, cause LossCause, why string) {
 	held := c.backlog(d) + d.dead.Len()
 	c.counters.lost(cause, held)
-	if d.static && !d.retired {
-		c.env.Logger.Warn("durable emptied", "durable", d.fullName(), "messages", held, "cause", why)
-		c.emit(&removed{d.id, false})
-		return
-	}
 	level := slog.LevelInfo
 	if held > 0 {
 		level = slog.LevelWarn
@@ -170,6 +164,8 @@ func (r *defined) apply(c *Channel) {
 		c.inheritTombstone(d, r.durableKey)
 	} else if !d.retired {
 		c.stopCollecting(&d.feed)
+	} else if !r.retired {
+		d.predecessor = whyRetired
 	}
 	d.definition = &r.definition
 	c.install(d)
@@ -224,7 +220,8 @@ func (r *attended) apply(c *Channel) {
 	}
 }
 
-// removed empties a durable, and with entirely set deletes it too.
+// removed empties a durable, and with entirely set deletes it too. Only format 1 has
+// it unset.
 type removed struct {
 	id       DurableID
 	entirely bool

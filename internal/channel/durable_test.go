@@ -190,7 +190,7 @@ func TestConfigurationNeverDiscardsABacklog(t *testing.T) {
 	contains(t, r.CheckSettings(withStatic(Static{Type: LastValue, Key: "k"})).Error(), "purge it while it has its old settings")
 	r.configure(func(s *Settings) { s.Durables = map[string]Static{"audit": audit} })
 	r.publish("{}")
-	r.named("desk").subscribe(Call{Durable: "auditor"}, 5).expect("[1 3 5]").ack(1, 3, 5)
+	r.named("desk").subscribe(Call{Durable: "auditor"}, 5).expect("gap 0 after a deletion", "[1 3 5]").ack(1, 3, 5)
 
 	r.configure(func(s *Settings) { s.Durables = nil })
 	equal(t, "durables, once the retired one is empty", r.Stats().Durables, 0)

@@ -121,9 +121,9 @@ type Paused struct{ Sub SubID }
 type Gap struct {
 	Sub     SubID
 	Dropped uint64 // since the last Gap that is acknowledged or that this subscription got
-	// Deleted, if not empty, says why an earlier durable of this name was deleted.
-	// Dropped then includes what that held, but not what was published before this
-	// one was created, and so may be zero.
+	// Deleted, if not empty, says why there was no durable of this name for a time.
+	// Dropped then includes what an earlier one held, but not what was published
+	// meanwhile, and so may be zero.
 	Deleted string
 	Mark    GapMark
 }

@@ -89,7 +89,7 @@ func (c *Channel) setIdleDeadline(d *durable) {
 	}
 	if d.idle == nil {
 		d.idle = &deadline{fire: func(*slicer) {
-			c.removeUnannounced(d, LostToIdleness, fmt.Sprintf("it had no subscriber for %v (idle_ttl)", d.policy.IdleTTL))
+			c.removeUnannounced(d, LostToIdleness, fmt.Sprintf("it had no subscriber for %v (idle_ttl)", d.policy.IdleTTL), "")
 		}}
 	}
 	c.deadlines.set(d.idle, d.idleSince+ttl)

@@ -12,11 +12,15 @@ import (
 type gaps struct {
 	dropped      uint64
 	acknowledged uint64 // how much of dropped
-	// predecessor says why an earlier durable of this name was deleted, until a
-	// subscriber has acknowledged that. What that one held counts as dropped.
+	// predecessor says why an earlier durable of this name was deleted, or why this one
+	// has not been collecting, until a subscriber has acknowledged that. What an earlier
+	// one held counts as dropped.
 	predecessor string
 
-	// One member at a time has Gap events to acknowledge. This is not recorded.
+	// The rest is not recorded. If all the drops that wait to be reported were one name's
+	// doing, causedBy is that name.
+	causedBy string
+	// One member at a time has Gap events to acknowledge.
 	informed *member
 	notices  []gapNotice
 }
@@ -65,6 +69,14 @@ func (d *durable) memberForGaps() *member {
 		}
 	}
 	return nil
+}
+
+// excuseOwnGap spares a name that subscribes again the notice of its own unsubscribing.
+func (c *Channel) excuseOwnGap(d *durable, name string) {
+	if d.causedBy != "" && d.causedBy == name {
+		c.ackGaps(d, d.dropped)
+	}
+	d.causedBy = ""
 }
 
 func (cmd AckGap) handle(c *Channel, s *Session) {

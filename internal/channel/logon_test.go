@@ -90,7 +90,7 @@ func TestNameCanBeHandedOverOrDeleted(t *testing.T) {
 	owner.expect("closed: disconnected by an administrator")
 	r.checkpoint()
 	equal(t, "deleting", r.DeleteName("desk"), nil)
-	anew := r.connect(Logon{Identity: alice, Name: "desk"}).subscribe(mine, 1).expect()
+	anew := r.connect(Logon{Identity: alice, Name: "desk"}).subscribe(mine, 1).expect("gap 1 after a deletion")
 	equal(t, "last number", anew.welcome.LastSeq, 0)
 }
 

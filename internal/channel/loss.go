@@ -59,6 +59,7 @@ func (c *Channel) drop(d *durable, cause LossCause, within message.Ranges) {
 		return
 	}
 	before := d.dropped
+	d.causedBy = ""
 	c.move(d, moveDropped, within)
 	c.noteLoss(d, cause, int(d.dropped-before))
 	c.tellGap(d)
@@ -118,5 +119,17 @@ func (c *Channel) logLosses() {
 	}
 	if others > 0 {
 		c.env.Logger.Warn("messages dropped from more durables; callsign durables has the count of each", "durables", others, "messages", messages)
+	}
+}
+
+// empty drops all that a static durable holds.
+func (c *Channel) empty(d *durable, cause LossCause, why string) {
+	held := c.backlog(d) + d.dead.Len()
+	c.env.Logger.Warn("durable emptied", "durable", d.fullName(), "messages", held, "cause", why)
+	c.counters.lost(cause, held)
+	c.move(d, moveDiscarded, d.dead.Within(c.allPositions()...))
+	if !d.owed.Empty() {
+		c.move(d, moveDropped, c.allPositions())
+		c.tellGap(d)
 	}
 }

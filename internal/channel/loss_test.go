@@ -39,11 +39,11 @@ func TestStaticDurableBelongsToItsGroups(t *testing.T) {
 	r.user(root).do(empty).expect("done 1")
 	contains(t, r.logged.String(), `msg="durable emptied" durable=audit messages=1`)
 
-	outsider := r.user(bob).subscribe(auditor, 1)
+	outsider := r.user(bob).subscribe(auditor, 1).expect("gap 1")
 	r.configure(func(s *Settings) { s.Durables["audit"] = Static{Type: Shared, Groups: Groups{"desk"}} })
 	outsider.expect("ended: forbidden").try(auditor, 1).expect("refused: forbidden").do(empty).expect("failed 1: forbidden")
 	r.publish("{}")
-	r.user(alice).subscribe(auditor, 1).expect("[2]").do(Leave{Sub: 1, Delete: true}).expect("left")
+	r.user(alice).subscribe(auditor, 1).expect("gap 1", "[2]").do(Leave{Sub: 1, Delete: true}).expect("left")
 	equal(t, "backlog", r.durable("audit").Backlog, 0)
 }
 
@@ -203,4 +203,51 @@ func TestTimesRecoverFromAForwardJumpOfTheClock(t *testing.T) {
 	r.restart()
 	equal(t, "ahead after a large step back", stamp(-24*time.Hour), 0)
 	equal(t, "ahead after a small step back", stamp(-time.Second), time.Second)
+}
+
+func TestOthersLearnWhatAnUnsubscribeHasCostThem(t *testing.T) {
+	for want, call := range map[string]Call{"gap 2 after a deletion": work, "gap 2": auditor} {
+		for _, next := range []string{"worker", "cleaner"} {
+			r := newRig(t, withStatic(Static{Type: Shared}))
+			r.named("worker").subscribe(call, 1).drop()
+			r.publish("{}", "{}")
+			r.named("cleaner").do(Unsubscribe{Op: 1, Durable: call.Durable, Type: call.Type}).expect("done 1")
+			c := r.named(next).subscribe(call, 1)
+			if next == "cleaner" {
+				c.expect()
+			} else {
+				c.expect(want)
+			}
+		}
+	}
+}
+
+func TestDeletedNameLearnsWhatItsDurablesHeld(t *testing.T) {
+	r := newRig(t, defaults())
+	r.named("desk").subscribe(mine, 1).drop()
+	r.publish("{}", "{}")
+	r.must(asError(r.DeleteName("desk")))
+	r.restart()
+	r.named("desk").subscribe(mine, 1).expect("gap 2 after a deletion")
+}
+
+func TestStaticDurableReportsThatItWasNotConfigured(t *testing.T) {
+	for name, purge := range map[string]bool{"empty": true, "with a backlog": false} {
+		t.Run(name, func(t *testing.T) {
+			settings := withStatic(Static{Type: Standard})
+			r, want := newRig(t, settings), []string{"gap 0 after a deletion", "[1 3]"}
+			r.publish("{}")
+			if purge {
+				_, err := r.Purge(r.durable("audit").ID)
+				r.must(asError(err))
+				want = []string{"gap 1 after a deletion", "[3]"}
+			}
+			r.configure(func(s *Settings) { s.Durables = nil })
+			r.publish("{}")
+			r.restart()
+			r.configure(func(s *Settings) { s.Durables = settings.Durables })
+			r.publish("{}")
+			r.named("desk").subscribe(auditor, 5).expect(want...)
+		})
+	}
 }

@@ -41,6 +41,7 @@ func (m *model) checkEvents(t *rapid.T, p *process) {
 			for position := range e.Positions.All() {
 				m.receive(t, p, e.Sub, position, e.Deliveries)
 			}
+		case Gap: // the simulation judges these
 		case SnapshotEnd:
 			m.receive(t, p, e.Sub, 0, 0)
 		default:

@@ -109,6 +109,7 @@ func (c *Channel) attach(m *member, r Resolution) {
 		c.env.Logger.Warn("doubtful subscription", "name", m.session.logon.Name, "warning", r.Warning)
 	}
 	d := c.durables[r.key]
+	c.excuseOwnGap(d, m.session.logon.Name)
 	m.durable, m.dispatcher = d, d.dispatcher
 	d.dispatcher.attach(c, m, r.keys)
 	if !d.attended {
@@ -127,14 +128,16 @@ func (cmd Leave) handle(c *Channel, s *Session) {
 		}
 		c.detach(m, true)
 		if cmd.Delete && m.durable != nil {
-			answer.Err = c.unsubscribe(s, m.durable)
+			answer.Err = c.unsubscribe(s, m.durable, true)
 		}
 	}
 	c.flushAcks()
 	c.tell(s, answer)
 }
 
-func (c *Channel) unsubscribe(s *Session, d *durable) *fault.Error {
+// unsubscribe deletes or empties a durable. Others are told what they have lost, unless
+// it was the caller's own, or a dynamic one of which the caller was the last subscriber.
+func (c *Channel) unsubscribe(s *Session, d *durable, wasAttached bool) *fault.Error {
 	l := s.logon
 	if err := c.mayDelete(l.Identity, d); err != nil {
 		c.env.Logger.Warn("unsubscribe refused; the durable stays", "durable", d.fullName(), "name", l.Name, "user", l.User)
@@ -143,7 +146,20 @@ func (c *Channel) unsubscribe(s *Session, d *durable) *fault.Error {
 	if n := len(d.subscribers()); n > 0 {
 		return fault.New(fault.InUse, "durable %q stays, with what it holds, because other subscribers are attached (%d)", d.fullName(), n)
 	}
-	c.remove(d, LostToUnsubscribe, fmt.Sprintf("unsubscribed by name %q, user %q, from %s", l.Name, l.User, l.Address))
+	why := fmt.Sprintf("unsubscribed by name %q, user %q", l.Name, l.User)
+	switch {
+	case d.static && !d.retired:
+		if d.acknowledged == d.dropped && d.predecessor == "" {
+			d.causedBy = l.Name
+		} else if d.causedBy != l.Name {
+			d.causedBy = ""
+		}
+		c.empty(d, LostToUnsubscribe, why)
+	case d.client == "" && !wasAttached && c.unreported(d) > 0:
+		c.removeUnannounced(d, LostToUnsubscribe, why, l.Name)
+	default:
+		c.remove(d, LostToUnsubscribe, why)
+	}
 	return nil
 }
 
@@ -164,12 +180,14 @@ func (cmd Unsubscribe) handle(c *Channel, s *Session) {
 		if err := r.agree(d, call); err != nil {
 			return err
 		}
+		wasAttached := false
 		for _, m := range slices.Clone(d.subscribers()) {
 			if m.session == s {
+				wasAttached = true
 				c.evict(m, fault.New(fault.Deleted, "this client has unsubscribed from durable %q", r.Durable))
 			}
 		}
-		return c.unsubscribe(s, d)
+		return c.unsubscribe(s, d, wasAttached)
 	})
 	c.tell(s, Result{Op: cmd.Op, Kind: OfUnsubscribe, Err: err})
 }

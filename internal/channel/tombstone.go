@@ -8,17 +8,19 @@ import (
 	"github.com/callsign-mq/callsign/internal/codec"
 )
 
-// A tombstone stands for a dynamic durable that was deleted while its subscriber was
+// A tombstone stands for a durable that was deleted while its subscriber was
 // away. The next durable of that name takes it over, and reports it as a gap.
 // Tombstones stay in the store, and go with their client's name.
 type tombstone struct {
 	messages uint64 // that the subscriber has lost without knowing
 	why      string
+	by       string // the name that unsubscribed, which needs no notice
 }
 
 func (t *tombstone) fields(c *codec.Coder) {
 	codec.Uint(c, &t.messages)
 	codec.String(c, &t.why)
+	codec.String(c, &t.by)
 }
 
 // tombstones has changes by client and durable name. Nil is one that is gone.
@@ -40,9 +42,22 @@ func (c *Channel) unreported(d *durable) uint64 {
 	return held + d.dropped - d.acknowledged
 }
 
-// removeUnannounced is remove for a dynamic durable that has no subscriber to tell.
-func (c *Channel) removeUnannounced(d *durable, cause LossCause, why string) {
-	record := &tombstoned{d.client, d.name, tombstone{c.unreported(d), why}}
+// tombstoneOwner returns the client under which a durable's tombstone is kept. That of a
+// static one is no name, since it is not UTF-8.
+func (k durableKey) tombstoneOwner() string {
+	if k.static {
+		return "\xff"
+	}
+	return k.client
+}
+
+func (c *Channel) tombstoneFor(d *durable, why, by string) *tombstoned {
+	return &tombstoned{d.tombstoneOwner(), d.name, tombstone{c.unreported(d), why, by}}
+}
+
+// removeUnannounced is remove for a durable that has no subscriber to tell.
+func (c *Channel) removeUnannounced(d *durable, cause LossCause, why, by string) {
+	record := c.tombstoneFor(d, why, by)
 	c.remove(d, cause, why)
 	c.emit(record)
 }
@@ -82,9 +97,10 @@ func (c *Channel) setTombstone(client, name string, t *tombstone) {
 
 // inheritTombstone gives a new durable the loss of the last one with its key.
 func (c *Channel) inheritTombstone(d *durable, key durableKey) {
-	if t := c.findTombstone(key.client, key.name); t != nil && !key.static {
+	if t := c.findTombstone(key.tombstoneOwner(), key.name); t != nil {
 		d.dropped, d.predecessor = t.messages, t.why
-		c.setTombstone(key.client, key.name, nil)
+		d.causedBy = t.by
+		c.setTombstone(key.tombstoneOwner(), key.name, nil)
 	}
 }
 
