@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -84,7 +85,9 @@ func (p *publisher) act() {
 		p.replaced = true
 		p.startPublisher(p.newClient(p.rand, p.logon.Name, p.logon.Protocol, p.pace))
 	}
-	if p.calm.Load() && p.rand.IntN(2) == 0 {
+	// The final check needs a moment at which nothing is on its way.
+	const round, publishing = 2 * time.Second, time.Second / 2
+	if p.calm.Load() && (time.Since(p.began)%round > publishing || p.rand.IntN(2) == 0) {
 		return
 	}
 	waiting := len(p.outbox)
