@@ -110,6 +110,9 @@ func (e *RefusedError) Unwrap() error { return e.Err }
 // Last, which it had acknowledged: its data was restored from a backup, or an
 // administrator accepted a loss. It is [ErrDamaged].
 //
+// A running client finds that out when it reconnects, and one with an [OutboxFile]
+// also when it connects after a restart.
+//
 // The next publishing call, Flush or Close reports it, once, and takes no message.
 // [Client.NextSeq] is then First, and the lost messages can be published again under
 // their numbers. So that no later number gets ahead of them, the messages that were

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/outbox"
 	"github.com/callsign-mq/callsign/internal/wire"
 )
 
@@ -67,35 +68,41 @@ func (c *Client) settled(through uint64, duplicate bool) {
 // resumePublishing settles what a new connection's server has, and deals with
 // what it had acknowledged and has no longer.
 func (c *Client) resumePublishing(w *wire.Welcome) {
-	acknowledged, epoch := c.outbox.Counts().LastSeq, c.epoch
+	known := c.outbox.Mark()
 	c.epoch = w.Epoch
 	c.outbox.Resume(w.LastSeq)
 	c.settled(w.LastSeq, false)
-	if w.LastSeq >= acknowledged {
-		if acknowledged > 0 && w.Epoch != epoch {
+	if w.LastSeq < known.Seq {
+		for _, waiting := range c.waiters {
+			waiting.duplicate = false
+		}
+	}
+	switch {
+	case known.Seq == 0:
+	case known.Epoch == 0 || w.Epoch == 0: // a channel without persistence promises nothing
+	case w.LastSeq >= known.Seq:
+		if w.Epoch != known.Epoch {
 			c.options.logger.Warn("the server's data was restored or salvaged; it has this client's last message, but a salvage may have dropped earlier ones",
 				"name", c.name)
 		}
-		return
-	}
-	for _, waiting := range c.waiters {
-		waiting.duplicate = false
-	}
-	switch {
-	case w.Epoch == 0: // a channel without persistence has restarted, and had promised nothing
-	case w.Epoch == epoch && w.LastSeq == 0:
+	case w.Epoch == known.Epoch && w.LastSeq == 0:
 		c.options.logger.Warn("the server has deleted this client's name, so its numbers start again", "name", c.name)
 	default:
-		c.noteLoss(&LostError{First: w.LastSeq + 1, Last: acknowledged})
+		c.noteLoss(&LostError{First: w.LastSeq + 1, Last: known.Seq})
 	}
+	if c.lost == nil {
+		c.resetMark()
+	}
+}
+
+// resetMark takes the server's highest number as the one that the program knows of.
+func (c *Client) resetMark() {
+	c.outbox.SetMark(outbox.Mark{Seq: c.outbox.Counts().LastSeq, Epoch: c.epoch})
 }
 
 // noteLoss gives up all waiting messages. Once a later number was stored, the lost
 // ones could not be published again.
 func (c *Client) noteLoss(lost *LostError) {
-	if c.lost != nil {
-		lost.Last = max(lost.Last, c.lost.Last)
-	}
 	c.options.logger.Warn("the server has lost messages that it had acknowledged", "name", c.name, "first", lost.First, "last", lost.Last)
 	c.outbox.RefuseAll(lost.fault(), c.awaited)
 	c.lost = lost
@@ -108,6 +115,7 @@ func (c *Client) noteLoss(lost *LostError) {
 func (c *Client) takeLoss() error {
 	lost := c.lost
 	c.lost = nil
+	c.resetMark()
 	return lost
 }
 

@@ -12,14 +12,18 @@ import (
 	"github.com/callsign-mq/callsign/internal/mapfile"
 )
 
-// An outbox file is a mapfile.Header, whose extra is coded by codeExtra, and a
-// ring. It is changed in place, so a file that exists needs no more room. Only
+// An outbox file is a mapfile.Header, whose extra is coded by codeExtra, a Mark and
+// a ring. It is changed in place, so a file that exists needs no more room. Only
 // repairing, resizing and renumbering replace it.
-const magic = "callsign outbox 1\n"
+const (
+	magic        = "callsign outbox 2\n"
+	format1Magic = "callsign outbox 1\n" // has no Mark
+)
 
 type file struct {
 	*mapfile.File
 	owner Owner
+	mark  []byte // in the mapping; nil in format 1
 	ring  ring
 	// stale says that a refusal, or its being taken, is not on disk yet. No message may
 	// be added meanwhile: once that was stored, a restart would take the refused for stored.
@@ -56,7 +60,8 @@ func fileError(path string, err error) error {
 
 func (o *Outbox) openFile(content []byte) (err error) {
 	f := o.file
-	if o.refusal, err = f.readRefusal(); err != nil {
+	o.refusal, err = f.readRefusal()
+	if err != nil {
 		return err
 	}
 	hadRefusal := o.refusal != nil
@@ -72,21 +77,36 @@ func (o *Outbox) openFile(content []byte) (err error) {
 	if !whole {
 		return o.repair(content)
 	}
-	body, sameHeader := bytes.CutPrefix(content, o.header(f.owner).Encode(0))
-	if len(body) != o.ringBytes() || !sameHeader {
+	fileMagic, markLen := formatOf(content)
+	header := o.header(fileMagic, f.owner).Encode(0)
+	sameHeader := bytes.HasPrefix(content, header)
+	ringStart := min(len(header)+markLen, len(content))
+	body := content[ringStart:]
+	if len(body) != o.ringBytes() || !sameHeader || fileMagic != magic {
 		err := o.replace()
-		usable := sameHeader && len(body) >= marksBytes+recordBytes(limit.MessageBytes)
+		usable := sameHeader && len(body) >= offsetsBytes+recordBytes(limit.MessageBytes)
 		if !usable || !errors.Is(err, fault.Full) {
 			return err
 		}
-		o.maxBytes = min(o.maxBytes, len(body)-marksBytes) // there is no room to resize it
+		o.maxBytes = min(o.maxBytes, len(body)-offsetsBytes) // there is no room to replace it
 	}
 	mapped, err := f.Map()
 	if err != nil {
 		return err
 	}
-	f.ring = o.waitingPart(openRing(body)).at(mapped[len(content)-len(body):])
+	f.ring = o.waitingPart(openRing(body)).at(mapped[ringStart:])
+	if markLen > 0 {
+		f.mark = mapped[len(header):ringStart]
+	}
 	return nil
+}
+
+// formatOf returns the magic that content should have, and the length of its Mark.
+func formatOf(content []byte) (fileMagic string, markLen int) {
+	if bytes.HasPrefix(content, []byte(format1Magic)) {
+		return format1Magic, 0
+	}
+	return magic, markBytes
 }
 
 // repair keeps a copy of a damaged file, and replaces it with what was sound.
@@ -107,7 +127,8 @@ func (o *Outbox) load(content []byte, owner Owner) (whole bool, err error) {
 	if len(content) == 0 {
 		return true, nil
 	}
-	extra, body, err := mapfile.Decode(content, magic, owner.Name)
+	fileMagic, markLen := formatOf(content)
+	extra, body, err := mapfile.Decode(content, fileMagic, owner.Name)
 	if err != nil {
 		return false, err
 	}
@@ -118,10 +139,13 @@ func (o *Outbox) load(content []byte, owner Owner) (whole bool, err error) {
 		return false, errUnreadableHeader
 	}
 	o.refusal = cmp.Or(o.refusal, refusal)
-	if len(body) <= marksBytes {
+	if len(body) <= markLen+offsetsBytes {
 		return false, nil
 	}
-	r := o.waitingPart(openRing(body))
+	if markLen > 0 && channel == owner.Channel {
+		o.mark = readMark(body)
+	}
+	r := o.waitingPart(openRing(body[markLen:]))
 	messages, whole := r.messages()
 	if channel != owner.Channel && (len(messages) > 0 || refusal != nil) {
 		return false, foreignChannel(channel, owner)
@@ -154,21 +178,22 @@ func (o *Outbox) codeExtra(c *codec.Coder, channel *string) (refusal *Refusal) {
 	return refusal
 }
 
-func (o *Outbox) header(owner Owner) mapfile.Header {
+func (o *Outbox) header(fileMagic string, owner Owner) mapfile.Header {
 	c := codec.Encoder(nil)
 	o.codeExtra(c, &owner.Channel)
-	return mapfile.Header{Magic: magic, Name: owner.Name, Extra: c.Buffer()}
+	return mapfile.Header{Magic: fileMagic, Name: owner.Name, Extra: c.Buffer()}
 }
 
 func (o *Outbox) ringBytes() int {
-	return marksBytes + max(o.maxBytes, o.bytes, recordBytes(limit.MessageBytes))
+	return offsetsBytes + max(o.maxBytes, o.bytes, recordBytes(limit.MessageBytes))
 }
 
 // encode returns a whole file with a ring of ringBytes.
 func (o *Outbox) encode(owner Owner, ringBytes int) []byte {
-	content := o.header(owner).Encode(ringBytes)
+	content := o.header(magic, owner).Encode(markBytes + ringBytes)
+	o.mark.store(content[len(content)-ringBytes-markBytes:])
 	r := o.waitingPart(openRing(content[len(content)-ringBytes:]))
-	r.storeMarks()
+	r.storeOffsets()
 	for m, repeat := range o.all() {
 		if !repeat {
 			r.store(m.Seq, m.Body)
@@ -180,13 +205,14 @@ func (o *Outbox) encode(owner Owner, ringBytes int) []byte {
 // replace writes the file anew. After an error it has no mapping.
 func (o *Outbox) replace() error {
 	f := o.file
-	f.ring = ring{}
+	f.mark, f.ring = nil, ring{}
 	content := o.encode(f.owner, o.ringBytes())
 	mapped, err := f.Replace(content)
 	if err != nil {
 		return err
 	}
 	start := len(content) - o.ringBytes()
+	f.mark = mapped[start-markBytes : start]
 	f.ring = openRing(content[start:]).at(mapped[start:])
 	return nil
 }
@@ -216,7 +242,8 @@ func (o *Outbox) saveRefusal() error {
 	var err error
 	if o.refusal != nil {
 		o.refusal.ringOffset = head
-		if err = f.writeRefusal(o.refusal); err == nil {
+		err = f.writeRefusal(o.refusal)
+		if err == nil {
 			f.ring.head = head
 		}
 	} else {
@@ -229,7 +256,7 @@ func (o *Outbox) saveRefusal() error {
 
 // forgetRefusal syncs the ring first, or the messages could be found waiting there.
 func (f *file) forgetRefusal() error {
-	if err := f.ring.saveMarks(); err != nil {
+	if err := f.ring.saveOffsets(); err != nil {
 		return err
 	}
 	if err := f.Sync(); err != nil {
@@ -245,6 +272,7 @@ func (o *Outbox) Close() error {
 		return nil
 	}
 	err := o.saveRefusal()
+	markErr := o.saveMark()
 	o.file = nil
-	return cmp.Or(err, fileError(f.Path(), errors.Join(f.ring.saveMarks(), f.Close())))
+	return cmp.Or(err, fileError(f.Path(), errors.Join(markErr, f.ring.saveOffsets(), f.Close())))
 }

@@ -48,6 +48,24 @@ func TestAFileOfTheFirstReleaseOpensWhole(t *testing.T) {
 	}
 }
 
+func TestTheMarkOutlivesAKillAndARewrite(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "outbox")
+	testkit.Must(t, os.WriteFile(path, releasedFile(t), 0o600))
+	o := reopen(t, path, desk)
+	o.SetMark(Mark{Seq: 2, Epoch: 7})
+	o.Settle(4, false)
+	for range 2 {
+		for owner, want := range map[Owner]Mark{desk: {Seq: 4, Epoch: 7}, {Name: desk.Name, Channel: "other"}: {}} {
+			next := New(2, 1)
+			testkit.Value(next.load(testkit.Value(os.ReadFile(path)), owner))
+			if next.Mark() != want {
+				t.Fatalf("a restart on %q finds %+v, want %+v", owner.Channel, next.Mark(), want)
+			}
+		}
+		testkit.Must(t, o.Renumber(4, nil))
+	}
+}
+
 func TestAKillBetweenARefusalsTwoFilesRepeatsNothing(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "outbox")
 	o := reopen(t, path, desk)

@@ -64,6 +64,7 @@ type Outbox struct {
 	sent     int   // batches[:sent] are in flight
 	open     *slab // where the next message goes, or nil
 	refusal  *Refusal
+	mark     Mark
 	file     *file // nil without one
 
 	resumed      bool
@@ -140,7 +141,8 @@ func (o *Outbox) push(seq uint64, body []byte, repeat bool) {
 }
 
 func (o *Outbox) release(s *slab) {
-	if s.refs--; s.refs > 0 {
+	s.refs--
+	if s.refs > 0 {
 		return
 	}
 	if o.open == s {
@@ -187,6 +189,8 @@ func (o *Outbox) Settle(through uint64, duplicate bool) {
 	if !duplicate && o.resumed {
 		o.noteSkips(through)
 	}
+	// The mark goes first, so that a kill leaves each number waiting or under the mark.
+	o.SetMark(Mark{Seq: max(o.mark.Seq, through), Epoch: o.mark.Epoch})
 	fresh, repeats := o.drop(through)
 	if duplicate {
 		fresh, repeats = 0, fresh+repeats

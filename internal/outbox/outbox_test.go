@@ -91,7 +91,7 @@ func (m *model) check(t *rapid.T) {
 func TestTheOutboxAndItsFileMatchAPlainList(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const ringBytes = 400_008
-		m := &model{Outbox: New(1, ringBytes-marksBytes)}
+		m := &model{Outbox: New(1, ringBytes-offsetsBytes)}
 		m.content = m.encode(desk, ringBytes)
 		m.file = &file{ring: openRing(m.content[len(m.content)-ringBytes:])}
 		t.Repeat(map[string]func(*rapid.T){"add": m.add, "add more": m.add, "send": m.send, "answer": m.answer, "": m.check})
@@ -106,7 +106,7 @@ func sampleFile() []byte {
 	for _, m := range sample {
 		o.push(m.Seq, m.Body, false)
 	}
-	return o.encode(desk, marksBytes+o.bytes+16)
+	return o.encode(desk, offsetsBytes+o.bytes+16)
 }
 
 func TestADamagedFileNeverYieldsAWrongMessage(t *testing.T) {
@@ -205,7 +205,7 @@ func FuzzFile(f *testing.F) {
 			if _, err := o.load(content, desk); err != nil {
 				continue
 			}
-			whole, err := again.load(o.encode(desk, (marksBytes+o.bytes)&^7+8), desk)
+			whole, err := again.load(o.encode(desk, (offsetsBytes+o.bytes)&^7+8), desk)
 			if err != nil || !whole || again.id != o.id || !same(waiting(again), waiting(o)) {
 				t.Fatalf("what was loaded does not survive being saved (whole %v, error %v)", whole, err)
 			}

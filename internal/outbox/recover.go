@@ -72,7 +72,7 @@ func (o *Outbox) refusalChanged() {
 	}
 }
 
-// Refuse takes out the message seq and marks the rest unsent, since the server
+// Refuse takes out the message seq and offsets the rest unsent, since the server
 // has dropped them. Messages for which awaited is false have nobody to hear their
 // outcome, so they are set aside for TakeRefusal.
 //

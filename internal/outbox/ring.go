@@ -24,13 +24,13 @@ import (
 // The tail moves after its record is whole, so a kill leaves no torn record
 // below it. The offset in the checksum keeps an earlier lap from passing.
 type ring struct {
-	marks, data []byte
-	head, tail  uint64
-	storedHead  uint64 // what the marks say, which lags if they could not be written
+	offsets, data []byte
+	head, tail    uint64
+	storedHead    uint64 // what the offsets say, which lags if they could not be written
 }
 
 const (
-	marksBytes      = 16
+	offsetsBytes    = 16
 	recordHeadBytes = 20
 )
 
@@ -41,7 +41,7 @@ func checksum(offset, seq uint64, body []byte) uint64 {
 	return xxh3.Hash(body) ^ offset*spread ^ seq
 }
 
-// openRing reads the marks of body, which must be longer than they are.
+// openRing reads the offsets of body, which must be longer than they are.
 func openRing(body []byte) ring {
 	head := binary.LittleEndian.Uint64(body)
 	return ring{head: head, storedHead: head, tail: binary.LittleEndian.Uint64(body[8:])}.at(body)
@@ -49,7 +49,7 @@ func openRing(body []byte) ring {
 
 // at returns r in other memory, which has the same content.
 func (r ring) at(body []byte) ring {
-	r.marks, r.data = body[:marksBytes], body[marksBytes:]
+	r.offsets, r.data = body[:offsetsBytes], body[offsetsBytes:]
 	return r
 }
 
@@ -61,7 +61,7 @@ func (r *ring) add(seq uint64, body []byte) error {
 // store appends a record, for which there must be room.
 func (r *ring) store(seq uint64, body []byte) {
 	if r.storedHead != r.head {
-		r.storeMarks() // before the freed records are overwritten
+		r.storeOffsets() // before the freed records are overwritten
 	}
 	var head [recordHeadBytes]byte
 	binary.LittleEndian.PutUint64(head[:], checksum(r.tail, seq, body))
@@ -70,7 +70,7 @@ func (r *ring) store(seq uint64, body []byte) {
 	r.write(r.tail, head[:])
 	r.write(r.tail+recordHeadBytes, body)
 	tail := r.tail + uint64(recordBytes(len(body)))
-	mapfile.Store(r.marks[8:], tail)
+	mapfile.Store(r.offsets[8:], tail)
 	r.tail = tail
 }
 
@@ -84,23 +84,23 @@ func (r *ring) read(offset uint64, b []byte) {
 	copy(b[n:], r.data)
 }
 
-// advance frees the oldest records. If the marks cannot be written, the next add
-// or saveMarks tries again, and a restart meanwhile finds those records waiting.
+// advance frees the oldest records. If the offsets cannot be written, the next add
+// or saveOffsets tries again, and a restart meanwhile finds those records waiting.
 func (r *ring) advance(bytes int) {
 	r.head += uint64(bytes)
-	_ = r.saveMarks()
+	_ = r.saveOffsets()
 }
 
-func (r *ring) saveMarks() error {
+func (r *ring) saveOffsets() error {
 	if r.storedHead == r.head {
 		return nil
 	}
-	return mapfile.Write(r.storeMarks)
+	return mapfile.Write(r.storeOffsets)
 }
 
-func (r *ring) storeMarks() {
-	mapfile.Store(r.marks[8:], r.tail)
-	mapfile.Store(r.marks, r.head)
+func (r *ring) storeOffsets() {
+	mapfile.Store(r.offsets[8:], r.tail)
+	mapfile.Store(r.offsets, r.head)
 	r.storedHead = r.head
 }
 
