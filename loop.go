@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/feed"
+	"github.com/callsign-mq/callsign/internal/receiver"
 )
 
 // Messages returns the loop that reads the subscription. It blocks while there is
@@ -45,21 +45,21 @@ func (s *Subscription) loop(ctx context.Context, snapshot bool, yield func(Messa
 	}
 	for handled := again; ; {
 		event, err := s.next(ctx, handled)
-		handled = event == feed.Delivered
+		handled = event == receiver.Delivered
 		switch {
 		case handled:
 			if !yield(s.current, nil) {
 				return
 			}
 		case err != nil:
-			if !yield(Message{}, err) || event != feed.GapFound {
+			if !yield(Message{}, err) || event != receiver.GapFound {
 				return
 			}
-		case event == feed.SnapshotEnded:
+		case event == receiver.SnapshotEnded:
 			if s.snapshotDone = true; snapshot {
 				return
 			}
-		case event == feed.Over:
+		case event == receiver.Over:
 			return
 		default:
 			select {
@@ -78,7 +78,7 @@ func (s *Subscription) claim() (again bool, err error) {
 		return false, fault.New(fault.BadRequest, "another loop is reading this subscription")
 	}
 	s.reading, s.releaseFailed = true, false
-	return s.mode == AckAuto && !s.feed.Leaving() && s.feed.Holds(&s.current.meta), nil
+	return s.mode == AckAuto && !s.receiver.Leaving() && s.receiver.Holds(&s.current.meta), nil
 }
 
 func (s *Subscription) unclaim() {
@@ -89,33 +89,33 @@ func (s *Subscription) unclaim() {
 
 // next settles the current message if the program has handled it, and takes what
 // follows without blocking. A message that it finds becomes the current one.
-func (s *Subscription) next(ctx context.Context, handled bool) (feed.Event, error) {
+func (s *Subscription) next(ctx context.Context, handled bool) (receiver.Event, error) {
 	s.mu.Lock()
 	defer s.unlock()
 	m := &s.current
 	if handled && s.mode == AckAuto && !s.releaseFailed {
-		s.feed.Ack(&m.meta)
+		s.receiver.Ack(&m.meta)
 	}
 	s.releaseFailed = false
-	if s.feed.Leaving() && s.err == nil {
-		return feed.Over, nil
+	if s.receiver.Leaving() && s.err == nil {
+		return receiver.Over, nil
 	}
 	if err := ctx.Err(); err != nil {
-		return feed.Over, err
+		return receiver.Over, err
 	}
-	event, body := s.feed.Next(&m.meta)
+	event, body := s.receiver.Next(&m.meta)
 	switch event {
-	case feed.Delivered:
+	case receiver.Delivered:
 		m.Body, m.sub = body, s
 		if s.mode == AckNone {
-			s.feed.Ack(&m.meta)
+			s.receiver.Ack(&m.meta)
 		}
-	case feed.GapFound:
-		gap := GapError(s.feed.TakeGap())
+	case receiver.GapFound:
+		gap := GapError(s.receiver.TakeGap())
 		return event, &gap
-	case feed.Malformed:
-		return feed.Over, fault.New(fault.Protocol, "the server sent a malformed message")
-	case feed.Empty:
+	case receiver.Malformed:
+		return receiver.Over, fault.New(fault.Protocol, "the server sent a malformed message")
+	case receiver.Empty:
 		return event, s.err
 	}
 	return event, nil

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/feed"
 	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/receiver"
 	"github.com/callsign-mq/callsign/internal/wire"
 )
 
@@ -28,7 +28,7 @@ type Message struct {
 	Body []byte
 
 	sub  *Subscription
-	meta feed.Meta
+	meta receiver.Meta
 }
 
 // Bookmark returns the message's place in the log, or the zero Bookmark on a
@@ -54,7 +54,7 @@ func (m Message) Deliveries() int { return int(m.meta.Deliveries) }
 func (m Message) Ack() {
 	if s := m.sub; s != nil {
 		s.mu.Lock()
-		s.feed.Ack(&m.meta)
+		s.receiver.Ack(&m.meta)
 		s.unlock()
 	}
 }
@@ -82,7 +82,7 @@ func (m Message) release(hasDelay bool, delay time.Duration) error {
 	err := s.checkRelease(delay)
 	switch {
 	case err == nil:
-		s.feed.Release(&m.meta, hasDelay, delay)
+		s.receiver.Release(&m.meta, hasDelay, delay)
 	case m.meta == s.current.meta && s.keepsUnacknowledged():
 		s.releaseFailed = true
 	}

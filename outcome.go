@@ -45,7 +45,7 @@ func (c *Client) published(p *wire.Published) error {
 		c.waiters[i].outcome <- &RefusedError{Seq: p.First, Err: p.Err}
 		c.waiters = slices.Delete(c.waiters, i, i+1)
 	}
-	if fileErr != nil { // their messages now share the fate of the pipelined ones
+	if fileErr != nil { // their messages are now set aside with the pipelined ones
 		c.failWaiters(func(seq uint64) error { return unknownOutcome(seq, fileErr) })
 	}
 	c.link.confirm = true

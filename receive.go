@@ -4,7 +4,7 @@ import (
 	"bytes"
 
 	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/feed"
+	"github.com/callsign-mq/callsign/internal/receiver"
 	"github.com/callsign-mq/callsign/internal/wire"
 )
 
@@ -64,13 +64,13 @@ func (l *link) receive(data []byte) error {
 	case *wire.Ended:
 		return l.endSubscription(f.Sub, f.Err)
 	case *wire.SnapshotEnd:
-		l.subs[f.Sub].update((*feed.Feed).SnapshotEnd)
+		l.subs[f.Sub].update((*receiver.Receiver).SnapshotEnd)
 	case *wire.Probe:
-		l.subs[f.Sub].update((*feed.Feed).Probe)
+		l.subs[f.Sub].update((*receiver.Receiver).Probe)
 	case *wire.Gap:
-		l.subs[f.Sub].update(func(fd *feed.Feed) { fd.Gap(f) })
+		l.subs[f.Sub].update(func(r *receiver.Receiver) { r.Gap(f) })
 	case *wire.Progress:
-		l.subs[f.Sub].update(func(fd *feed.Feed) { fd.Progress(f.Position) })
+		l.subs[f.Sub].update(func(r *receiver.Receiver) { r.Progress(f.Position) })
 	default:
 		return fault.New(fault.Protocol, "the server sent %s", frame.Type())
 	}
@@ -82,14 +82,14 @@ func (l *link) receiveMessages(data []byte) error {
 		if err != nil {
 			return err
 		}
-		l.subs[chunk.Sub].update(func(fd *feed.Feed) { fd.Chunk(chunk.Chunk, chunk.Deliveries) })
+		l.subs[chunk.Sub].update(func(r *receiver.Receiver) { r.Chunk(chunk.Chunk, chunk.Deliveries) })
 	}
 	return nil
 }
 
 func (l *link) receiveResult(r *wire.Result) {
 	for _, s := range l.confirms[r.Op] {
-		s.update((*feed.Feed).Confirmed)
+		s.update((*receiver.Receiver).Confirmed)
 	}
 	delete(l.confirms, r.Op)
 	if call := l.client.calls[r.Op]; call != nil {

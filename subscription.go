@@ -10,7 +10,7 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/bookmarkfile"
 	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/feed"
+	"github.com/callsign-mq/callsign/internal/receiver"
 	"github.com/callsign-mq/callsign/internal/wire"
 )
 
@@ -30,10 +30,10 @@ type Subscription struct {
 	dirtyOn     *link // guarded by the client's lock
 
 	mu        sync.Mutex // guards the rest
-	feed      *feed.Feed
+	receiver  *receiver.Receiver
 	bookmarks *bookmarkfile.File // nil without one, and after the end
 	timer     *time.Timer
-	scheduled feed.Urgency // what has been done about the feed's urgency
+	scheduled receiver.Urgency // what has been done about the receiver's urgency
 	ended     bool
 	err       error // why it ended, unless the program asked for that
 	closeErr  error // what Close returns
@@ -51,11 +51,11 @@ func newSubscription(c *Client, o subscribeOptions, bookmarks *bookmarkfile.File
 		client: c, mode: o.mode, bookmarks: bookmarks,
 		accepted: make(chan struct{}), done: make(chan struct{}), arrived: make(chan struct{}, 1),
 	}
-	var store feed.Store
+	var store receiver.Store
 	if bookmarks != nil {
 		store = s.bookmarks
 	}
-	s.feed = feed.New(o.call, store, time.Now)
+	s.receiver = receiver.New(o.call, store, time.Now)
 	return s
 }
 
@@ -68,7 +68,7 @@ func (s *Subscription) Durable() (name string, t DurableType) { return s.durable
 func (s *Subscription) Buffered() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.feed.Buffered()
+	return s.receiver.Buffered()
 }
 
 // AckAll acknowledges every message that the loop has handed over so far. Like
@@ -76,7 +76,7 @@ func (s *Subscription) Buffered() int {
 func (s *Subscription) AckAll() {
 	s.mu.Lock()
 	defer s.unlock()
-	s.feed.AckAll()
+	s.receiver.AckAll()
 }
 
 // Sync blocks until the acknowledgements made so far are on the server's disk, and
@@ -121,11 +121,11 @@ func (s *Subscription) leave(deleting bool) bool {
 	s.client.mu.Lock()
 	defer s.client.mu.Unlock()
 	s.mu.Lock()
-	open := !s.feed.Leaving()
+	open := !s.receiver.Leaving()
 	if open {
-		s.feed.Leave(deleting)
+		s.receiver.Leave(deleting)
 	}
-	over := !s.feed.Attached() && !s.feed.Owes()
+	over := !s.receiver.Attached() && !s.receiver.AwaitsConfirmation()
 	s.mu.Unlock()
 	if over {
 		s.end(nil)
@@ -180,19 +180,19 @@ func (s *Subscription) wakeLoop() {
 // timer does that for a few acknowledgements, so they leave even if the program
 // then blocks.
 func (s *Subscription) unlock() {
-	now := s.feed.Urgency() > s.scheduled && s.hurry()
+	now := s.receiver.Urgency() > s.scheduled && s.escalate()
 	s.mu.Unlock()
 	if now {
 		s.flush()
 	}
 }
 
-// hurry acts on a rise in urgency, and reports whether to flush now.
-func (s *Subscription) hurry() bool {
-	if s.scheduled = s.feed.Urgency(); s.scheduled == feed.Soon {
-		s.flushAfter(s.feed.Delay())
+// escalate acts on a rise in urgency, and reports whether to flush now.
+func (s *Subscription) escalate() bool {
+	if s.scheduled = s.receiver.Urgency(); s.scheduled == receiver.Soon {
+		s.flushAfter(s.receiver.Delay())
 	}
-	return s.scheduled == feed.Now
+	return s.scheduled == receiver.Now
 }
 
 func (s *Subscription) flushAfter(d time.Duration) {
@@ -225,15 +225,15 @@ func (s *Subscription) collect(l *link) bool {
 	if s.ended {
 		return false
 	}
-	if !s.feed.Attached() {
+	if !s.receiver.Attached() {
 		l.lastSub++
 		l.subs[l.lastSub] = s
-		l.put(s.feed.Attach(l.lastSub, l.epoch))
+		l.put(s.receiver.Attach(l.lastSub, l.epoch))
 	}
-	sync := s.feed.Collect(l.put)
-	s.scheduled = feed.Idle
-	if s.feed.Unconfirmed() {
-		s.flushAfter(feed.ConfirmEvery)
+	sync := s.receiver.Collect(l.put)
+	s.scheduled = receiver.Idle
+	if s.receiver.Unconfirmed() {
+		s.flushAfter(receiver.ConfirmEvery)
 	} else if s.timer != nil {
 		s.timer.Stop()
 	}
@@ -241,15 +241,15 @@ func (s *Subscription) collect(l *link) bool {
 }
 
 // update applies news from the server. A nil s is a subscription that has ended.
-func (s *Subscription) update(apply func(*feed.Feed)) {
+func (s *Subscription) update(apply func(*receiver.Receiver)) {
 	if s == nil {
 		return
 	}
 	s.mu.Lock()
 	if !s.ended {
-		apply(s.feed)
+		apply(s.receiver)
 	}
-	now := s.feed.Urgency() > s.scheduled && s.hurry()
+	now := s.receiver.Urgency() > s.scheduled && s.escalate()
 	s.mu.Unlock()
 	if now {
 		s.schedule()
@@ -258,7 +258,7 @@ func (s *Subscription) update(apply func(*feed.Feed)) {
 }
 
 func (s *Subscription) subscribed(answer *wire.Subscribed) {
-	s.update(func(f *feed.Feed) { f.Subscribed(answer) })
+	s.update(func(r *receiver.Receiver) { r.Subscribed(answer) })
 	if answer.Warning != "" {
 		s.client.options.logger.Warn(answer.Warning)
 	}
@@ -272,8 +272,8 @@ func (s *Subscription) subscribed(answer *wire.Subscribed) {
 
 func (s *Subscription) detach() {
 	s.mu.Lock()
-	s.feed.Detach()
-	over := s.feed.Leaving() && !s.feed.Owes()
+	s.receiver.Detach()
+	over := s.receiver.Leaving() && !s.receiver.AwaitsConfirmation()
 	s.mu.Unlock()
 	if over {
 		s.end(nil)
@@ -288,14 +288,14 @@ func (s *Subscription) end(why error) {
 	if s.ended {
 		return
 	}
-	if s.feed.Owes() {
+	if s.receiver.AwaitsConfirmation() {
 		s.closeErr = why
 	}
-	if !s.feed.Leaving() || !s.wasAccepted() {
+	if !s.receiver.Leaving() || !s.wasAccepted() {
 		s.err = why
 	}
 	s.ended = true
-	s.feed.End()
+	s.receiver.End()
 	if s.timer != nil {
 		s.timer.Stop()
 	}

@@ -1,4 +1,4 @@
-package feed
+package receiver
 
 import (
 	"iter"
@@ -61,97 +61,99 @@ func (a *acks) rewind() {
 func parts(rs message.Ranges) iter.Seq[message.Ranges] { return slices.Chunk(rs, maxFrameRanges) }
 
 // Delay returns how long Collect may be put off when the urgency is Soon.
-func (f *Feed) Delay() time.Duration {
-	if !f.keepsAcks() && f.window >= roomyWindow && 2*f.held.Len() < f.window {
+func (r *Receiver) Delay() time.Duration {
+	if !r.keepsAcks() && r.window >= roomyWindow && 2*r.held.Len() < r.window {
 		return lazyDelay
 	}
 	return ackDelay
 }
 
 // Confirmed takes the answer to the Sync that Collect asked for.
-func (f *Feed) Confirmed() { f.acks.confirming = f.acks.confirming[:0] }
+func (r *Receiver) Confirmed() { r.acks.confirming = r.acks.confirming[:0] }
 
 // Unconfirmed reports whether Collect should be called after ConfirmEvery even
 // if nothing else happens.
-func (f *Feed) Unconfirmed() bool { return len(f.acks.sent) > 0 }
+func (r *Receiver) Unconfirmed() bool { return len(r.acks.sent) > 0 }
 
 // Holds reports whether the program has been handed m and has not settled it.
-func (f *Feed) Holds(m *Meta) bool { return m.life == f.life && f.held.Contains(m.Position) }
+func (r *Receiver) Holds(m *Meta) bool {
+	return m.generation == r.generation && r.held.Contains(m.Position)
+}
 
 // Ack acknowledges m, unless it is settled already.
-func (f *Feed) Ack(m *Meta) {
-	if f.settle(m) {
-		f.acknowledge(message.Range{From: m.Position, To: m.Position + 1})
-		f.save()
+func (r *Receiver) Ack(m *Meta) {
+	if r.settle(m) {
+		r.acknowledge(message.Range{From: m.Position, To: m.Position + 1})
+		r.save()
 	}
 }
 
 // AckAll acknowledges every message that the program holds.
-func (f *Feed) AckAll() {
-	if f.leaving {
+func (r *Receiver) AckAll() {
+	if r.leaving {
 		return
 	}
-	for _, r := range f.held {
-		f.acknowledge(r)
+	for _, positions := range r.held {
+		r.acknowledge(positions)
 	}
-	f.held = f.held[:0]
-	f.save()
+	r.held = r.held[:0]
+	r.save()
 }
 
 // Release gives m back, unless it is settled already. With hasDelay, it is to wait
 // for delay in place of the durable's back-off.
-func (f *Feed) Release(m *Meta, hasDelay bool, delay time.Duration) {
-	held := f.settle(m)
-	if !held || !f.Attached() {
+func (r *Receiver) Release(m *Meta, hasDelay bool, delay time.Duration) {
+	held := r.settle(m)
+	if !held || !r.Attached() {
 		return
 	}
-	last := len(f.released) - 1
-	if last < 0 || f.released[last].HasDelay != hasDelay || f.released[last].Delay != delay {
-		f.released = append(f.released, wire.Release{HasDelay: hasDelay, Delay: delay})
+	last := len(r.released) - 1
+	if last < 0 || r.released[last].HasDelay != hasDelay || r.released[last].Delay != delay {
+		r.released = append(r.released, wire.Release{HasDelay: hasDelay, Delay: delay})
 		last++
 	}
-	f.released[last].Positions = f.released[last].Positions.AddOne(m.Position)
-	f.raise(Now)
+	r.released[last].Positions = r.released[last].Positions.AddOne(m.Position)
+	r.raise(Now)
 }
 
 // settle takes m out of what the program holds, and reports whether it was there.
-func (f *Feed) settle(m *Meta) bool {
-	if m.life != f.life || f.leaving || len(f.held) == 0 {
+func (r *Receiver) settle(m *Meta) bool {
+	if m.generation != r.generation || r.leaving || len(r.held) == 0 {
 		return false
 	}
-	front := &f.held[0]
+	front := &r.held[0]
 	if front.From != m.Position {
 		var removed message.Ranges
-		f.held, removed = f.held.Remove(message.Ranges{{From: m.Position, To: m.Position + 1}})
+		r.held, removed = r.held.Remove(message.Ranges{{From: m.Position, To: m.Position + 1}})
 		return len(removed) > 0
 	}
 	if front.From++; front.From == front.To {
-		f.held = popFront(f.held)
+		r.held = popFront(r.held)
 	}
 	return true
 }
 
-// acknowledge hurries once a quarter of the window is free, so that the server
-// refills it before the program runs dry.
-func (f *Feed) acknowledge(r message.Range) {
-	f.acks.pending = f.acks.pending.Add(r)
-	if f.acks.count += r.Len(); 4*f.acks.count >= f.window {
-		f.raise(Now)
+// acknowledge sends at once when a quarter of the window is free, so that the server
+// refills it before the program runs out of messages.
+func (r *Receiver) acknowledge(positions message.Range) {
+	r.acks.pending = r.acks.pending.Add(positions)
+	if r.acks.count += positions.Len(); 4*r.acks.count >= r.window {
+		r.raise(Now)
 	} else {
-		f.raise(Soon)
+		r.raise(Soon)
 	}
 }
 
 // save records the position below which a replay has no unsettled message.
-func (f *Feed) save() {
-	if f.store == nil || f.kind != Replay {
+func (r *Receiver) save() {
+	if r.store == nil || r.kind != Replay {
 		return
 	}
-	done := f.passed
-	if len(f.held) > 0 {
-		done = f.held[0].From - 1
+	done := r.passed
+	if len(r.held) > 0 {
+		done = r.held[0].From - 1
 	}
-	f.store.Save(message.Bookmark{Epoch: f.epoch, Position: done})
+	r.store.Save(message.Bookmark{Epoch: r.epoch, Position: done})
 }
 
 // popFront removes the first element. A slice that empties keeps its memory, so

@@ -1,4 +1,4 @@
-package feed
+package receiver
 
 import (
 	"testing"
@@ -8,9 +8,9 @@ import (
 	"github.com/callsign-mq/callsign/internal/wire"
 )
 
-// A member is a Feed on a shared durable with an endless backlog, on a clock of its own.
+// A member is a Receiver on a shared durable with an endless backlog, on a clock of its own.
 type member struct {
-	*Feed
+	*Receiver
 	clock       time.Time
 	next        message.Position
 	window, out int // as the server sees them
@@ -18,7 +18,7 @@ type member struct {
 
 func newMember() *member {
 	m := &member{next: 1}
-	m.Feed = New(wire.Subscribe{Durable: "jobs"}, nil, func() time.Time { return m.clock })
+	m.Receiver = New(wire.Subscribe{Durable: "jobs"}, nil, func() time.Time { return m.clock })
 	m.window = m.Attach(1, 7).Window
 	m.Subscribed(&wire.Subscribed{Durable: "jobs", DurableType: "shared"})
 	return m

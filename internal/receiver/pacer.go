@@ -1,11 +1,11 @@
-package feed
+package receiver
 
 import "time"
 
 const (
-	// horizon is how much work a member of a shared durable takes ahead. It is
-	// long beside a round trip and short beside a person's patience.
-	horizon        = 25 * time.Millisecond
+	// workAhead is how much work a member of a shared durable takes ahead. It is
+	// much longer than a round trip, but too short for a person to notice.
+	workAhead      = 25 * time.Millisecond
 	maxPacedWindow = 1 << 14
 )
 
@@ -36,19 +36,19 @@ func (p *pacer) account(now time.Time) {
 	}
 }
 
-// fit returns how many messages the program handles within the horizon.
+// fit returns how many messages the program handles within workAhead.
 func (p *pacer) fit() int {
-	return int(min(float64(p.handed)*float64(horizon)/float64(max(p.busy, 1)), maxPacedWindow))
+	return int(min(float64(p.handed)*float64(workAhead)/float64(max(p.busy, 1)), maxPacedWindow))
 }
 
-// grown returns the window for a program that has run dry and holds some messages.
-// It doubles if the window was to blame and the program is quick enough, or if
+// grown returns the window for a program that has none waiting and holds some messages.
+// It doubles if the window was the limit and the program is quick enough, or if
 // the program cannot go on at all without a larger one.
 func (p *pacer) grown(window, held int, now time.Time) int {
 	p.account(now)
 	p.working = false
-	blamed := 2*p.peak >= window && 2*p.handed >= window
-	if held < window && (!blamed || p.fit() < 2*window) {
+	windowLimited := 2*p.peak >= window && 2*p.handed >= window
+	if held < window && (!windowLimited || p.fit() < 2*window) {
 		return window
 	}
 	p.handed, p.busy, p.peak = 0, 0, 0
@@ -57,7 +57,7 @@ func (p *pacer) grown(window, held int, now time.Time) int {
 
 // shrunk returns the window for a program that may have slowed down.
 func (p *pacer) shrunk(window, held int, now time.Time) int {
-	if p.account(now); p.busy < horizon {
+	if p.account(now); p.busy < workAhead {
 		return window
 	}
 	if !p.working {
