@@ -7,7 +7,6 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/cluster"
-	"github.com/callsign-mq/callsign/internal/edge"
 	"github.com/callsign-mq/callsign/internal/wsconn"
 )
 
@@ -48,14 +47,4 @@ func (s *Server) passedHandler(routes http.Handler) http.Handler {
 			routes.ServeHTTP(w, r)
 		}
 	})
-}
-
-// relayed returns an edge that serves a client only if no other node owns its channel.
-func relayed(node *cluster.Node, r *http.Request, serve func(*wsconn.Conn, edge.Env)) func(*wsconn.Conn, edge.Env) {
-	upgrade := cluster.Upgrade{URI: r.URL.RequestURI(), Address: r.RemoteAddr, Authorization: r.Header.Get("Authorization")}
-	return func(conn *wsconn.Conn, env edge.Env) {
-		if upgrade.Channel = env.Channel; !node.Relay(conn, upgrade) {
-			serve(conn, env)
-		}
-	}
 }

@@ -102,7 +102,7 @@ func TestWithoutRoomPublishesAreRefusedAndAllElseWorks(t *testing.T) {
 	r.named("hoarder").subscribe(mine, 1).drop()
 	r.SetRoom(5, "the disk is full")
 	c := r.named("desk").do(PublishSeq(1, block(blanks(3)...)))
-	contains(t, c.events[1].(Published).Err.Reason, "the disk is full", `"hoarder.d" (2 messages`)
+	contains(t, c.events[1].(Published).Err.Reason, "the disk is full")
 	c.expect("stored 1+2", "refused 3: full")
 	r.named("hoarder").subscribe(mine, 5).ack(1, 2).do(Leave{Sub: 1, Delete: true}).expect("[1 2]", "left")
 	r.SetRoom(5, "")

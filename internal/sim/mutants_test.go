@@ -15,7 +15,7 @@ var mutants = flag.Bool("mutants", false, "show that the simulation fails withou
 var safeguards = []struct{ name, file, text, instead string }{
 	{"sync", "internal/txlog/writer.go", "return w.file.SyncData()", "return nil"},
 	{"rewrite after a failed sync", "internal/txlog/tail.go", "if t.header.synced < t.end {", "if false {"},
-	{"backlog kept by compaction", "internal/broker/tidy.go", "owed := kept.Within(r)", "owed := kept.Within(r)[:0]"},
+	{"backlog kept by compaction", "internal/broker/compact.go", "owed := kept.Within(r)", "owed := kept.Within(r)[:0]"},
 	{"duplicate check", "internal/channel/publish.go", "case !p.byOp && Seq(p.first) <= s.name.lastSeq:", "case false:"},
 	{"duplicate check for eFTL", "internal/channel/publish.go", "p.byOp && Op(p.first) <= s.name.lastOp ||", ""},
 	{"hold after a refusal", "internal/channel/publish.go", "s.unconfirmed = true", ""},
@@ -30,7 +30,7 @@ var safeguards = []struct{ name, file, text, instead string }{
 	{"back-off through a restart", "internal/channel/redeliver.go", "at > c.uptimeNow() {", "false {"},
 	{"acknowledgement only of what was given", "internal/channel/shared.go", "held.Union(d.deliveredEarlier(c, m.session.logon.Name, deliverable(named, d.sent)))", "d.owed.Within(named...)"},
 	{"deletion only by the creator", "internal/channel/access.go", "!d.static && d.creator != id.User", "false"},
-	{"account of disk space", "internal/broker/account.go", "d.available() - d.claimed.Load() - d.reserve }", "unlimited }"},
+	{"account of disk space", "internal/broker/account.go", "d.lastAvailable() - d.claimed.Load() - d.reserve }", "unlimited }"},
 }
 
 var verdict = regexp.MustCompile(`seed \d+ failed:\n.*`)

@@ -86,8 +86,8 @@ func (p *publisher) act() {
 		p.startPublisher(p.newClient(p.rand, p.logon.Name, p.logon.Protocol, p.pace))
 	}
 	// The final check needs a moment at which nothing is on its way.
-	const round, publishing = 2 * time.Second, time.Second / 2
-	if p.calm.Load() && (time.Since(p.began)%round > publishing || p.rand.IntN(2) == 0) {
+	const round, publishing = 2 * time.Second, time.Second
+	if p.calm.Load() && time.Since(p.began)%round > publishing {
 		return
 	}
 	waiting := len(p.outbox)
