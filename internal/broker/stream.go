@@ -192,12 +192,18 @@ func (t *transfer) run() {
 			gapEnd = chunk.First
 			return false
 		}
+		whole := chunk.Count
+		if credit := t.maxSent - t.sent; len(chunk.Messages) > credit {
+			// Only the last message may overdraw the credit.
+			chunk.Messages, _, chunk.Count = chunk.Messages.CutBytes(credit)
+		}
 		var head message.Chunk
-		if head, t.need = t.out.add(chunk, overhead); head.Count > 0 {
+		head, t.need = t.out.add(chunk, overhead)
+		if head.Count > 0 {
 			t.send(head)
 			t.advance(head.Count)
 		}
-		spent = head.Count < chunk.Count || t.read >= t.maxRead || t.sent >= t.maxSent
+		spent = head.Count < whole || t.read >= t.maxRead || t.sent >= t.maxSent
 		return !spent
 	})
 	if t.out.budget != nil {
