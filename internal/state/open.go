@@ -74,7 +74,7 @@ func openWritable(fs vfs.FS, dir string, logger *slog.Logger, room func() int64)
 		s.stop()
 	}
 	s := newStore(fs, dir, logger, false)
-	s.fence.limit.room = room
+	s.fs.limit.room = room
 	if err := s.start(); err != nil {
 		return nil, err
 	}
@@ -131,7 +131,7 @@ func startChecked(fs vfs.FS, dir string, noted stamp) (*Store, error) {
 
 func newStore(fs vfs.FS, dir string, logger *slog.Logger, readOnly bool) *Store {
 	return &Store{
-		dir: dir, logger: logger, fence: newFence(fs), readOnly: readOnly,
+		dir: dir, logger: logger, fs: newFailStopFS(fs), readOnly: readOnly,
 		stopped: make(chan struct{}), tableDeleted: make(chan struct{}, 1),
 	}
 }
@@ -173,7 +173,7 @@ func (s *Store) openPebble() (err error) {
 
 func (s *Store) options() *pebble.Options {
 	o := &pebble.Options{
-		FS:       s.fence,
+		FS:       s.fs,
 		ReadOnly: s.readOnly,
 		Logger:   pebbleLogger{s.logger},
 		// The first format in which a table's footer has a checksum too.
@@ -193,21 +193,19 @@ func (s *Store) options() *pebble.Options {
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) {
 				if !errors.Is(err, ErrNoRoom) {
-					s.fence.trip(s.explain(err))
+					s.fs.fail(s.explain(err))
 				}
 			},
 			TableDeleted: func(pebble.TableDeleteInfo) { signal(s.tableDeleted) },
 			FlushEnd:     func(pebble.FlushInfo) { s.resized.Store(true) },
 			CompactionEnd: func(pebble.CompactionInfo) {
 				s.resized.Store(true)
-				s.fence.limit.written.Store(0)
+				s.fs.limit.written.Store(0)
 			},
 			DataCorruption: func(pebble.DataCorruptionInfo) {}, // the failed call reports it
 		},
 	}
-	// The default scheduler wakes ten times a second for limits that never change
-	// here, in a goroutine that outlives a failed Open.
-	o.Experimental.CompactionScheduler = pebble.NewConcurrencyLimitSchedulerWithNoPeriodicGrantingForTest()
+	o.Experimental.CompactionScheduler = new(serialScheduler)
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
 	for i := range o.Levels {
 		o.Levels[i].FilterPolicy = bloom.FilterPolicy(10)
@@ -218,26 +216,30 @@ func (s *Store) options() *pebble.Options {
 // explain turns an error of Pebble's into the I/O error behind it or, as there
 // is no other way for Pebble to fail, into damage.
 func (s *Store) explain(err error) error {
-	if cause := s.fence.err(); cause != nil || err == nil {
+	if cause := s.fs.err(); cause != nil || err == nil {
 		return cause
 	}
-	file, _ := s.fence.lastManifest.Load().(string)
+	file, _ := s.fs.lastManifest.Load().(string)
 	if info := pebble.ExtractDataCorruptionInfo(err); info != nil {
 		file = info.Path
-	} else if last, _ := s.fence.lastOpened.Load().(string); strings.HasPrefix(s.fence.PathBase(last), "OPTIONS") {
+	} else if last, _ := s.fs.lastOpened.Load().(string); strings.HasPrefix(s.fs.PathBase(last), "OPTIONS") {
 		file = last
 	}
 	damage := damageOf(cmp.Or(file, s.dir), err)
-	if isManifest(s.fence, file) {
+	if isManifest(s.fs, file) {
 		// A manifest that ends early lists tables that were rightly deleted.
-		damage.Offset = firstBadRecord(s.fence.FS, file)
+		damage.Offset = firstBadRecord(s.fs.FS, file)
 		if table := unknownTable.FindStringSubmatch(err.Error()); table != nil && damage.Offset == disk.NoOffset {
-			return disk.Missing(s.fence.PathJoin(s.dir, table[1]+tableSuffix))
+			return disk.Missing(s.fs.PathJoin(s.dir, table[1]+tableSuffix))
 		}
 	}
 	return damage
 }
 
+// unknownTable finds a missing table's number in the error of pebble.Open. Nothing else
+// has it: the error has no field for it, Pebble compares the manifest with a listing of
+// the folder and so never opens the file, and its reader of manifests is not exported.
+// TestMissingTableIsNamed fails if the wording changes.
 var unknownTable = regexp.MustCompile(`file (\d+) \(type sstable\) unknown`)
 
 func damageOf(file string, err error) *disk.DamageError {
@@ -252,5 +254,5 @@ func (l pebbleLogger) Errorf(format string, args ...any) {
 	l.logger.Debug("state store", "detail", fmt.Sprintf(format, args...))
 }
 
-// Fatalf is left with broken invariants alone, as the fence hides I/O errors.
+// Fatalf is left with broken invariants alone, as failStopFS hides I/O errors.
 func (pebbleLogger) Fatalf(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }

@@ -74,7 +74,7 @@ func (s *Store) Reclaim(replaced bool) (worked bool, err error) {
 	if s.stale.first == nil {
 		return false, nil
 	}
-	this, last := attempt{time.Now(), s.fence.limit.room()}, s.stale.failed
+	this, last := attempt{time.Now(), s.fs.limit.room()}, s.stale.failed
 	if this.at.Sub(last.at) < retryEvery && this.room <= last.room+limitStepBytes {
 		return false, nil
 	}
@@ -84,7 +84,7 @@ func (s *Store) Reclaim(replaced bool) (worked bool, err error) {
 		// One of Pebble's own compactions had no room. This one may need less.
 		err = s.compact(s.stale.first, end)
 	}
-	if s.fence.err() == nil && (errors.Is(err, ErrNoRoom) || errors.Is(err, context.Canceled)) {
+	if s.fs.err() == nil && (errors.Is(err, ErrNoRoom) || errors.Is(err, context.Canceled)) {
 		s.stale.failed = this
 		return true, ErrNoRoom
 	}
@@ -114,7 +114,7 @@ func (s *Store) awaitDeletion(tables []string) error {
 	slices.Sort(used)
 	for _, name := range tables {
 		for _, inUse := slices.BinarySearch(used, name); !inUse; {
-			found, err := disk.Exists(s.fence, s.fence.PathJoin(s.dir, name))
+			found, err := disk.Exists(s.fs, s.fs.PathJoin(s.dir, name))
 			if err != nil {
 				return err
 			}

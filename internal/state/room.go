@@ -65,7 +65,7 @@ func signal(c chan<- struct{}) {
 func (s *Store) pauseCompactions(paused bool) {
 	s.usersMu.Lock()
 	defer s.usersMu.Unlock()
-	if s.paused.Load() == paused || s.fence.err() != nil {
+	if s.paused.Load() == paused || s.fs.err() != nil {
 		return
 	}
 	if paused {
@@ -74,16 +74,16 @@ func (s *Store) pauseCompactions(paused bool) {
 	s.paused.Store(paused)
 	s.interrupt()
 	s.users.Wait()
-	_ = s.db.Close() // it objects to open snapshots, and the fence has any I/O error
+	_ = s.db.Close() // it objects to open snapshots, and failStopFS has any I/O error
 	if err := s.openPebble(); err != nil {
-		s.fence.trip(err)
+		s.fs.fail(err)
 	}
 }
 
 // resumeCompactions ends a pause once there is room, and no snapshot to spoil.
 // The caller holds saveMu.
 func (s *Store) resumeCompactions() {
-	if s.paused.Load() && s.snapshots.Load() == 0 && s.fence.limit.room() > s.CompactionBytes(0)+2*limitStepBytes {
+	if s.paused.Load() && s.snapshots.Load() == 0 && s.fs.limit.room() > s.CompactionBytes(0)+2*limitStepBytes {
 		s.pauseCompactions(false)
 	}
 }
@@ -129,7 +129,7 @@ func (s *Store) Bytes() int64 { return s.sizes().all }
 // has grown by some bytes: their output lies beside their input until they end.
 func (s *Store) CompactionBytes(growth int64) int64 {
 	sizes := s.sizes()
-	return max(0, growth+min(sizes.all, sizes.levelZero+lowerLevelBytes)-s.fence.limit.written.Load())
+	return max(0, growth+min(sizes.all, sizes.levelZero+lowerLevelBytes)-s.fs.limit.written.Load())
 }
 
 // BytesBetween returns about how much of the tables lies between two keys, or 0
@@ -155,7 +155,7 @@ func RemoveUnusedTables(fs vfs.FS, dir string) error {
 		return err
 	}
 	used, err := s.tables()
-	manifest, _ := s.fence.lastManifest.Load().(string)
+	manifest, _ := s.fs.lastManifest.Load().(string)
 	s.stop()
 	if err != nil {
 		return err

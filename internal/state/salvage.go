@@ -57,7 +57,7 @@ func (s *Store) tables() (names []string, err error) {
 
 // withTable opens a table for read, and tells damage from I/O errors.
 func withTable(fs vfs.FS, path string, read func(*sstable.Reader) error) (*disk.DamageError, error) {
-	guarded := newFence(fs)
+	guarded := newFailStopFS(fs)
 	file, err := guarded.Open(path)
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func withTable(fs vfs.FS, path string, read func(*sstable.Reader) error) (*disk.
 	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
-	options := (&Store{fence: guarded}).options()
+	options := (&Store{fs: guarded}).options()
 	options.EnsureDefaults()
 	r, err := sstable.NewReader(context.Background(), readable, options.MakeReaderOptions())
 	if err == nil {
@@ -107,7 +107,7 @@ func Salvage(fs vfs.FS, from, to string, standsAlone func(key []byte) bool) (Sal
 func salvage(fs vfs.FS, from, to string, standsAlone func(key []byte) bool) (Salvaged, error) {
 	outcome := Whole
 	noted, _ := readStamp(fs, from) // if it is damaged, it asks for nothing
-	g, err := glean(fs, from, noted)
+	g, err := scanTables(fs, from, noted)
 	if err != nil {
 		return outcome, err
 	}

@@ -28,7 +28,7 @@ var firstKey = []byte{1}
 type Store struct {
 	dir      string
 	logger   *slog.Logger
-	fence    *fence
+	fs       *failStopFS
 	readOnly bool
 	index    atomic.Uint64
 
@@ -58,7 +58,7 @@ type Store struct {
 func (s *Store) enter() error {
 	s.usersMu.Lock()
 	defer s.usersMu.Unlock()
-	err := s.fence.err()
+	err := s.fs.err()
 	if err == nil {
 		s.users.Add(1)
 	}
@@ -66,17 +66,17 @@ func (s *Store) enter() error {
 }
 
 // supervise keeps Pebble from trying a failed compaction again for ever. It pauses
-// compactions that have no room, and closes Pebble once the fence has tripped.
+// compactions that have no room, and closes Pebble after a failure.
 func (s *Store) supervise() {
 	defer close(s.stopped)
-	for s.fence.err() == nil {
+	for s.fs.err() == nil {
 		select {
-		case <-s.fence.limit.reached:
+		case <-s.fs.limit.reached:
 			s.pauseCompactions(true)
-		case <-s.fence.tripped:
+		case <-s.fs.failed:
 		}
 	}
-	s.usersMu.Lock() // waits out an enter that saw the fence standing
+	s.usersMu.Lock() // waits out an enter that saw no failure
 	db := s.db
 	s.interrupt()
 	s.usersMu.Unlock()
@@ -94,7 +94,7 @@ func (s *Store) Close() error {
 }
 
 func (s *Store) stop() {
-	s.fence.trip(ErrClosed)
+	s.fs.fail(ErrClosed)
 	<-s.stopped
 }
 
@@ -183,10 +183,10 @@ func (s *Store) save(next stamp, changes func(w *Writer)) error {
 		return w.err
 	}
 	s.stale.written += int64(w.batch.Len())
-	s.fence.change(func() error { return w.batch.Commit(pebble.NoSync) })
-	s.fence.change(s.db.Flush)
-	if !s.fence.change(func() error { return stampNote.Write(s.fence.FS, s.fence.PathJoin(s.dir, stampName), next.code) }) {
-		return s.fence.err()
+	s.fs.change(func() error { return w.batch.Commit(pebble.NoSync) })
+	s.fs.change(s.db.Flush)
+	if !s.fs.change(func() error { return stampNote.Write(s.fs.FS, s.fs.PathJoin(s.dir, stampName), next.code) }) {
+		return s.fs.err()
 	}
 	s.stamp = next
 	s.index.Store(next.index)

@@ -15,8 +15,8 @@ import (
 	"github.com/callsign-mq/callsign/internal/disk"
 )
 
-// gleanings are the newest readable version of each key, and the deleted ranges.
-type gleanings struct {
+// A tableScan has the newest readable version of each key, and the deleted ranges.
+type tableScan struct {
 	versions map[string]version
 	deleted  []deletion
 	listed   bool // the manifest said which tables to read
@@ -36,14 +36,14 @@ type deletion struct {
 	seq      pebble.SeqNum
 }
 
-func (g *gleanings) covers(key []byte, seq pebble.SeqNum) bool {
+func (g *tableScan) covers(key []byte, seq pebble.SeqNum) bool {
 	return slices.ContainsFunc(g.deleted, func(d deletion) bool {
 		return d.seq > seq && bytes.Compare(d.from, key) <= 0 && bytes.Compare(key, d.to) < 0
 	})
 }
 
 // candidates returns the tables in use or, if the manifest cannot say, all files.
-func (g *gleanings) candidates(fs vfs.FS, dir string, noted stamp) ([]string, error) {
+func (g *tableScan) candidates(fs vfs.FS, dir string, noted stamp) ([]string, error) {
 	s, err := startChecked(fs, dir, noted)
 	if g.listed = err == nil; g.listed {
 		defer s.stop()
@@ -61,8 +61,8 @@ func (g *gleanings) candidates(fs vfs.FS, dir string, noted stamp) ([]string, er
 	return names, err
 }
 
-func glean(fs vfs.FS, dir string, noted stamp) (*gleanings, error) {
-	g := &gleanings{versions: map[string]version{}}
+func scanTables(fs vfs.FS, dir string, noted stamp) (*tableScan, error) {
+	g := &tableScan{versions: map[string]version{}}
 	names, err := g.candidates(fs, dir, noted)
 	if err != nil {
 		return nil, err
@@ -89,7 +89,7 @@ func glean(fs vfs.FS, dir string, noted stamp) (*gleanings, error) {
 	return g, nil
 }
 
-func (g *gleanings) scan(r *sstable.Reader, table int, forwards bool) error {
+func (g *tableScan) scan(r *sstable.Reader, table int, forwards bool) error {
 	it, err := r.NewIter(sstable.NoTransforms, nil, nil, sstable.AssertNoBlobHandles)
 	if err != nil {
 		return err
@@ -114,7 +114,7 @@ func (g *gleanings) scan(r *sstable.Reader, table int, forwards bool) error {
 	return errors.Join(it.Error(), it.Close())
 }
 
-func (g *gleanings) scanDeletions(r *sstable.Reader) error {
+func (g *tableScan) scanDeletions(r *sstable.Reader) error {
 	it, err := r.NewRawRangeDelIter(context.Background(), sstable.NoFragmentTransforms, sstable.NoReadEnv)
 	if it == nil {
 		return err
