@@ -28,6 +28,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/budget"
 	"github.com/callsign-mq/callsign/internal/cluster"
 	"github.com/callsign-mq/callsign/internal/edge"
+	"github.com/callsign-mq/callsign/internal/logqueue"
 )
 
 // Options say how to start a server. The zero Options are those of "callsign serve"
@@ -45,6 +46,10 @@ type Options struct {
 
 	// Logger receives the server's log. If it is nil, the log goes to LogOutput,
 	// at the configuration's level and in its format.
+	//
+	// No client waits for either: a goroutine of the server's writes the lines, and drops
+	// and counts those that it cannot keep up with. Start, Reload and Close return once
+	// the lines so far are written, or the log has taken none for a second.
 	Logger    *slog.Logger
 	LogOutput io.Writer
 }
@@ -54,6 +59,7 @@ type Server struct {
 	options  Options
 	settings atomic.Pointer[settings]
 	logger   *slog.Logger
+	logQueue *logqueue.Queue
 	logLevel slog.LevelVar
 	// Warnings that a flood of requests must not turn into a flood of lines.
 	limitWarning, originWarning rate.Sometimes
@@ -97,7 +103,9 @@ func Start(options Options) (*Server, error) {
 	s := &Server{options: options, budget: budget.New(), done: make(chan struct{})}
 	s.limitWarning.Interval, s.originWarning.Interval = warningInterval, warningInterval
 	s.closed = sync.OnceValue(s.shutDown)
-	s.logger = s.newLogger(set)
+	s.logQueue = logqueue.New(s.logHandler(set))
+	s.logger = s.logQueue.Logger()
+	defer s.logQueue.Flush()
 	s.adopt(set)
 
 	socket, err := listen(set)
@@ -201,5 +209,6 @@ func (s *Server) shutDown() error {
 	s.sockets.closeAll(grace)
 	requests.Wait()
 	s.logger.Info("stopped")
+	s.logQueue.Flush()
 	return cmp.Or(s.failure, err)
 }

@@ -29,7 +29,11 @@ func loadSettings(options Options) (*settings, error) {
 		return nil, err
 	}
 	c.Listen, c.Data = cmp.Or(options.Listen, c.Listen), cmp.Or(options.Data, c.Data)
-	set := &settings{Config: c, source: source, groupLists: groupListsOf(c), limits: fitLimits(c.MaxConnections, openFileLimit())}
+	files := openFileLimit()
+	if c.Cluster != nil {
+		files /= 2 // a client that is passed on to another node takes two sockets
+	}
+	set := &settings{Config: c, source: source, groupLists: groupListsOf(c), limits: fitLimits(c.MaxConnections, files)}
 	if c.TLS != nil {
 		if set.certificate, err = loadCertificate(*c.TLS); err != nil {
 			return nil, err
@@ -69,6 +73,7 @@ func Check(options Options) (warnings []string, err error) {
 // refuses to remove the last user, or a list of who may use a channel or a durable.
 // If it returns an error, nothing has changed.
 func (s *Server) Reload() error {
+	defer s.logQueue.Flush()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.running.Err() != nil {
@@ -101,17 +106,18 @@ func (s *Server) adopt(set *settings) {
 	}
 }
 
-func (s *Server) newLogger(set *settings) *slog.Logger {
+// logHandler returns where the log goes from its queue.
+func (s *Server) logHandler(set *settings) slog.Handler {
 	handling := &slog.HandlerOptions{Level: &s.logLevel}
 	switch {
 	case s.options.Logger != nil:
-		return s.options.Logger
+		return s.options.Logger.Handler()
 	case s.options.LogOutput == nil:
-		return slog.New(slog.DiscardHandler)
+		return slog.DiscardHandler
 	case set.Log.JSON:
-		return slog.New(slog.NewJSONHandler(s.options.LogOutput, handling))
+		return slog.NewJSONHandler(s.options.LogOutput, handling)
 	default:
-		return slog.New(slog.NewTextHandler(s.options.LogOutput, handling))
+		return slog.NewTextHandler(s.options.LogOutput, handling)
 	}
 }
 

@@ -47,6 +47,7 @@ func (s *site) Write(p []byte) (int, error) {
 }
 
 func (s *site) logged(text string) bool {
+	s.logQueue.Flush()
 	s.logMu.Lock()
 	defer s.logMu.Unlock()
 	return strings.Contains(s.log.String(), text)
