@@ -56,7 +56,7 @@ func describeDurable(d channel.DurableInfo) Durable {
 	}
 }
 
-// addAges reads the log, so the channel must not be standing still.
+// addAges reads the log, so it must not run under the channel's lock.
 func (c *call) addAges(durables []Durable) []Durable {
 	ages := monitor.Ages(c.channel, convert(durables, func(d Durable) message.Position { return message.Position(d.OldestPosition) }))
 	for i := range durables {

@@ -21,17 +21,11 @@ func listNames(c *call) (Page[Name], error) {
 	for _, d := range c.channel.Disconnects() {
 		recent[d.Name] = append(recent[d.Name], d)
 	}
-	described := func(core *channel.Channel) iter.Seq[channel.NameInfo] {
-		return func(yield func(channel.NameInfo) bool) {
-			for _, name := range found.Items {
-				if info, known := core.DescribeName(name); known && !yield(info) {
-					return
-				}
-			}
-		}
+	described := func(core *channel.Channel, unlock channel.Yield) iter.Seq[channel.NameInfo] {
+		return describeNames(core, found.Items, unlock)
 	}
 	page := Page[Name]{Items: []Name{}, Next: found.Next}
-	err = monitor.Walk(c.channel, described, func(n channel.NameInfo) bool {
+	err = monitor.WalkStored(c.channel, described, func(n channel.NameInfo) bool {
 		page.Items = append(page.Items, Name{
 			Name: n.Name, User: n.User, Assigned: n.Assigned, LastSeq: uint64(n.LastSeq), Duplicates: n.Duplicates, Durables: n.Durables,
 			Connections: convert(n.Connections, func(s channel.ConnectionInfo) Connection {
@@ -42,6 +36,24 @@ func listNames(c *call) (Page[Name], error) {
 		return true
 	})
 	return page, err
+}
+
+// describeNames yields those of some names that the channel knows.
+func describeNames(core *channel.Channel, names []string, unlock channel.Yield) iter.Seq[channel.NameInfo] {
+	return func(yield func(channel.NameInfo) bool) {
+		for _, name := range names {
+			entry, open := core.ReadName(name, unlock)
+			if !open {
+				return
+			}
+			var info channel.NameInfo
+			var known bool
+			core.WithName(entry, func() { info, known = core.DescribeName(name) })
+			if known && !yield(info) {
+				return
+			}
+		}
+	}
 }
 
 // findNames searches the connections, then the names in memory, and then as few
@@ -68,24 +80,32 @@ func findNames(c *call) (Page[string], error) {
 	if err != nil || p.Connected {
 		return p.page(), err
 	}
-	sift := func(names func(*channel.Channel) iter.Seq[string]) func(*channel.Channel) iter.Seq[string] {
+	sift := func(core *channel.Channel, names iter.Seq[string]) iter.Seq[string] {
 		if p.Search != "" {
 			return names
 		}
-		return blankingOneOffs(names)
+		return blankingOneOffs(core, names)
 	}
-	if err = monitor.Walk(c.channel, sift((*channel.Channel).UnsavedNames), func(name string) bool {
+	unsaved := func(core *channel.Channel) iter.Seq[string] { return sift(core, core.UnsavedNames()) }
+	err = monitor.Walk(c.channel, unsaved, func(name string) bool {
 		if name != "" {
 			consider(name)
 		}
 		return true
-	}); err != nil {
+	})
+	if err != nil {
 		return Page[string]{}, err
 	}
 	selected := 0
-	stored := func(core *channel.Channel) iter.Seq[string] { return core.StoredNames(p.start.Name) }
-	err = monitor.Walk(c.channel, sift(stored), func(name string) bool {
-		if name != "" && consider(name) {
+	stored := func(core *channel.Channel, unlock channel.Yield) iter.Seq[string] {
+		return sift(core, core.StoredNames(p.start.Name, unlock))
+	}
+	err = monitor.WalkStored(c.channel, stored, func(name string) bool {
+		if name == "" {
+			return c.Context().Err() == nil
+		}
+		offered := consider(name)
+		if offered {
 			selected++
 		}
 		return selected <= p.Limit && c.Context().Err() == nil
@@ -95,16 +115,14 @@ func findNames(c *call) (Page[string], error) {
 
 // blankingOneOffs yields "" for each assigned name that has no durable, since every
 // run of a tool leaves one behind. Skipping them would keep a walk from pausing.
-func blankingOneOffs(names func(*channel.Channel) iter.Seq[string]) func(*channel.Channel) iter.Seq[string] {
-	return func(core *channel.Channel) iter.Seq[string] {
-		return func(yield func(string) bool) {
-			for name := range names(core) {
-				if core.IsOneOff(name) {
-					name = ""
-				}
-				if !yield(name) {
-					return
-				}
+func blankingOneOffs(core *channel.Channel, names iter.Seq[string]) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for name := range names {
+			if core.IsOneOff(name) {
+				name = ""
+			}
+			if !yield(name) {
+				return
 			}
 		}
 	}
@@ -139,5 +157,13 @@ func (a *api) changeName(c *call, action string, act func(*channel.Channel, Name
 	if n.User != "" {
 		about = append(about, slog.String("to", n.User))
 	}
-	return struct{}{}, a.change(c, action, func(core *channel.Channel) ([]slog.Attr, *fault.Error) { return about, act(core, n) })
+	var entry channel.NameEntry
+	err = c.channel.ViewInSlices(func(core *channel.Channel, yield channel.Yield) { entry, _ = core.ReadName(n.Name, yield) })
+	if err != nil {
+		return struct{}{}, err
+	}
+	return struct{}{}, a.change(c, action, func(core *channel.Channel) (_ []slog.Attr, refused *fault.Error) {
+		core.WithName(entry, func() { refused = act(core, n) })
+		return about, refused
+	})
 }

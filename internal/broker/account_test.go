@@ -19,7 +19,7 @@ func (m *machine) dial(name string) *client {
 
 func (m *machine) names() (names []string) {
 	testkit.Must(m.t, m.Channel("orders").View(func(core *channel.Channel) {
-		names = slices.AppendSeq(slices.Collect(core.StoredNames("")), core.UnsavedNames())
+		names = slices.AppendSeq(slices.Collect(core.StoredNames("", channel.NeverYield)), core.UnsavedNames())
 	}))
 	slices.Sort(names)
 	return slices.Compact(names)

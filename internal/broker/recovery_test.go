@@ -14,15 +14,15 @@ import (
 )
 
 // breakDisk fails one kind of operation under a folder, until the result is called.
-func (m *machine) breakDisk(broken sim.Op, folder string) (mend func()) {
-	var mended atomic.Bool
+func (m *machine) breakDisk(broken sim.Op, folder string) (repair func()) {
+	var repaired atomic.Bool
 	m.disk.SetFaults(func(op sim.Op, path string) sim.Fault {
-		if op == broken && strings.Contains(path, folder) && !mended.Load() {
+		if op == broken && strings.Contains(path, folder) && !repaired.Load() {
 			return sim.IOError
 		}
 		return sim.None
 	})
-	return func() { mended.Store(true) }
+	return func() { repaired.Store(true) }
 }
 
 func TestFailedCommitIsNotAcknowledgedAndTheChannelReopens(t *testing.T) {
@@ -34,7 +34,7 @@ func TestFailedCommitIsNotAcknowledgedAndTheChannelReopens(t *testing.T) {
 				desk := m.logon("orders", "desk")
 				desk.mustPublish(3, 10*kiB)
 
-				mend := m.breakDisk(op, "/orders/log")
+				repair := m.breakDisk(op, "/orders/log")
 				desk.send(10 * kiB)
 				if err := expect[channel.Closed](desk).Err; !err.Code.Retryable() || !strings.Contains(err.Reason, "input/output error") {
 					t.Errorf("the publisher was told %v", err)
@@ -45,7 +45,7 @@ func TestFailedCommitIsNotAcknowledgedAndTheChannelReopens(t *testing.T) {
 				}
 				m.logon("ticks", "feed").mustPublish(1, kiB)
 
-				mend()
+				repair()
 				time.Sleep(3 * time.Second)
 				desk = m.logon("orders", "desk")
 				desk.mustPublish(1, kiB)
@@ -61,9 +61,9 @@ func TestFailedCheckpointTrimsNothing(t *testing.T) {
 	simulate(t, persistent(0, 0), func(_ *testing.T, m *machine) {
 		m.drain("orders", rare)
 		m.logon("orders", "desk").mustPublish(100, 30*kiB)
-		mend := m.breakDisk(sim.Sync, "/orders/state")
+		repair := m.breakDisk(sim.Sync, "/orders/state")
 		time.Sleep(10 * time.Second)
-		mend()
+		repair()
 		m.crash(sim.PowerLoss)
 		m.mustDrain(replay, every(1, 1, 100))
 		m.mustDrain(rare, every(50, 1, 100))
@@ -131,11 +131,11 @@ func TestRefusedConfigurationChangesNothing(t *testing.T) {
 func TestChannelThatIsDownTakesItsNewConfigurationWhenItReopens(t *testing.T) {
 	simulate(t, persistent(0, 0), func(_ *testing.T, m *machine) {
 		desk := m.logon("orders", "desk")
-		mend := m.breakDisk(sim.Write, "/orders/log")
+		repair := m.breakDisk(sim.Write, "/orders/log")
 		desk.send(kiB)
 		expect[channel.Closed](desk)
 		m.reconfigure("orders", withAudit(channel.Standard))
-		mend()
+		repair()
 		time.Sleep(3 * time.Second)
 		desk = m.logon("orders", "desk")
 		desk.mustPublish(1, kiB)

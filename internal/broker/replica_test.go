@@ -97,7 +97,7 @@ func (c replicaCopy) wantNames(want ...string) {
 	c.lead(9)
 	var got []string
 	err := c.View(func(core *channel.Channel) {
-		got = slices.AppendSeq(slices.Collect(core.StoredNames("")), core.UnsavedNames())
+		got = slices.AppendSeq(slices.Collect(core.StoredNames("", channel.NeverYield)), core.UnsavedNames())
 	})
 	slices.Sort(got)
 	got = slices.Compact(got)

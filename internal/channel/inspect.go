@@ -1,10 +1,11 @@
 package channel
 
 // The iterators in this file may be left waiting between two elements while the
-// channel goes on, so that a long list never holds it still for long. What exists
+// channel goes on, so that a long list never holds its lock for long. What exists
 // throughout is yielded; what comes or goes meanwhile may or may not be.
 
 import (
+	"fmt"
 	"iter"
 	"time"
 
@@ -140,25 +141,60 @@ func (c *Channel) UnsavedNames() iter.Seq[string] {
 	}
 }
 
-// StoredNames yields, in order, the checkpointed names after a given one.
-func (c *Channel) StoredNames(after string) iter.Seq[string] {
-	const atOnce = 1024 // no scan stays open while the channel goes on
+// StoredNames yields, in order, the checkpointed names after a given one. It reads
+// them without the lock.
+func (c *Channel) StoredNames(after string, unlock Yield) iter.Seq[string] {
+	const atOnce = 1024
 	return func(yield func(string) bool) {
-		for names := make([]string, 0, atOnce); ; names = names[:0] {
-			c.scan(append(nameKey(after), 0), []byte{prefixName + 1}, func(key, _ []byte) bool {
-				names = append(names, string(key[1:]))
-				return len(names) < atOnce
-			})
-			for _, after = range names {
-				if n := c.cachedName(after); (n == nil || !n.deleted) && !yield(after) {
-					return
-				}
-			}
-			if len(names) < atOnce {
+		for more := c.env.Store != nil; more; {
+			var names []string
+			var err error
+			open := unlock(func() { names, err = c.readNames(after, atOnce) })
+			if !open {
 				return
 			}
+			if err != nil {
+				c.fail(fmt.Errorf("read the checkpoint: %w", err))
+				return
+			}
+			for _, text := range names {
+				if n := c.cachedName(text); (n == nil || !n.deleted) && !yield(text) {
+					return
+				}
+				after = text
+			}
+			more = len(names) == atOnce
 		}
 	}
+}
+
+// readNames may be called while the channel is in use.
+func (c *Channel) readNames(after string, most int) (names []string, err error) {
+	err = c.env.Store.Scan(append(nameKey(after), 0), []byte{prefixName + 1}, func(key, _ []byte) bool {
+		names = append(names, string(key[1:]))
+		return len(names) < most
+	})
+	return names, err
+}
+
+// A NameEntry is what the store had for a name.
+type NameEntry struct {
+	from  *Channel
+	entry storedEntry
+}
+
+// ReadName reads a name from the store, without the lock.
+func (c *Channel) ReadName(text string, yield Yield) (e NameEntry, open bool) {
+	open = yield(func() { e = NameEntry{c, c.readEntry(nameKey(text))} })
+	return e, open
+}
+
+// WithName runs act, which then need not read that name from the store.
+func (c *Channel) WithName(e NameEntry, act func()) {
+	if e.from == c { // else the channel has been opened again
+		defer c.useEntry(e.entry)()
+	}
+	act()
 }
 
 // DescribeName returns a name. Without persistence, only connected ones are known.

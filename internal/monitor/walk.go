@@ -8,50 +8,45 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/fault"
 	"github.com/callsign-mq/callsign/internal/message"
 )
 
-// stride is how many entries are read while the channel stands still.
+// stride is how many entries are read in one hold of the channel's lock.
 const stride = 256
 
-// Walk visits what one of a channel's iterators yields, until visit returns
-// false. The channel stands still for a few entries at a time, and runs while
-// they are visited.
+// Walk visits what one of a channel's iterators yields, until visit returns false. It
+// holds the channel's lock for a few entries at a time, and not while they are visited.
 func Walk[T any](ch *broker.Channel, entries func(*channel.Channel) iter.Seq[T], visit func(T) bool) error {
-	var first, current *channel.Channel
+	return WalkStored(ch, func(core *channel.Channel, _ channel.Yield) iter.Seq[T] { return entries(core) }, visit)
+}
+
+// WalkStored is Walk for an iterator that gives the lock up to read the store.
+func WalkStored[T any](ch *broker.Channel, entries func(*channel.Channel, channel.Yield) iter.Seq[T], visit func(T) bool) error {
 	var taken []T
-	takeMore, stop := iter.Pull(func(pause func(struct{}) bool) {
-		for entry := range entries(first) {
-			if taken = append(taken, entry); len(taken) == stride && !pause(struct{}{}) {
+	more := true
+	visitTaken := func() {
+		runtime.Gosched() // whoever waits for the lock goes first
+		for i := 0; more && i < len(taken); i++ {
+			more = visit(taken[i])
+		}
+		taken = taken[:0]
+	}
+	err := ch.ViewInSlices(func(core *channel.Channel, yield channel.Yield) {
+		for entry := range entries(core, yield) {
+			taken = append(taken, entry)
+			if len(taken) < stride {
+				continue
+			}
+			open := yield(visitTaken)
+			if !open || !more {
 				return
 			}
 		}
 	})
-	defer stop()
-	for more := true; more; taken = taken[:0] {
-		err := ch.View(func(core *channel.Channel) {
-			if current = core; first == nil {
-				first = core
-			}
-			if current == first {
-				_, more = takeMore()
-			}
-		})
-		if err != nil {
-			return err
-		}
-		if current != first {
-			return fault.New(fault.Unavailable, "the channel was reopened meanwhile; ask again")
-		}
-		runtime.Gosched() // whoever waits for the channel goes first
-		for _, entry := range taken {
-			if !visit(entry) {
-				return nil
-			}
-		}
+	if err == nil {
+		visitTaken()
 	}
-	return nil
+	return err
 }
 
 // Ages returns how long ago the message at each position was stored. That is
