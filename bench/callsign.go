@@ -41,7 +41,8 @@ type callsignSystem struct {
 type node struct {
 	*proc
 	port   int
-	config string
+	config string // the file
+	data   string
 }
 
 func startCallsign(t *trial) system {
@@ -62,7 +63,7 @@ func startCallsignWith(t *trial, config string) *callsignSystem {
 	}
 	for i := range s.nodes {
 		dir := filepath.Join(tempDir, fmt.Sprint("n", i))
-		s.nodes[i] = node{port: freePort(), config: dir + ".yaml"}
+		s.nodes[i] = node{port: freePort(), config: dir + ".yaml", data: dir}
 		text := fmt.Sprintf("listen: %s\ndata: %q\n%s", loopback(s.nodes[i].port), dir, config)
 		if len(s.nodes) > 1 {
 			text += fmt.Sprintf("cluster: {node: n%d, listen: %q, peers: [\"%s\"], secret: %s}\n",
@@ -115,7 +116,7 @@ func (s *callsignSystem) boot() {
 		profile = s.t.profile("server")
 		os.Remove(profile + unfinished)
 	}
-	n.proc = spawn([]string{profileVariable + "=" + profile}, s.command("serve", "--config", n.config)...)
+	n.proc = spawnWithStderr(s.t.stderr, []string{profileVariable + "=" + profile}, s.command("serve", "--config", n.config)...)
 	n.profile = profile
 	awaitPort(n.port)
 }

@@ -40,7 +40,9 @@ func main() {
 
 // playRole runs this program as one of its own child processes, if args say so.
 func playRole(args []string) bool {
-	roles := map[string]func([]string){"as-trial": asTrial, "as-callsign": asCallsign, "as-nats": asNATS, "as-replayer": asReplayer}
+	roles := map[string]func([]string){
+		"as-trial": asTrial, "as-callsign": asCallsign, "as-nats": asNATS, "as-replayer": asReplayer, "as-bystander": asBystander,
+	}
 	if len(args) == 0 || roles[args[0]] == nil {
 		return false
 	}
@@ -52,7 +54,7 @@ func run(args []string, stdout, stderr io.Writer) error {
 	var o options
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	flags.StringVar(&o.Suite, "suite", "peers", "the suite to run: peers, latency or features")
+	flags.StringVar(&o.Suite, "suite", "peers", "the suite to run: peers, latency, features or bystander")
 	flags.StringVar(&o.Works, "works", "", "run these works, of any suite: names or `patterns`, comma-separated")
 	flags.StringVar(&o.Systems, "systems", "", "run only these `systems`, comma-separated: callsign, redis, nats, rabbitmq")
 	flags.IntVar(&o.Rounds, "rounds", 0, "how often to run each work (default: 3, but 7 for the noisiest and fewer for the slowest)")

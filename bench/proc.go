@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -33,11 +34,14 @@ type proc struct {
 }
 
 // spawn starts a server. If it ends by itself, the trial fails.
-func spawn(env []string, command ...string) *proc {
+func spawn(env []string, command ...string) *proc { return spawnWithStderr(nil, env, command...) }
+
+// spawnWithStderr is spawn with a standard error of the caller's, unless that is nil.
+func spawnWithStderr(stderr *os.File, env []string, command ...string) *proc {
 	log := must(os.CreateTemp(tempDir, "log-"))
 	defer log.Close()
 	cmd := exec.Command(command[0], command[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), log, log
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), env...), log, cmp.Or(stderr, log)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	check(cmd.Start())
 	p := &proc{cmd: cmd, log: log.Name(), done: make(chan struct{})}

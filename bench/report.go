@@ -231,7 +231,7 @@ type section struct {
 }
 
 func (rep report) sections() []section {
-	all := []section{{"peers", rep.comparison()}, {"latency", rep.latencies()}, {"features", rep.features()}}
+	all := []section{{"peers", rep.comparison()}, {"latency", rep.latencies()}, {"features", rep.features()}, {"bystander", rep.bystander()}}
 	return slices.DeleteFunc(all, func(s section) bool { return len(s.table) == 1 })
 }
 

@@ -25,6 +25,8 @@ type trial struct {
 	work string
 	job  load.Job
 	sys  system
+	// stderr, if set, is the standard error of the Callsign servers.
+	stderr *os.File
 	measurement
 }
 

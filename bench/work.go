@@ -77,7 +77,8 @@ var systems = map[string]struct {
 var systemOrder = []string{"callsign", "redis", "nats", "rabbitmq"}
 
 func allWorks() []work {
-	return slices.Concat(inSuite("peers", peerWorks()), inSuite("latency", latencyWorks()), inSuite("features", featureWorks()))
+	return slices.Concat(inSuite("peers", peerWorks()), inSuite("latency", latencyWorks()), inSuite("features", featureWorks()),
+		inSuite("bystander", bystanderWorks()))
 }
 
 func inSuite(suite string, works []work) []work {
