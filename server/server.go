@@ -100,7 +100,7 @@ func Start(options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{options: options, budget: budget.New(), done: make(chan struct{})}
+	s := &Server{options: options, budget: newBudget(), done: make(chan struct{})}
 	s.limitWarning.Interval, s.originWarning.Interval = warningInterval, warningInterval
 	s.closed = sync.OnceValue(s.shutDown)
 	s.logQueue = logqueue.New(s.logHandler(set))

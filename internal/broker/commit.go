@@ -154,9 +154,7 @@ func (c *committer) commit(capture func(*channel.Channel)) {
 		c.fail(err)
 		return
 	}
-	for _, envelope := range cut.Mail {
-		envelope.To.Post(envelope.Event)
-	}
+	postAll(cut.Mail)
 }
 
 // follow applies and stores a batch that another node's core has made.
