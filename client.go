@@ -71,7 +71,8 @@ func Connect(ctx context.Context, urls string, opts ...Option) (*Client, error) 
 	}
 	if o.outboxFile != "" {
 		owner := outbox.Owner{Name: o.name, Channel: o.channel}
-		if c.outbox, err = outbox.Open(o.outboxFile, owner, randomID(), o.outboxBytes); err != nil {
+		c.outbox, err = outbox.Open(o.outboxFile, owner, randomID(), o.outboxBytes)
+		if err != nil {
 			return nil, err
 		}
 	}

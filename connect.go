@@ -11,7 +11,6 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/callsign-mq/callsign/internal/wire"
-	"github.com/callsign-mq/callsign/internal/wsconn"
 )
 
 const (
@@ -53,10 +52,12 @@ func (c *Client) run(l *link) {
 		if time.Since(began) >= steadyAfter {
 			pauses.Reset()
 		}
-		if c.urlIndex++; !pause(c.stopping, pauses.NextBackOff(), nil) {
+		c.urlIndex++
+		if !pause(c.stopping, pauses.NextBackOff(), nil) {
 			return
 		}
-		if l, err = c.connect(c.stopping, true); err != nil {
+		l, err = c.connect(c.stopping, true)
+		if err != nil {
 			c.stop(err)
 			return
 		}
@@ -104,7 +105,8 @@ func (c *Client) connect(ctx context.Context, persist bool) (*link, error) {
 			break
 		}
 		racers.Go(func() {
-			if c.try(racing, a, persist); a.decisive() {
+			c.try(racing, a, persist)
+			if a.decisive() {
 				end()
 			}
 		})
@@ -136,7 +138,7 @@ func (c *Client) connect(ctx context.Context, persist bool) (*link, error) {
 		return nil, err
 	}
 	c.urlIndex = won.index
-	return c.attach(won.conn, won.welcome), nil
+	return c.attach(won), nil
 }
 
 // resolveDoubt deals with waiting messages whose numbers another process has
@@ -161,14 +163,15 @@ func (c *Client) resolveDoubt(w *wire.Welcome) error {
 	return c.outbox.Renumber(w.LastSeq, discard)
 }
 
-// attach makes conn the client's connection, and queues all that is unanswered.
-func (c *Client) attach(conn *wsconn.Conn, w *wire.Welcome) *link {
+// attach makes a's connection the client's, and queues all that is unanswered.
+func (c *Client) attach(a *attempt) *link {
+	w := a.welcome
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.welcomed {
 		c.welcomed, c.name = true, w.Name
 	}
-	l := newLink(c, conn, w)
+	l := newLink(c, a)
 	c.link = l
 	c.resumePublishing(w)
 	for s := range c.subs {

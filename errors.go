@@ -149,13 +149,14 @@ type GapError struct {
 	// Dropped counts messages that the durable's limits discarded, or that were
 	// deleted with it.
 	Dropped uint64
-	// Recreated says that the durable was deleted while the client was away, and is
-	// new. What was published in between is missing too, and is not counted.
+	// Recreated says that the durable collected nothing for a time: it expired, was
+	// deleted or unsubscribed, or was missing from the configuration. What was published
+	// meanwhile is missing, and is not counted. A static durable may have kept its backlog.
 	Recreated bool
 	// Restored says that the server's data has been restored or replaced. Messages
 	// may be missing or come again, and last values may be older than before.
 	Restored bool
-	// Reason may say why the durable was deleted.
+	// Reason may say why, if Recreated is set.
 	Reason string
 }
 
@@ -169,14 +170,14 @@ func (e *GapError) Error() string {
 	case e.Restored:
 		text = "gap: the server's data was restored or replaced"
 	case e.Recreated && e.Reason != "":
-		text = fmt.Sprintf("gap: the durable was deleted while the client was away (%s), and has been created anew", e.Reason)
+		text = fmt.Sprintf("gap: the durable did not exist for a time (%s), and missed what was published then", e.Reason)
 	case e.Recreated:
-		text = "gap: the durable was deleted while the client was away, and has been created anew"
+		text = "gap: the durable did not exist for a time, and missed what was published then"
 	default:
 		return "gap: the durable " + dropped
 	}
 	if e.Dropped > 0 {
-		text += "; that " + dropped
+		text += "; it also " + dropped
 	}
 	return text
 }

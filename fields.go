@@ -26,7 +26,8 @@ func (d Double) MarshalJSON() ([]byte, error) {
 	case math.IsInf(f, -1):
 		text = []byte(`"-Infinity"`)
 	default:
-		if text = strconv.AppendFloat(nil, f, 'g', -1, 64); !bytes.ContainsAny(text, ".e") {
+		text = strconv.AppendFloat(nil, f, 'g', -1, 64)
+		if !bytes.ContainsAny(text, ".e") {
 			text = append(text, ".0"...)
 		}
 	}

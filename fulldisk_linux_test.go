@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/mapfile"
 	"github.com/callsign-mq/callsign/internal/testkit"
 )
 
@@ -87,6 +88,22 @@ func TestFilesThatExistWorkOnADiskWithNoRoomAtAll(t *testing.T) {
 	}
 	_, err := callsign.Connect(patient(t), r.url, callsign.Name("desk"), callsign.OutboxFile(filepath.Join(dir, "another")))
 	wantError(t, err, callsign.ErrFull)
+}
+
+func TestAnOutboxFileOfTheFirstReleaseWorksWithNoRoomToConvertIt(t *testing.T) {
+	t.Parallel()
+	r, dir := startRig(t, ""), mountTmpfs(t, "10m")
+	path := filepath.Join(dir, "outbox")
+	// The channel, the outbox's id and no refusal, before an empty ring.
+	header := mapfile.Header{Magic: "callsign outbox 1\n", Name: "desk", Extra: []byte("\x07channel\x01\x00")}
+	must(t, os.WriteFile(path, header.Encode(16+8<<20), 0o600))
+	fillDisk(t, dir)
+	for n := 1; n <= 2; n++ {
+		c := connect(t, r.url, callsign.Name("desk"), callsign.OutboxFile(path))
+		publish(t, c, n, n)
+		must(t, c.Close(patient(t)))
+	}
+	wantNumbers(t, stored(t, r.url), span(1, 2))
 }
 
 func TestAFullCopyOnWriteDiskIsAnErrorAndThenPasses(t *testing.T) {

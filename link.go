@@ -27,6 +27,7 @@ type link struct {
 	conn               *wsconn.Conn
 	epoch              message.Epoch
 	heartbeat, timeout time.Duration
+	roundTrip          time.Duration // or somewhat more
 	wake               chan struct{}
 	ended              chan struct{}
 
@@ -51,10 +52,11 @@ type link struct {
 	published wire.Published
 }
 
-func newLink(c *Client, conn *wsconn.Conn, w *wire.Welcome) *link {
+func newLink(c *Client, a *attempt) *link {
+	conn, w := a.conn, a.welcome
 	return &link{
 		client: c, conn: conn, epoch: w.Epoch, heartbeat: w.Heartbeat, timeout: w.Timeout, out: conn.NewWriter(),
-		wake: make(chan struct{}, 1), ended: make(chan struct{}),
+		roundTrip: a.roundTrip, wake: make(chan struct{}, 1), ended: make(chan struct{}),
 		subs: map[uint32]*Subscription{}, confirms: map[uint64][]*Subscription{},
 	}
 }

@@ -29,7 +29,9 @@ type attempt struct {
 	failed  chan struct{} // closed at the first error
 	conn    *wsconn.Conn
 	welcome *wire.Welcome
-	err     error
+	// roundTrip is the shorter of the dial and the logon, each of which takes at least one.
+	roundTrip time.Duration
+	err       error
 }
 
 // decisive reports whether no other URL need be tried.
@@ -43,8 +45,8 @@ func (c *Client) try(ctx context.Context, a *attempt, persist bool) {
 		timeout = firstLogonTimeout
 	}
 	for {
-		var err error
-		if a.conn, a.welcome, err = c.connectTo(ctx, url, timeout); err == nil || ctx.Err() != nil {
+		err := c.connectTo(ctx, a, timeout)
+		if err == nil || ctx.Err() != nil {
 			return
 		}
 		if a.err == nil {
@@ -63,17 +65,20 @@ func (c *Client) try(ctx context.Context, a *attempt, persist bool) {
 	}
 }
 
-func (c *Client) connectTo(ctx context.Context, url string, logonTimeout time.Duration) (*wsconn.Conn, *wire.Welcome, error) {
+// connectTo dials and logs on once, and gives a the connection if that works.
+func (c *Client) connectTo(ctx context.Context, a *attempt, logonTimeout time.Duration) error {
+	began := time.Now()
 	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	conn, err := wsconn.Dial(dialing, url, wsconn.DialOptions{
+	conn, err := wsconn.Dial(dialing, c.options.urls[a.index], wsconn.DialOptions{
 		Protocol: wire.Subprotocol, TLS: c.options.tls, Proxy: http.ProxyFromEnvironment,
 	})
 	if err != nil && dialing.Err() != nil && ctx.Err() == nil {
-		return nil, nil, fault.New(fault.Unavailable, "the server did not answer within %s", dialTimeout)
+		return fault.New(fault.Unavailable, "the server did not answer within %s", dialTimeout)
 	} else if err != nil {
-		return nil, nil, c.dialError(err)
+		return c.dialError(err)
 	}
+	dialed := time.Now()
 	keep := context.AfterFunc(ctx, conn.Abort)
 	welcome, err := c.logon(conn, logonTimeout)
 	if !keep() {
@@ -81,9 +86,10 @@ func (c *Client) connectTo(ctx context.Context, url string, logonTimeout time.Du
 	}
 	if err != nil {
 		conn.Abort()
-		return nil, nil, err
+		return err
 	}
-	return conn, welcome, nil
+	a.conn, a.welcome, a.roundTrip = conn, welcome, min(dialed.Sub(began), time.Since(dialed))
+	return nil
 }
 
 // dialError sorts out the failures that trying again cannot cure. Once the client

@@ -56,7 +56,8 @@ func (s *Subscription) loop(ctx context.Context, snapshot bool, yield func(Messa
 				return
 			}
 		case event == receiver.SnapshotEnded:
-			if s.snapshotDone = true; snapshot {
+			s.snapshotDone = true
+			if snapshot {
 				return
 			}
 		case event == receiver.Over:

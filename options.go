@@ -115,7 +115,8 @@ func (o *options) loadCA() (err error) {
 	if o.caFile == "" {
 		return nil
 	}
-	if o.tls = o.tls.Clone(); o.tls == nil {
+	o.tls = o.tls.Clone()
+	if o.tls == nil {
 		o.tls = new(tls.Config)
 	}
 	o.tls.RootCAs, err = wsconn.LoadRoots(o.caFile)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/callsign-mq/callsign"
 	"github.com/callsign-mq/callsign/internal/testproc"
@@ -23,6 +24,8 @@ type proxy struct {
 	loseUp, loseDown atomic.Bool
 	lost             atomic.Int64 // bytes
 	accepted         atomic.Int64
+	carried          atomic.Int64 // bytes
+	bytesPerSecond   atomic.Int64 // in each direction; zero for no limit
 
 	mu      sync.Mutex
 	sockets []net.Conn
@@ -72,6 +75,10 @@ func (p *proxy) carry(from, to net.Conn, lose *atomic.Bool) {
 	buf := make([]byte, 32<<10)
 	for {
 		n, err := from.Read(buf)
+		if rate := p.bytesPerSecond.Load(); rate > 0 {
+			time.Sleep(time.Duration(n) * time.Second / time.Duration(rate))
+		}
+		p.carried.Add(int64(n))
 		if lose.Load() {
 			if p.lost.Add(int64(n)); err != nil {
 				return

@@ -167,7 +167,8 @@ func (c *Client) publishAsync(ctx context.Context, seq uint64, body []byte) erro
 
 func (c *Client) publish(ctx context.Context, seq uint64, body []byte) (duplicate bool, err error) {
 	c.mu.Lock()
-	if seq, err = c.admit(ctx, seq, body, false); err == nil {
+	seq, err = c.admit(ctx, seq, body, false)
+	if err == nil {
 		duplicate, err = c.outbox.Add(seq, body)
 	}
 	if err != nil {
@@ -199,7 +200,8 @@ func (c *Client) abandon(w *waiter) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	i, found := c.findWaiter(w.seq)
-	if found = found && c.waiters[i] == w; found {
+	found = found && c.waiters[i] == w
+	if found {
 		c.waiters = slices.Delete(c.waiters, i, i+1)
 	}
 	return found

@@ -46,6 +46,7 @@ type subscribeOptions struct {
 	mode         AckMode
 	bookmarkFile string
 	temporary    bool
+	expected     *int
 }
 
 // Durable attaches to the durable with this name, and creates it if need be. From
@@ -110,10 +111,18 @@ func Window(messages int) SubscribeOption {
 	return func(o *subscribeOptions) { o.call.Window = messages }
 }
 
+// Expect says that the program means to stop after this many messages, so that the
+// server sends no others ahead. A loop that asks for more gets them as usual.
+func Expect(messages int) SubscribeOption {
+	return func(o *subscribeOptions) { o.expected = &messages }
+}
+
 func (o *subscribeOptions) check(name string) error {
 	switch {
 	case o.call.Window < 0 || o.call.Window > limit.Window:
 		return fault.New(fault.Limit, "a window must be from 1 to %d, not %d", limit.Window, o.call.Window)
+	case o.expected != nil && *o.expected < 0:
+		return fault.New(fault.BadRequest, "a subscription cannot expect %d messages", *o.expected)
 	case o.mode > AckNone:
 		return fault.New(fault.BadRequest, "there is no acknowledgement mode %d", o.mode)
 	case o.bookmarkFile != "" && o.call.Durable != "":

@@ -56,6 +56,9 @@ func newSubscription(c *Client, o subscribeOptions, bookmarks *bookmarkfile.File
 		store = s.bookmarks
 	}
 	s.receiver = receiver.New(o.call, store, time.Now)
+	if o.expected != nil {
+		s.receiver.Expect(*o.expected)
+	}
 	return s
 }
 
@@ -189,7 +192,8 @@ func (s *Subscription) unlock() {
 
 // escalate acts on a rise in urgency, and reports whether to flush now.
 func (s *Subscription) escalate() bool {
-	if s.scheduled = s.receiver.Urgency(); s.scheduled == receiver.Soon {
+	s.scheduled = s.receiver.Urgency()
+	if s.scheduled == receiver.Soon {
 		s.flushAfter(s.receiver.Delay())
 	}
 	return s.scheduled == receiver.Now
@@ -228,7 +232,7 @@ func (s *Subscription) collect(l *link) bool {
 	if !s.receiver.Attached() {
 		l.lastSub++
 		l.subs[l.lastSub] = s
-		l.put(s.receiver.Attach(l.lastSub, l.epoch))
+		l.put(s.receiver.Attach(l.lastSub, l.epoch, l.roundTrip))
 	}
 	sync := s.receiver.Collect(l.put)
 	s.scheduled = receiver.Idle
@@ -263,7 +267,8 @@ func (s *Subscription) subscribed(answer *wire.Subscribed) {
 		s.client.options.logger.Warn(answer.Warning)
 	}
 	if !s.wasAccepted() {
-		if s.durable = answer.Durable; s.durable != "" {
+		s.durable = answer.Durable
+		if s.durable != "" {
 			s.durableType = DurableType(answer.DurableType)
 		}
 		close(s.accepted)

@@ -37,7 +37,8 @@ func Open(path, name string) (*File, error) {
 	file, content, err := mapfile.Lock(path)
 	if err == nil {
 		f := &File{file: file}
-		if err = f.load(content, name); err == nil {
+		err = f.load(content, name)
+		if err == nil {
 			return f, nil
 		}
 		err = errors.Join(err, file.Close())

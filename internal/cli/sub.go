@@ -83,6 +83,9 @@ func (f *subFlags) options() ([]callsign.SubscribeOption, error) {
 		callsign.Acks(callsign.AckClient), callsign.Match(f.match),
 		callsign.Durable(f.durable), callsign.Type(durableType(f.durableType)), callsign.Key(f.key),
 	}
+	if f.count <= math.MaxInt32 {
+		options = append(options, callsign.Expect(int(f.count)))
+	}
 	switch {
 	case f.count < 0:
 		return nil, usagef("--count must be 0 or more")
@@ -131,7 +134,9 @@ func (f *subFlags) run(cmd *cobra.Command) error {
 	if err == nil {
 		err = p.run(ctx, sub)
 	}
-	if closeErr := client.Close(ctx); err == nil && closeErr != nil {
+	closeErr := client.Close(ctx)
+	// Only a durable remembers what has been acknowledged.
+	if err == nil && closeErr != nil && f.durable != "" {
 		return fmt.Errorf("the last messages printed may come again: %w", closeErr)
 	}
 	return err

@@ -51,7 +51,8 @@ func writeSynced(path string, content []byte) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.Write(content); err == nil {
+	_, err = file.Write(content)
+	if err == nil {
 		err = file.Sync()
 	}
 	return errors.Join(err, file.Close())

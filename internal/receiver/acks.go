@@ -127,7 +127,8 @@ func (r *Receiver) settle(m *Meta) bool {
 		r.held, removed = r.held.Remove(message.Ranges{{From: m.Position, To: m.Position + 1}})
 		return len(removed) > 0
 	}
-	if front.From++; front.From == front.To {
+	front.From++
+	if front.From == front.To {
 		r.held = popFront(r.held)
 	}
 	return true
@@ -137,7 +138,8 @@ func (r *Receiver) settle(m *Meta) bool {
 // refills it before the program runs out of messages.
 func (r *Receiver) acknowledge(positions message.Range) {
 	r.acks.pending = r.acks.pending.Add(positions)
-	if r.acks.count += positions.Len(); 4*r.acks.count >= r.window {
+	r.acks.count += positions.Len()
+	if 4*r.acks.count >= r.window {
 		r.raise(Now)
 	} else {
 		r.raise(Soon)

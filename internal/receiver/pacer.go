@@ -25,7 +25,8 @@ type pacer struct {
 // handing notes that the program gets a message. It reads the clock only for the
 // first after a wait.
 func (p *pacer) handing(clock func() time.Time) {
-	if p.handed++; !p.working {
+	p.handed++
+	if !p.working {
 		p.working, p.since = true, clock()
 	}
 }
@@ -57,7 +58,8 @@ func (p *pacer) grown(window, held int, now time.Time) int {
 
 // shrunk returns the window for a program that may have slowed down.
 func (p *pacer) shrunk(window, held int, now time.Time) int {
-	if p.account(now); p.busy < workAhead {
+	p.account(now)
+	if p.busy < workAhead {
 		return window
 	}
 	if !p.working {

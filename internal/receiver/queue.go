@@ -34,7 +34,7 @@ type Meta struct {
 type item struct {
 	event      Event
 	chunk      message.Chunk // for progressed, only First: the position reached
-	bytes      int           // the credit that the chunk took
+	bytes      int           // of the chunk as it arrived
 	deliveries uint32
 	generation uint32
 	gap        Gap
@@ -46,6 +46,13 @@ func (r *Receiver) Buffered() int { return r.buffered }
 
 // Chunk takes messages, and keeps their memory.
 func (r *Receiver) Chunk(chunk message.Chunk, deliveries int) {
+	r.credit.use(len(chunk.Messages))
+	r.enqueueNew(chunk, deliveries)
+	r.checkCredit()
+}
+
+// enqueueNew queues the messages of chunk that the program has not had.
+func (r *Receiver) enqueueNew(chunk message.Chunk, deliveries int) {
 	positions := chunk.Range()
 	if len(r.skip) == 0 || positions.From >= r.skip[len(r.skip)-1].To || positions.To <= r.skip[0].From {
 		r.enqueue(chunk, deliveries)
@@ -60,7 +67,6 @@ func (r *Receiver) Chunk(chunk message.Chunk, deliveries int) {
 			r.enqueue(one, deliveries)
 			continue
 		}
-		r.returnCredit(len(one.Messages))
 		if !r.held.Contains(p) {
 			r.acknowledge(one.Range())
 		}
@@ -133,6 +139,10 @@ func (r *Receiver) Next(m *Meta) (Event, []byte) {
 			r.queue = popFront(r.queue)
 		}
 	}
+	if r.expecting && r.expected <= 0 {
+		r.expecting = false
+		r.raise(Now)
+	}
 	if r.pacer != nil {
 		r.setWindow(r.pacer.grown(r.window, r.held.Len(), r.now()))
 	}
@@ -155,22 +165,15 @@ func (r *Receiver) handOver(it *item, m *Meta) (Event, []byte) {
 		r.pacer.handing(r.now)
 	}
 	r.buffered--
+	r.expected--
 	it.chunk.First, it.chunk.Messages = p+1, rest
-	if it.chunk.Count--; it.chunk.Count == 0 {
+	it.chunk.Count--
+	if it.chunk.Count == 0 {
 		r.bufferedBytes -= it.bytes
-		r.returnCredit(it.bytes)
+		r.checkCredit()
 		r.queue = popFront(r.queue)
 	}
 	return Delivered, entry.Body
-}
-
-func (r *Receiver) returnCredit(bytes int) {
-	if !r.Attached() {
-		return
-	}
-	if r.credit += bytes; 4*r.credit >= creditBytes {
-		r.raise(Now)
-	}
 }
 
 // giveBack releases all but the first keep buffered messages, as never seen.
@@ -187,9 +190,9 @@ func (r *Receiver) giveBack(keep int) {
 		kept, positions := min(keep, it.chunk.Count), it.chunk.Range()
 		keep -= kept
 		r.unseen = r.unseen.Add(message.Range{From: positions.From + message.Position(kept), To: positions.To})
-		if it.chunk.Count = kept; kept == 0 {
+		it.chunk.Count = kept
+		if kept == 0 {
 			r.bufferedBytes -= it.bytes
-			r.returnCredit(it.bytes)
 		}
 	}
 	r.queue = slices.DeleteFunc(r.queue, func(it item) bool { return it.event == Delivered && it.chunk.Count == 0 })

@@ -13,8 +13,8 @@ import (
 const (
 	// defaultWindow keeps the fastest reader busy for a round trip and a sync.
 	defaultWindow = 1 << 16
-	// creditBytes bounds the messages that wait here for the program.
-	creditBytes = 4 << 20
+	// bufferBytes bounds the messages that wait here for the program or are on their way.
+	bufferBytes = 4 << 20
 )
 
 // A Kind is what a subscription turned out to be attached to.
@@ -69,13 +69,15 @@ type Receiver struct {
 	gaps     gaps
 	released []wire.Release
 	unseen   message.Ranges // given back without being handed over
-	credit   int
+	credit   credit
 	probed   bool
 	ready    bool
 	urgency  Urgency
 
 	window, toldWindow int
 	pacer              *pacer // only for a shared durable with no window given
+	expecting          bool
+	expected           int // messages that are still to be handed over, if expecting
 
 	leaving, deleting, toldLeave bool
 }
@@ -93,6 +95,10 @@ func New(call wire.Subscribe, store Store, now func() time.Time) *Receiver {
 	return r
 }
 
+// Expect has the server send no more than this many messages, until the program asks
+// for another. It must come before Attach.
+func (r *Receiver) Expect(messages int) { r.expecting, r.expected = true, messages }
+
 // Urgency says when Collect should be called.
 func (r *Receiver) Urgency() Urgency { return r.urgency }
 
@@ -103,10 +109,12 @@ func (r *Receiver) raise(u Urgency) { r.urgency = max(r.urgency, u) }
 
 // Attach returns the frame that subscribes as id on a new connection. Collect
 // must follow, to send the acknowledgements that may have been lost.
-func (r *Receiver) Attach(id uint32, epoch message.Epoch) *wire.Subscribe {
-	r.id, r.serverEpoch, r.toldWindow = id, epoch, r.window
+func (r *Receiver) Attach(id uint32, epoch message.Epoch, roundTrip time.Duration) *wire.Subscribe {
+	r.id, r.serverEpoch, r.toldWindow = id, epoch, r.serverWindow()
+	r.credit = newCredit(roundTrip, r.now())
 	call := r.call
-	call.Sub, call.Window, call.Credit = id, r.window, max(creditBytes-r.bufferedBytes, 1)
+	call.Sub, call.Window = id, r.toldWindow
+	call.Credit = max(r.credit.grant(r.bufferedBytes, r.now), 1) // zero would mean no bound
 	call.AcksGaps = true
 	switch {
 	case r.kind == Unknown:
@@ -168,7 +176,7 @@ func (r *Receiver) Detach() {
 	if r.kind != Live {
 		r.dropBuffered()
 	}
-	r.id, r.credit, r.urgency = 0, 0, Idle
+	r.id, r.urgency = 0, Idle
 	r.released, r.unseen = nil, nil
 	r.probed, r.ready, r.toldLeave = false, false, false
 	switch r.kind {
@@ -221,16 +229,20 @@ func (r *Receiver) Collect(emit func(wire.Frame)) (sync bool) {
 		r.setWindow(r.pacer.shrunk(r.window, r.held.Len(), r.now()))
 		r.giveBack(r.window)
 	}
-	if r.window != r.toldWindow {
-		r.toldWindow = r.window
-		emit(&wire.SetWindow{Sub: r.id, Window: r.window})
+	if window := r.serverWindow(); window != r.toldWindow {
+		r.toldWindow = window
+		emit(&wire.SetWindow{Sub: r.id, Window: window})
+	}
+	granted := 0
+	if !r.leaving {
+		granted = r.credit.grant(r.bufferedBytes, r.now)
 	}
 	for part := range parts(r.acks.pending) {
-		emit(&wire.Ack{Sub: r.id, Positions: part, Credit: r.credit})
-		r.credit = 0
+		emit(&wire.Ack{Sub: r.id, Positions: part, Credit: granted})
+		granted = 0
 	}
-	if r.credit > 0 {
-		emit(&wire.Ack{Sub: r.id, Credit: r.credit})
+	if granted > 0 {
+		emit(&wire.Ack{Sub: r.id, Credit: granted})
 	}
 	r.acks.flushed(r.keepsAcks())
 	if r.gaps.ackDue {
@@ -248,13 +260,21 @@ func (r *Receiver) Collect(emit func(wire.Frame)) (sync bool) {
 	if r.ready {
 		emit(&wire.Ready{Sub: r.id})
 	}
-	r.credit, r.released, r.unseen, r.ready, r.urgency = 0, nil, nil, false, Idle
+	r.released, r.unseen, r.ready, r.urgency = nil, nil, false, Idle
 	if r.leaving {
 		r.toldLeave = true
 		emit(&wire.Leave{Sub: r.id, Delete: r.deleting, Exact: true, Seen: r.held})
 		return false
 	}
 	return r.acks.startConfirming(r.now)
+}
+
+// serverWindow returns the window, less the room that only unexpected messages would take.
+func (r *Receiver) serverWindow() int {
+	if !r.expecting || r.expected >= r.window {
+		return r.window
+	}
+	return min(r.window, max(r.expected+r.held.Len(), 1))
 }
 
 func (r *Receiver) setWindow(window int) {

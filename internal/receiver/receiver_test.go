@@ -19,7 +19,7 @@ type member struct {
 func newMember() *member {
 	m := &member{next: 1}
 	m.Receiver = New(wire.Subscribe{Durable: "jobs"}, nil, func() time.Time { return m.clock })
-	m.window = m.Attach(1, 7).Window
+	m.window = m.Attach(1, 7, 0).Window
 	m.Subscribed(&wire.Subscribed{Durable: "jobs", DurableType: "shared"})
 	return m
 }
@@ -50,7 +50,8 @@ func (m *member) handle(t *testing.T, jobs int, each time.Duration, ack bool) {
 	var meta Meta
 	for dry := 0; jobs > 0; {
 		if event, _ := m.Next(&meta); event != Delivered {
-			if dry++; dry > 1 {
+			dry++
+			if dry > 1 {
 				t.Fatalf("the member starves with a window of %d", m.window)
 			}
 			m.exchange()
@@ -68,13 +69,16 @@ func (m *member) handle(t *testing.T, jobs int, each time.Duration, ack bool) {
 
 func TestASharedWindowFollowsTheProgramsPace(t *testing.T) {
 	m := newMember()
-	if m.handle(t, 20, time.Second, true); m.window != 1 {
+	m.handle(t, 20, time.Second, true)
+	if m.window != 1 {
 		t.Fatalf("slow jobs have a window of %d", m.window)
 	}
-	if m.handle(t, 100_000, time.Microsecond, true); m.window != maxPacedWindow {
+	m.handle(t, 100_000, time.Microsecond, true)
+	if m.window != maxPacedWindow {
 		t.Fatalf("quick jobs have a window of %d", m.window)
 	}
-	if m.handle(t, 3, time.Second, true); m.window > 2 || m.Buffered() > 2 {
+	m.handle(t, 3, time.Second, true)
+	if m.window > 2 || m.Buffered() > 2 {
 		t.Fatalf("a member that has slowed down keeps %d jobs in a window of %d", m.Buffered(), m.window)
 	}
 }
