@@ -142,16 +142,16 @@ func (e *InDoubtError) Error() string {
 		e.Name, len(e.Messages))
 }
 
-// A GapError says that a durable has missed messages. It does not end the
+// A GapError says that a durable has or may have missed messages. It does not end the
 // subscription: a loop that goes on gets the messages after the gap. The server keeps
 // the notice, for this subscriber or the next, until a loop has been handed it.
 type GapError struct {
 	// Dropped counts messages that the durable's limits discarded, or that were
 	// deleted with it.
 	Dropped uint64
-	// Recreated says that the durable collected nothing for a time: it expired, was
-	// deleted or unsubscribed, or was missing from the configuration. What was published
-	// meanwhile is missing, and is not counted. A static durable may have kept its backlog.
+	// Recreated says that the durable expired, was deleted, was unsubscribed by another
+	// client, or was missing from the configuration for a time. What was published until
+	// it was back is missing too, and is not counted. A static one may have kept its backlog.
 	Recreated bool
 	// Restored says that the server's data has been restored or replaced. Messages
 	// may be missing or come again, and last values may be older than before.
@@ -170,14 +170,14 @@ func (e *GapError) Error() string {
 	case e.Restored:
 		text = "gap: the server's data was restored or replaced"
 	case e.Recreated && e.Reason != "":
-		text = fmt.Sprintf("gap: the durable did not exist for a time (%s), and missed what was published then", e.Reason)
+		text = fmt.Sprintf("gap: the durable was removed or emptied (%s), so messages may be missing", e.Reason)
 	case e.Recreated:
-		text = "gap: the durable did not exist for a time, and missed what was published then"
+		text = "gap: the durable was removed or emptied, so messages may be missing"
 	default:
 		return "gap: the durable " + dropped
 	}
 	if e.Dropped > 0 {
-		text += "; it also " + dropped
+		text += "; it " + dropped
 	}
 	return text
 }

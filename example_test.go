@@ -71,12 +71,9 @@ func ExampleClient_PublishAsyncSeq() {
 }
 
 func ExampleRefusedError() {
-	url, _, stop := startServer()
-	defer stop()
 	ctx := context.Background()
-	client, err := callsign.Connect(ctx, url)
-	check(err)
-	defer client.Close(ctx)
+	client, stop := connectToNewServer(ctx)
+	defer stop()
 
 	check(client.PublishAsync(ctx, []byte(`{"good":true}`)))
 	check(client.PublishAsync(ctx, []byte(`not JSON`)))
@@ -112,12 +109,9 @@ func ExampleBookmarkFile() {
 }
 
 func ExampleSubscription_Snapshot() {
-	url, _, stop := startServer()
-	defer stop()
 	ctx := context.Background()
-	client, err := callsign.Connect(ctx, url)
-	check(err)
-	defer client.Close(ctx)
+	client, stop := connectToNewServer(ctx)
+	defer stop()
 
 	call := []callsign.SubscribeOption{callsign.Durable("prices"), callsign.Type(callsign.LastValue), callsign.Key("sym")}
 	creator, err := client.Subscribe(ctx, call...)
@@ -139,12 +133,9 @@ func ExampleSubscription_Snapshot() {
 }
 
 func ExampleClient_Request() {
-	url, _, stop := startServer()
-	defer stop()
 	ctx := context.Background()
-	client, err := callsign.Connect(ctx, url)
-	check(err)
-	defer client.Close(ctx)
+	client, stop := connectToNewServer(ctx)
+	defer stop()
 
 	questions, err := client.Subscribe(ctx, callsign.FromNow(), callsign.Match(`{"_dest":"quote"}`))
 	check(err)
@@ -163,12 +154,9 @@ func ExampleClient_Request() {
 }
 
 func ExampleMap() {
-	url, _, stop := startServer()
-	defer stop()
 	ctx := context.Background()
-	client, err := callsign.Connect(ctx, url)
-	check(err)
-	defer client.Close(ctx)
+	client, stop := connectToNewServer(ctx)
+	defer stop()
 
 	limits := client.Map("limits")
 	check(limits.Set(ctx, "mia", []byte(`{"max_qty":5000}`)))
@@ -177,4 +165,15 @@ func ExampleMap() {
 	_, err = limits.Get(ctx, "tom")
 	fmt.Printf("%s %v\n", value, errors.Is(err, callsign.ErrNotFound))
 	// Output: {"max_qty":5000} true
+}
+
+// connectToNewServer returns a client with an assigned name, and how to stop it and its server.
+func connectToNewServer(ctx context.Context) (client *callsign.Client, stop func()) {
+	url, _, stopServer := startServer()
+	client, err := callsign.Connect(ctx, url)
+	check(err)
+	return client, func() {
+		check(client.Close(ctx))
+		stopServer()
+	}
 }

@@ -56,7 +56,8 @@ func OutboxBytes(n int) Option { return func(o *options) { o.outboxBytes = n } }
 
 // OutboxFile keeps the outbox in the file at path too, and needs [Name]. A message
 // that a publishing call has taken then survives the death of the program, and
-// the next Connect sends it. The file is not synced for each message, so when the
+// the next Connect sends it, or reports a [LostError] if the server has lost earlier
+// ones meanwhile. The file is not synced for each message, so when the
 // machine loses power, messages that the server has not stored may be lost.
 //
 // While the file cannot be written, publishing calls fail with [ErrFull] and take nothing.
