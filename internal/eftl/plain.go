@@ -13,20 +13,19 @@ func (d dialect) isPlain(text string) bool {
 	return (!p.hasEscapes || !hasUnsafeEscape(text)) && p.object() == kindMessage
 }
 
-// hasUnsafeEscape looks for U+0000 and the surrogates. It also finds a few harmless
-// escapes that look like them.
+// hasUnsafeEscape looks for U+0000 and the surrogates. It also finds
+// the few harmless escapes just below the surrogates.
 func hasUnsafeEscape(text string) bool {
-	for {
-		i := strings.IndexByte(text, 'u')
-		if i < 0 {
-			return false
+	for i := 0; i < len(text)-len(`\u0000`); i++ {
+		if text[i] != '\\' {
+			continue
 		}
-		escaped := i > 0 && text[i-1] == '\\'
-		text = text[i+1:]
-		if escaped && (strings.HasPrefix(text, "0000") || strings.HasPrefix(text, "d") || strings.HasPrefix(text, "D")) {
+		i++
+		if text[i] == 'u' && (text[i+1]|0x20 == 'd' || text[i+1:i+5] == "0000") {
 			return true
 		}
 	}
+	return false
 }
 
 // The methods of a plainCheck read a value and return its kind, or kindNull if it
