@@ -1,7 +1,11 @@
 package cluster
 
 import (
+	"context"
+	"io"
 	"maps"
+	"net/http"
+	"net/url"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -12,7 +16,8 @@ import (
 // Raft sends every entry to every node, and waits only for a majority. NATS queues what
 // a slower node has yet to take without a bound, and all streams' heartbeats wait in that
 // queue. So a node names in its beats those whose queues stay long. They stop voting for
-// a while, which ends that traffic before their election timers run out.
+// a while, which ends that traffic before their election timers run out, and come back once
+// their links have shown that they can carry it.
 const (
 	// A queue is long from this size, if it is also several times a majority's.
 	longQueueBytes, longQueueFactor = 2 << 20, 4
@@ -30,6 +35,9 @@ type congestion struct {
 	long    map[string]*spell
 	longest atomic.Int64 // bytes
 
+	sent    map[string]int64 // bytes to each node, when last counted
+	counted time.Time
+
 	absence  time.Duration // this node's last
 	absentTo time.Time
 }
@@ -38,10 +46,20 @@ type congestion struct {
 func (n *Node) watchRoutes(bus *bus) {
 	c := &n.standing.congestion
 	queues := map[string]int64{n.config.Node: 0}
+	sent := map[string]int64{}
 	if routes, err := bus.server.Routez(&natsd.RoutezOptions{}); err == nil {
 		for _, route := range routes.Routes {
 			queues[route.RemoteName] += int64(route.Pending)
+			sent[route.RemoteName] += route.OutBytes
 		}
+	}
+	if elapsed := time.Since(c.counted); elapsed > time.Second {
+		var most int64
+		for node, bytes := range sent {
+			most = max(most, bytes-c.sent[node])
+		}
+		c.sent, c.counted = sent, time.Now()
+		n.standing.change(func(told *standingState) { told.Rate = int64(float64(most) / elapsed.Seconds()) })
 	}
 	sizes := slices.Sorted(maps.Values(queues))
 	c.longest.Store(sizes[len(sizes)-1])
@@ -86,4 +104,46 @@ func (c *congestion) beginAbsence() time.Duration {
 	c.absence = min(max(firstAbsence, 2*c.absence), longestAbsence)
 	c.absentTo = time.Now().Add(c.absence)
 	return c.absence
+}
+
+// staysAway reports whether a node that was named goes on abstaining.
+func (n *Node) staysAway() bool {
+	c := &n.standing.congestion
+	if time.Now().Before(c.absentTo) {
+		return true
+	}
+	for _, b := range n.roster.voters() {
+		if b.Rate > longQueueBytes/4 && !n.probeLink(b.Node, b.Rate) {
+			c.absentTo = time.Now().Add(firstAbsence)
+			return true
+		}
+	}
+	return false
+}
+
+// probeQuery asks a node for zeros without end.
+const probeQuery = "probe"
+
+// probeLink reports whether a second's worth of a node's entries arrives within a second.
+func (n *Node) probeLink(node string, bytesPerSecond int64) bool {
+	ctx, cancel := context.WithTimeout(n.running, time.Second)
+	defer cancel()
+	request := &http.Request{URL: &url.URL{Scheme: "http", Host: node, Path: "/", RawQuery: probeQuery}, Header: http.Header{}}
+	response, err := n.client.RoundTrip(request.WithContext(ctx))
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	_, err = io.CopyN(io.Discard, response.Body, bytesPerSecond)
+	return err == nil
+}
+
+// serveProbe writes until the other node hangs up.
+func serveProbe(w io.Writer) {
+	zeros := make([]byte, 64<<10)
+	for {
+		if _, err := w.Write(zeros); err != nil {
+			return
+		}
+	}
 }

@@ -168,6 +168,10 @@ func (n *Node) linkHandler() http.Handler {
 			n.passed.ServeHTTP(w, r)
 			return
 		}
+		if r.URL.RawQuery == probeQuery {
+			serveProbe(w)
+			return
+		}
 		ch := n.broker.Channel(strings.TrimPrefix(r.URL.Path, "/"))
 		if ch == nil {
 			http.NotFound(w, r)

@@ -24,6 +24,8 @@ const (
 	keptShare, leastKeptBytes = 4, 2 << 20
 	// keptForAbsentBytes bounds it too, while the node does not follow at all.
 	keptForAbsentBytes = 256 << 20
+	// A node whose link is too slow would not catch up with that much.
+	keptForSlowBytes = 16 << 20
 )
 
 // A ledger knows where a term's batches are in the stream, and how large they are.
@@ -172,6 +174,9 @@ func (t *term) trimPoint(overdue *spell) ledgerLine {
 	present := len(roster.known())+1 >= roster.size && (laggard == self || laggard.Votes && roster.answers(laggard))
 	if !present {
 		allowed = min(allowed, keptForAbsentBytes)
+	}
+	if laggard.Slow {
+		allowed = min(allowed, keptForSlowBytes)
 	}
 	// A node that follows may only seem to lag, since its beats do.
 	over := byMajority.bytes-byAll.bytes > allowed

@@ -55,11 +55,13 @@ type standing struct {
 // standingState is what a beat tells of a standing.
 type standingState struct {
 	Votes     bool
+	Slow      bool // it abstains because its link is too slow
 	Blank     bool
 	Mark      uint64            // see marks
 	Seen      map[string]uint64 // never changed
 	Accepted  acceptance        // the last for which it has deleted its files
 	Asks      acceptance
+	Rate      int64    // bytes a second that it sends to a node that keeps up
 	Congested []string // the nodes that take its entries too slowly; never changed
 }
 
@@ -119,6 +121,7 @@ func (s *standing) review() (restart bool) {
 		congested := n.congested()
 		if congested {
 			n.config.Logger.Warn("this node takes batches more slowly than a majority does; it stops following for a while", "for", s.congestion.beginAbsence())
+			s.change(func(told *standingState) { told.Slow = true })
 		}
 		return told.Blank || s.resting || congested || due
 	}
@@ -145,7 +148,7 @@ func (s *standing) tryToVote(blank, leased bool) (bool, error) {
 	if unneeded && s.resting && n.broker.FreeBytes() < marginBytes {
 		return false, broker.ErrNoRoom
 	}
-	if unneeded && time.Now().Before(s.congestion.absentTo) {
+	if unneeded && s.state().Slow && n.staysAway() {
 		return false, nil
 	}
 	if s.founding {
@@ -237,7 +240,7 @@ func (s *standing) busEnded(err error) {
 		})
 	case err == nil:
 		s.resting, s.unfit = false, false
-		s.change(func(told *standingState) { told.Votes = true })
+		s.change(func(told *standingState) { told.Votes, told.Slow = true, false })
 	}
 }
 
