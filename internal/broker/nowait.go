@@ -21,17 +21,16 @@ func (s *Session) DoWithNotice(cmd channel.Command, beforeWait func()) {
 	}
 }
 
-// RequestCommit is Commit for a caller that must not wait. It leaves the work to the
-// channel's commit worker.
-func (s *Session) RequestCommit() {
-	e := s.engine
-	if e == nil {
-		return
+// NeedsCommit reports whether a commit has anything to do. If so, the caller must call
+// Commit or RequestCommit.
+func (s *Session) NeedsCommit() (needed bool) {
+	if s.engine != nil {
+		s.uncommitted.Store(false)
+		s.engine.do(func(core *channel.Channel) { needed = core.Busy() })
 	}
-	s.uncommitted.Store(false)
-	busy := false
-	e.do(func(core *channel.Channel) { busy = core.Busy() })
-	if busy {
-		e.requestCommit()
-	}
+	return needed
 }
+
+// RequestCommit follows NeedsCommit, for a caller that must not wait. It leaves the work
+// to the channel's commit worker.
+func (s *Session) RequestCommit() { s.engine.requestCommit() }

@@ -92,7 +92,14 @@ func (c *Conn) Detach() {
 
 // AfterRound has the loop call f, which must not wait, once all connections that were
 // readable have had their turn. The caller must be on the loop.
-func (c *Conn) AfterRound(f func()) { c.poller.afterRound = append(c.poller.afterRound, f) }
+func (c *Conn) AfterRound(f func()) {
+	p := c.poller
+	p.afterRound, p.lastCaller = append(p.afterRound, f), c.id
+}
+
+// Alone reports whether the last call to AfterRound was this connection's too, and no
+// other is left in the round. The caller must be on the loop.
+func (c *Conn) Alone() bool { return c.poller.lastCaller == c.id && len(c.poller.readable) == 0 }
 
 // serve handles frames until the connection is idle or over. It reports whether the
 // calling goroutine is still the loop's.

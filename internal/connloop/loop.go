@@ -64,6 +64,7 @@ type poller struct {
 	// The round under way belongs to the goroutine that runs the loop.
 	readable   []uint64
 	afterRound []func()
+	lastCaller uint64 // of AfterRound
 
 	mu    sync.Mutex       // no other lock of ours is taken under it
 	conns map[uint64]*Conn // those in sockets: idle, or having their turn

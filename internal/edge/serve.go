@@ -45,11 +45,17 @@ func (s *Session) Do(cmd channel.Command) {
 }
 
 // Commit starts the commands so far on their way. On the loop, all connections of a
-// round share one commit.
+// round share one commit. One that has nobody to share with leaves the loop and commits
+// by itself, which spares it a hand-off.
 func (s *Session) Commit() {
-	if s.conn.OnLoop() {
-		s.conn.AfterRound(s.requestCommit)
-	} else {
+	switch {
+	case !s.conn.OnLoop():
 		s.Session.Commit()
+	case !s.NeedsCommit():
+	case s.conn.Alone():
+		s.conn.Detach()
+		s.Session.Commit()
+	default:
+		s.conn.AfterRound(s.requestCommit)
 	}
 }
