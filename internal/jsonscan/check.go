@@ -1,8 +1,8 @@
 package jsonscan
 
 import (
-	"encoding/binary"
 	"math/bits"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -84,13 +84,13 @@ func checkList(text string, i, maxDepth int, closing byte) (int, Verdict) {
 	}
 }
 
-func checkWord(text string, i int, word string) (int, Verdict) {
-	for n := range len(word) {
-		if byteAt(text, i+n) != word[n] {
+func checkWord(text string, i int, want string) (int, Verdict) {
+	for n := range len(want) {
+		if byteAt(text, i+n) != want[n] {
 			return i + n, Malformed
 		}
 	}
-	return i + len(word), Valid
+	return i + len(want), Valid
 }
 
 func checkNumber(text string, i int) (int, Verdict) {
@@ -157,13 +157,17 @@ func checkString(text string, i int) (int, Verdict) {
 // backslash, a control character or not ASCII, or else the length of text.
 func skipPlain(text string, i int) int {
 	for i+8 <= len(text) {
-		if found := notPlain(text[i : i+8]); found != 0 {
+		if found := notPlain(word(text[i : i+8])); found != 0 {
 			return i + bits.TrailingZeros64(found)/8
 		}
 		i += 8
-		for ; i+32 <= len(text); i += 32 {
-			if s := text[i : i+32]; notPlain(s[:8])|notPlain(s[8:16])|notPlain(s[16:24])|notPlain(s[24:]) != 0 {
+		for start := i; i+32 <= len(text); {
+			if s := text[i : i+32]; notPlain(word(s[:8]))|notPlain(word(s[8:16]))|notPlain(word(s[16:24]))|notPlain(word(s[24:])) != 0 {
 				break
+			}
+			i += 32
+			if i-start == longRun {
+				i = skipPlainBlocks(text, i)
 			}
 		}
 	}
@@ -173,15 +177,51 @@ func skipPlain(text string, i int) int {
 	return i
 }
 
+// After a longRun of plain bytes, it pays to test a block at a time.
+const longRun, blockBytes = 96, 512
+
+// skipPlainBlocks is skipPlain for whole blocks, with the vector instructions of IndexByte.
+func skipPlainBlocks(text string, i int) int {
+	for ; i+blockBytes <= len(text); i += blockBytes {
+		block := text[i : i+blockBytes]
+		if strings.IndexByte(block, '"') >= 0 || strings.IndexByte(block, '\\') >= 0 {
+			break
+		}
+		var found uint64
+		for n := 0; n <= blockBytes-32; n += 32 {
+			s := block[n : n+32]
+			found |= notPrintable(word(s[:8])) | notPrintable(word(s[8:16])) | notPrintable(word(s[16:24])) | notPrintable(word(s[24:32]))
+		}
+		if found&topBits != 0 {
+			break
+		}
+	}
+	return i
+}
+
+const (
+	each    = 0x0101010101010101
+	topBits = 0x80 * each
+)
+
+// notPrintable sets some of topBits if a byte is a control character or not ASCII.
+func notPrintable(w uint64) uint64 {
+	return w | (w - ' '*each)
+}
+
 // notPlain tests eight bytes at once. The lowest bit set in its result lies in the
 // first byte at which skipPlain stops.
-func notPlain(eight string) uint64 {
-	const each = 0x0101010101010101
-	w := binary.LittleEndian.Uint64(Bytes(eight))
+func notPlain(w uint64) uint64 {
 	// Flipping bit 1 puts the quote next above the control characters, so one
 	// subtraction takes them all below zero, and the other does so for the backslash.
 	// A byte that is not ASCII keeps its top bit through at least one of the two.
-	return (((w ^ 2*each) - 0x21*each) | ((w ^ '\\'*each) - each)) & (0x80 * each)
+	return (((w ^ 2*each) - 0x21*each) | ((w ^ '\\'*each) - each)) & topBits
+}
+
+// word compiles to one load, which binary.LittleEndian does not for a string.
+func word(s string) uint64 {
+	return uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
+		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
 }
 
 // byteAt returns zero past the end of text.

@@ -45,9 +45,13 @@ func FuzzCheck(f *testing.F) {
 }
 
 func TestEveryByteIsJudgedAtEveryPlaceInAString(t *testing.T) {
-	for place := range 80 {
+	const size = longRun + blockBytes + 80
+	for place := range size {
 		for b := range 256 {
-			text := []byte(`"` + strings.Repeat("n", 80) + `"`)
+			if place >= 48 && !strings.Contains("\x00\x1f \"\\\x7f\x80\xff", string([]byte{byte(b)})) {
+				continue // further on, only the bytes at the edges of what is plain
+			}
+			text := []byte(`"` + strings.Repeat("x", size) + `"`)
 			text[1+place] = byte(b)
 			checkAgainstTheStandardParser(t, string(text))
 		}
