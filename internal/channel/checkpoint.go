@@ -75,8 +75,7 @@ func (c *Channel) Checkpoint() *Checkpoint {
 	cp := &Checkpoint{
 		Index: c.index, maps: c.fresh.maps,
 		entries:  make([]entry, 0, 1+len(c.fresh.names)),
-		durables: make([]durableChange, 0, c.fresh.durables),
-		values:   codec.Encoder(make([]byte, 0, 64*len(c.fresh.names)+32*c.fresh.durables)),
+		values:   codec.Encoder(make([]byte, 0, 64*len(c.fresh.names))),
 	}
 	cp.entries = append(cp.entries, entry{[]byte{prefixTotals}, cp.encode(true, c.fields)})
 	for key, n := range c.fresh.names {
@@ -106,6 +105,15 @@ func (cp *Checkpoint) encode(exists bool, fields func(*codec.Coder)) []byte {
 // that is about to change meanwhile is captured first, so all are as they were then.
 func (c *Channel) Complete(yield Yield) {
 	job := &slicer{yield: yield}
+	// Allocating megabytes can take tens of milliseconds while the collector runs.
+	var durables []durableChange
+	var values []byte
+	count := c.saving.durables
+	open := job.unlocked(func() { durables, values = make([]durableChange, 0, count), make([]byte, 0, 32*count) })
+	if !open {
+		return
+	}
+	c.capturing.durables, c.capturing.values = append(durables, c.capturing.durables...), codec.Encoder(values)
 	for i := 0; i < len(c.inOrder) && len(c.capturing.durables) < c.saving.durables; i++ {
 		work := 1
 		if f := &c.inOrder[i].feed; f.changedIn != 0 {

@@ -25,6 +25,13 @@ func (c *Channel) CheckSettings(s Settings) error {
 // Configure applies settings that CheckSettings has passed. Whether the channel
 // has persistence at all must not change.
 func (c *Channel) Configure(s Settings) {
+	c.BeginConfigure(s)
+	c.ApplyTemplates(NeverYield)
+}
+
+// BeginConfigure is Configure for all but the dynamic durables that exist, of which
+// there may be many. ApplyTemplates must follow.
+func (c *Channel) BeginConfigure(s Settings) {
 	c.settings, c.allowed = s, compilePatterns(s.AllowDurables)
 	reachable := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(s.Map)) {
@@ -43,18 +50,40 @@ func (c *Channel) Configure(s Settings) {
 			typ:        static.Type, keyField: static.Key, matchText: static.Match.String(),
 		})
 	}
-	for _, d := range c.sortedDurables() {
-		var policy Policy
-		if static, ok := s.Durables[d.name]; d.static && ok {
-			policy = static.Policy
-		} else if d.static {
+	for _, d := range c.staticDurables() {
+		static, configured := s.Durables[d.name]
+		if !configured {
 			c.retire(d)
-		} else if t := s.Templates[d.template]; t.Type == d.typ {
-			policy = t.Policy
 		}
-		c.setPolicy(d, policy)
+		c.setPolicy(d, static.Policy)
 	}
 	c.enforceGroups()
+}
+
+func (c *Channel) staticDurables() (static []*durable) {
+	for _, d := range c.inOrder {
+		if d.static && !d.deleted {
+			static = append(static, d)
+		}
+	}
+	return static
+}
+
+// ApplyTemplates gives each dynamic durable the policy of its template, in slices.
+func (c *Channel) ApplyTemplates(yield Yield) {
+	job := &slicer{yield: yield}
+	for _, d := range slices.Clone(c.inOrder) {
+		if !d.static && !d.deleted {
+			var policy Policy
+			if t := c.settings.Templates[d.template]; t.Type == d.typ {
+				policy = t.Policy
+			}
+			c.setPolicy(d, policy)
+		}
+		if !job.spend(changeWork) {
+			return
+		}
+	}
 }
 
 // define creates or changes a static durable. What it holds stays.

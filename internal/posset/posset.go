@@ -122,7 +122,10 @@ func (s *Set) AddSet(other *Set) {
 func (s *Set) AppendSet(other *Set) {
 	const few = 8
 	if other.bits != nil || len(other.tail) > few {
-		other.fold()
+		if len(other.tail) > 0 {
+			other.fold()
+			other.bits.RunOptimize() // or thousands of sets would all outgrow their arrays in one call
+		}
 		s.AddSet(other)
 		return
 	}
