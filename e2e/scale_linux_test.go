@@ -33,8 +33,8 @@ func residentKiB(p *testproc.Process) float64 {
 	return resident / 1024
 }
 
-// crowd calls open n times, a few at once.
-func crowd(t *testing.T, n int, open func(i int) error) {
+// openMany calls open n times, a few at once.
+func openMany(t *testing.T, n int, open func(i int) error) {
 	t.Helper()
 	var group errgroup.Group
 	group.SetLimit(16)
@@ -59,7 +59,7 @@ func TestAnIdleConnectionCostsLittleMemory(t *testing.T) {
 	const clients, mostKiB = 10_000, 13
 	s := testproc.StartServer(t, "")
 	before := residentKiB(s.Process)
-	crowd(t, clients, func(i int) error {
+	openMany(t, clients, func(i int) error {
 		_, err := connect(t, s, callsign.Name(fmt.Sprint("device-", i)))
 		return err
 	})
@@ -93,7 +93,7 @@ func TestConnectionsThatNeverLogOnCostLittleMemory(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := startWithDesk(t)
 			before := residentKiB(s.Process)
-			crowd(t, clients, func(int) error {
+			openMany(t, clients, func(int) error {
 				socket, err := open(s)
 				if err == nil {
 					t.Cleanup(func() { socket.Close() })
@@ -119,7 +119,7 @@ func TestThousandsOfUsersAreBackSoonAfterARestart(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			users := make([]string, c.users)
-			crowd(t, c.users, func(i int) error {
+			openMany(t, c.users, func(i int) error {
 				hash, err := auth.HashPassword(fmt.Sprint("secret ", i), c.cost)
 				users[i] = fmt.Sprintf("  u%d: {password_hash: %q}\n", i, hash.Text())
 				return err
@@ -127,7 +127,7 @@ func TestThousandsOfUsersAreBackSoonAfterARestart(t *testing.T) {
 			s := testproc.StartServer(t, "users:\n"+strings.Join(users, ""))
 
 			var back atomic.Int64
-			crowd(t, clients, func(i int) error {
+			openMany(t, clients, func(i int) error {
 				user := i % c.users
 				client, err := connect(t, s, callsign.Name(fmt.Sprint("device-", i)), callsign.User(fmt.Sprint("u", user), fmt.Sprint("secret ", user)))
 				if err != nil {

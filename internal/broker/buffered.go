@@ -56,16 +56,16 @@ func (b *buffered) release() {
 	*b = buffered{budget: b.budget}
 }
 
-// park sets aside a stream whose next message there is no memory for. The session's
-// answers and other streams go on meanwhile. The caller holds mu.
-func (s *Session) park(st *stream) {
-	s.parked = append(s.parked, st)
+// park sets aside a subQueue whose next message there is no memory for. The session's
+// answers and other subQueues go on meanwhile. The caller holds mu.
+func (s *Session) park(q *subQueue) {
+	s.parked = append(s.parked, q)
 	if len(s.parked) == 1 {
-		go s.awaitGrant(st.need)
+		go s.awaitGrant(q.need)
 	}
 }
 
-// awaitGrant gives the parked streams another turn, once the first can use it.
+// awaitGrant gives the parked subQueues another turn, once the first can use it.
 func (s *Session) awaitGrant(bytes int) {
 	grant, _ := s.budget().Output(s.lifetime(), bytes, s) // it fails only if the session has ended
 	s.mu.Lock()

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -54,7 +55,7 @@ type Session struct {
 	overdrawn   atomic.Bool // its answers have outgrown the budget
 
 	mu sync.Mutex
-	outbox
+	sendQueue
 	unread unread
 	life   *lifetime
 }
@@ -73,6 +74,7 @@ func (s *Session) Do(cmd channel.Command) {
 		if rest == nil {
 			return
 		}
+		runtime.Gosched() // whoever waits for the channel's lock goes first
 		cmd = rest()
 	}
 }

@@ -15,9 +15,9 @@ type ledger struct {
 	bySub   map[channel.SubID]*subscription
 	lastSub channel.SubID
 	events  map[uint64]sent
-	// inherited is what the program's previous connection left for subscriptions
+	// resumed is what the program's previous connection left for subscriptions
 	// that have not come back yet.
-	inherited legacy
+	resumed resumeState
 }
 
 // A sent is an event that has not been acknowledged.
@@ -44,9 +44,9 @@ func (l *ledger) add(sub *subscription) {
 	sub.sub = l.lastSub
 	l.byID[sub.id], l.bySub[sub.sub] = sub, sub
 	if sub.mode == ackAuto {
-		sub.previous = l.inherited[sub.id]
+		sub.previous = l.resumed[sub.id]
 	}
-	delete(l.inherited, sub.id)
+	delete(l.resumed, sub.id)
 }
 
 func (l *ledger) remove(sub *subscription) {

@@ -11,27 +11,27 @@ import (
 // An SDK drops, and acknowledges, an event whose number it has passed. So when
 // acknowledgements are lost with a connection, sending those events again under
 // their old numbers spares the program the repeats. That is only safe for an
-// event that the SDK has seen if it has passed its number, which is why a legacy
+// event that the SDK has seen if it has passed its number, which is why a resumeState
 // goes to the very next connection and to no other.
 //
 // It is kept in memory. Without it, messages come again under fresh numbers.
 const (
-	legacyTime   = 2 * time.Minute
-	legacyEvents = 1 << 20 // for all programs together
+	resumeTime      = 2 * time.Minute
+	maxResumeEvents = 1 << 20 // for all programs together
 )
 
 // A numbering gives the numbers under which a subscription's messages were sent.
 type numbering map[message.Position]uint64
 
-// A legacy is a connection's unacknowledged events, by subscription id.
-type legacy map[string]numbering
+// A resumeState is a connection's unacknowledged events, by subscription id.
+type resumeState map[string]numbering
 
-// bequeath empties the ledger, so that nothing more is sent, and leaves in
-// l.inherited what the next connection may reuse. It returns how many events that is.
-func (l *ledger) bequeath() (events int) {
-	left := l.inherited
+// saveResumeState empties the ledger, so that nothing more is sent, and leaves in
+// l.resumed what the next connection may reuse. It returns how many events that is.
+func (l *ledger) saveResumeState() (events int) {
+	left := l.resumed
 	if left == nil {
-		left = legacy{}
+		left = resumeState{}
 	}
 	for id, sub := range l.byID {
 		numbers := numbering{}
@@ -52,7 +52,7 @@ func (l *ledger) bequeath() (events int) {
 			delete(left, id)
 		}
 	}
-	*l = ledger{lastSub: l.lastSub, inherited: left}
+	*l = ledger{lastSub: l.lastSub, resumed: left}
 	return events
 }
 
@@ -67,7 +67,7 @@ type connection struct {
 	*session
 	program    program
 	generation uint64
-	events     int         // counted against legacyEvents, once dropped
+	events     int         // counted against maxResumeEvents, once dropped
 	expiry     *time.Timer // nil until then
 }
 
@@ -82,7 +82,7 @@ type registry struct {
 // connections serves every server in the process; tokens keep them apart.
 var connections = registry{latest: map[program]*connection{}}
 
-// arrive registers a session that has been welcomed, and gives it its legacy.
+// arrive registers a session that has been welcomed, and gives it its resumeState.
 func (r *registry) arrive(s *session, w channel.Welcome) *connection {
 	c := &connection{session: s, program: program{s.env.Channel, w.Name, s.logon.Token}, generation: w.Generation}
 	r.mu.Lock()
@@ -94,31 +94,31 @@ func (r *registry) arrive(s *session, w channel.Welcome) *connection {
 		return c
 	}
 	before.mu.Lock()
-	before.ledger.bequeath()
-	left := before.ledger.inherited
-	before.ledger.inherited = nil
+	before.ledger.saveResumeState()
+	left := before.ledger.resumed
+	before.ledger.resumed = nil
 	before.mu.Unlock()
 
 	s.mu.Lock()
-	s.ledger.inherited = left
+	s.ledger.resumed = left
 	s.mu.Unlock()
 	return c
 }
 
-// depart keeps an ended connection's legacy for a while, if the program may return.
+// depart keeps an ended connection's resumeState for a while, if the program may return.
 func (r *registry) depart(c *connection, mayReturn bool) {
 	c.mu.Lock()
-	events := c.ledger.bequeath()
+	events := c.ledger.saveResumeState()
 	c.mu.Unlock()
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !mayReturn || events == 0 || r.events+events > legacyEvents || r.latest[c.program] != c {
+	if !mayReturn || events == 0 || r.events+events > maxResumeEvents || r.latest[c.program] != c {
 		r.removeLocked(c)
 		return
 	}
 	c.events, r.events = events, r.events+events
-	c.expiry = time.AfterFunc(legacyTime, func() {
+	c.expiry = time.AfterFunc(resumeTime, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.removeLocked(c)

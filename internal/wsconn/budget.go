@@ -135,5 +135,5 @@ func (c *Conn) Reading() bool { return c.waitingAt.Load() != 0 }
 
 // Outflow says how the peer is getting on with what is written to it.
 func (c *Conn) Outflow() budget.Flow {
-	return budget.Outflow(Socket(c.stream), c.bytesWritten.Load(), c.writing.Load())
+	return budget.Outflow(Socket(c.transport), c.bytesWritten.Load(), c.writing.Load())
 }

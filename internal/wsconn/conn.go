@@ -77,20 +77,20 @@ const (
 // A Conn is a WebSocket connection. Read, Buffered, SetReadLimit and EndReading
 // belong to one goroutine at a time; everything else is safe from any.
 type Conn struct {
-	stream   net.Conn // carries the frames
-	socket   net.Conn // the same, or what lies under TLS
-	records  *records // the socket, if it is under TLS
-	side     ws.State
-	protocol string
+	transport net.Conn // carries the frames
+	socket    net.Conn // the same, or what lies under TLS
+	records   *records // the socket, if it is under TLS
+	side      ws.State
+	protocol  string
 
 	in         reader
-	readMu     sync.Mutex   // held while reading from stream
-	waitingAt  atomic.Int64 // on the clock of now; zero while not reading from stream
+	readMu     sync.Mutex   // held while reading from transport
+	waitingAt  atomic.Int64 // on the clock of now; zero while not reading from transport
 	bytesRead  atomic.Int64
 	evicted    atomic.Pointer[fault.Error] // why the budget has ended the input
 	peerStatus atomic.Uint32
 
-	writeMu      sync.Mutex // held while writing to stream
+	writeMu      sync.Mutex // held while writing to transport
 	writeErr     error      // sticky, since a frame may be half written
 	unsent       []byte     // the rest of what TryFlush began, which goes before all else
 	direct       *directWriter
@@ -111,13 +111,13 @@ type Conn struct {
 	inputEnded   func() // as given to Watch
 }
 
-func newConn(stream net.Conn, side ws.State, protocol string, early []byte) *Conn {
-	c := &Conn{stream: stream, socket: stream, side: side, protocol: protocol}
-	if t, ok := stream.(*tls.Conn); ok {
+func newConn(transport net.Conn, side ws.State, protocol string, early []byte) *Conn {
+	c := &Conn{transport: transport, socket: transport, side: side, protocol: protocol}
+	if t, ok := transport.(*tls.Conn); ok {
 		c.socket = t.NetConn()
 		c.records, _ = c.socket.(*records)
 	}
-	c.in.init(stream, early)
+	c.in.init(transport, early)
 	c.direct = newDirectWriter(c.in.direct)
 	c.done.Add(1)
 	return c
@@ -133,7 +133,7 @@ func (c *Conn) SetReadDeadline(t time.Time) {
 	defer c.mu.Unlock()
 	if !c.closing.Load() {
 		c.readDeadline = t
-		_ = c.stream.SetReadDeadline(t) // fails only on a closed socket, which Read reports
+		_ = c.transport.SetReadDeadline(t) // fails only on a closed socket, which Read reports
 	}
 }
 
@@ -142,7 +142,7 @@ func (c *Conn) SetWriteDeadline(t time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.interrupted.Load() {
-		_ = c.stream.SetWriteDeadline(t)
+		_ = c.transport.SetWriteDeadline(t)
 	}
 }
 
@@ -153,7 +153,7 @@ func (c *Conn) Interrupt() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.interrupted.Swap(true) {
-		_ = c.stream.SetWriteDeadline(time.Now().Add(interruptGrace))
+		_ = c.transport.SetWriteDeadline(time.Now().Add(interruptGrace))
 	}
 }
 
@@ -191,7 +191,7 @@ func (c *Conn) beginClosing() bool {
 	if c.closing.Swap(true) {
 		return false
 	}
-	_ = c.stream.SetReadDeadline(time.Unix(1, 0))
+	_ = c.transport.SetReadDeadline(time.Unix(1, 0))
 	if c.endWait != nil {
 		c.endWait()
 	}
@@ -217,7 +217,7 @@ func (c *Conn) sayGoodbye(status Status, reason string) {
 	if err != nil {
 		return
 	}
-	if half, ok := c.stream.(interface{ CloseWrite() error }); ok {
+	if half, ok := c.transport.(interface{ CloseWrite() error }); ok {
 		_ = half.CloseWrite()
 	}
 

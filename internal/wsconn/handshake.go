@@ -45,14 +45,14 @@ func Upgrade(w http.ResponseWriter, r *http.Request, protocols ...string) (*Conn
 		Timeout:  upgradeTimeout,
 		Protocol: func(offer string) bool { return slices.Contains(protocols, offer) },
 	}
-	stream, buffered, agreed, err := upgrader.Upgrade(r, w)
+	transport, buffered, agreed, err := upgrader.Upgrade(r, w)
 	if err != nil {
-		if stream != nil {
-			_ = stream.Close()
+		if transport != nil {
+			_ = transport.Close()
 		}
 		return nil, fmt.Errorf("WebSocket handshake: %w", err)
 	}
-	return newConn(stream, ws.StateServerSide, agreed.Protocol, unread(buffered.Reader)), nil
+	return newConn(transport, ws.StateServerSide, agreed.Protocol, unread(buffered.Reader)), nil
 }
 
 // DialOptions adjust Dial.
@@ -94,7 +94,7 @@ func Dial(ctx context.Context, target string, opts DialOptions) (*Conn, error) {
 	if opts.Protocol != "" {
 		dialer.Protocols = []string{opts.Protocol}
 	}
-	stream, buffered, agreed, err := dialer.Dial(ctx, target)
+	transport, buffered, agreed, err := dialer.Dial(ctx, target)
 	switch {
 	case refused != nil:
 		return nil, refused
@@ -108,7 +108,7 @@ func Dial(ctx context.Context, target string, opts DialOptions) (*Conn, error) {
 	if buffered != nil {
 		defer ws.PutReader(buffered)
 	}
-	return newConn(stream, ws.StateClientSide, agreed.Protocol, unread(buffered)), nil
+	return newConn(transport, ws.StateClientSide, agreed.Protocol, unread(buffered)), nil
 }
 
 func readRefusal(response io.Reader) string {

@@ -32,9 +32,9 @@ type reader struct {
 	share  share
 }
 
-func (r *reader) init(stream net.Conn, early []byte) {
+func (r *reader) init(transport net.Conn, early []byte) {
 	r.want, r.limit = minBufferBytes, DefaultReadLimit
-	r.direct = newDirectReader(stream, &r.share)
+	r.direct = newDirectReader(transport, &r.share)
 	if len(early) > 0 {
 		r.buf = append(getBuffer(len(early)), early...)
 	}
@@ -185,7 +185,7 @@ func (c *Conn) fill() error {
 	c.beginWait()
 	switch {
 	case r.buf != nil:
-		r.buf, err = readInto(c.stream, r.buf, end)
+		r.buf, err = readInto(c.transport, r.buf, end)
 	case r.direct != nil:
 		r.buf, err = r.direct.read(r.want)
 	default:
@@ -193,7 +193,7 @@ func (c *Conn) fill() error {
 		end = cap(r.buf)
 	}
 	if err == nil && c.records != nil {
-		r.buf = c.records.readArrived(c.stream, r.buf, end)
+		r.buf = c.records.readArrived(c.transport, r.buf, end)
 	}
 	return c.finishRead(held, err)
 }
@@ -230,7 +230,7 @@ func (c *Conn) finishRead(held int, err error) error {
 // TLS it then makes room for the rest of what has arrived.
 func (c *Conn) readBetweenFrames() (err error) {
 	r := &c.in
-	r.buf, err = readInto(c.stream, getBuffer(minBufferBytes), minBufferBytes)
+	r.buf, err = readInto(c.transport, getBuffer(minBufferBytes), minBufferBytes)
 	if err == nil && c.records != nil && (len(r.buf) == cap(r.buf) || c.records.arrived() > 0) {
 		const recordBytes = 16 << 10 // which TLS may hold itself
 		r.buf = moveBuffer(r.buf, r.share.borrowUpTo(c.records.arrived()+recordBytes))
@@ -322,7 +322,7 @@ func (r *reader) endGrant() {
 }
 
 // readInto appends one read to buf, up to the length end.
-func readInto(stream net.Conn, buf []byte, end int) ([]byte, error) {
-	n, err := stream.Read(buf[len(buf):end])
+func readInto(transport net.Conn, buf []byte, end int) ([]byte, error) {
+	n, err := transport.Read(buf[len(buf):end])
 	return buf[:len(buf)+n], err
 }

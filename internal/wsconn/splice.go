@@ -32,7 +32,7 @@ func Splice(client, server *Conn, status Status, reason string) {
 		closeWrite(server.socket)
 	})
 	if passedClose := passFrames(server, client); passedClose {
-		closeWrite(client.stream)
+		closeWrite(client.transport)
 		client.SetReadDeadline(time.Now().Add(closeGrace))
 		server.SetWriteDeadline(time.Now().Add(closeGrace))
 		upstream.Wait()
@@ -102,7 +102,7 @@ func (c *Conn) readUnlessClosing(buf []byte) (int, error) {
 	if c.closing.Load() {
 		return 0, ErrClosed
 	}
-	return c.stream.Read(buf)
+	return c.transport.Read(buf)
 }
 
 func closeWrite(conn interface{ Close() error }) {

@@ -76,12 +76,12 @@ func (r *records) Read(p []byte) (int, error) {
 // arrived returns how many bytes have been read from the socket and not yet decrypted.
 func (r *records) arrived() int { return len(r.in) - r.next }
 
-// readArrived appends to buf, up to the length end, what stream can decrypt without
+// readArrived appends to buf, up to the length end, what transport can decrypt without
 // waiting. An error is left for the next read, to which TLS repeats it.
-func (r *records) readArrived(stream net.Conn, buf []byte, end int) []byte {
+func (r *records) readArrived(transport net.Conn, buf []byte, end int) []byte {
 	r.noWait = true
 	for err := error(nil); err == nil && len(buf) < end; {
-		buf, err = readInto(stream, buf, end)
+		buf, err = readInto(transport, buf, end)
 	}
 	r.noWait = false
 	return buf
@@ -107,13 +107,13 @@ func (r *records) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// writeTogether writes frames to stream, with all their records in one system call.
-func (r *records) writeTogether(stream net.Conn, frames []byte) error {
+// writeTogether writes frames to transport, with all their records in one system call.
+func (r *records) writeTogether(transport net.Conn, frames []byte) error {
 	r.mu.Lock()
 	r.corked, r.out = true, getBuffer(len(frames)+len(frames)/32)
 	r.mu.Unlock()
 
-	_, err := stream.Write(frames)
+	_, err := transport.Write(frames)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()

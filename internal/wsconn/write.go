@@ -169,7 +169,7 @@ func (c *Conn) writeLocked(frames []byte) error {
 		return c.writeErr
 	}
 	if c.interrupted.Load() {
-		_ = c.stream.SetWriteDeadline(time.Now().Add(interruptGrace))
+		_ = c.transport.SetWriteDeadline(time.Now().Add(interruptGrace))
 	}
 	if c.unsent != nil {
 		frames, c.unsent = append(c.unsent, frames...), nil
@@ -179,9 +179,9 @@ func (c *Conn) writeLocked(frames []byte) error {
 	defer c.writing.Store(false)
 	for part := range slices.Chunk(frames, maxWriteBytes) {
 		if c.records != nil {
-			c.writeErr = c.records.writeTogether(c.stream, part)
+			c.writeErr = c.records.writeTogether(c.transport, part)
 		} else {
-			_, c.writeErr = c.stream.Write(part)
+			_, c.writeErr = c.transport.Write(part)
 		}
 		if c.writeErr != nil {
 			break

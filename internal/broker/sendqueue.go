@@ -9,14 +9,14 @@ import (
 // flushBytes is how much leaves in one write.
 const flushBytes = 256 << 10
 
-// An outbox is what waits to be written to one connection. Messages wait as
+// A sendQueue is what waits to be written to one connection. Messages wait as
 // positions, so a slow reader costs no more than its window. Answers go first,
 // then the subscriptions take turns. The session's mu guards it.
-type outbox struct {
+type sendQueue struct {
 	answers []channel.Event
-	streams map[channel.SubID]*stream
-	ready   []*stream
-	parked  []*stream     // until there is memory for the next message of the first
+	subs    map[channel.SubID]*subQueue
+	ready   []*subQueue
+	parked  []*subQueue   // until there is memory for the next message of the first
 	granted *budget.Grant // that memory, until the writer takes it
 
 	writing bool // some goroutine has the Sink; there is none while all is quiet
@@ -51,18 +51,18 @@ func (s *Session) answer(event channel.Event) {
 		}
 	case channel.Subscribed:
 		if e.Err != nil {
-			s.dropStream(e.Sub)
+			s.dropSub(e.Sub)
 		} else {
-			s.stream(e.Sub).confirmed = true
+			s.subQueue(e.Sub).confirmed = true
 		}
 	case channel.Left:
-		s.dropStream(e.Sub)
+		s.dropSub(e.Sub)
 	case channel.Ended:
-		s.dropStream(e.Sub)
+		s.dropSub(e.Sub)
 	case channel.Closed:
 		s.closed = true
-		for sub := range s.streams {
-			s.dropStream(sub)
+		for sub := range s.subs {
+			s.dropSub(sub)
 		}
 		if s.life != nil {
 			s.life.end()
@@ -106,7 +106,7 @@ func (s *Session) writeAll() {
 func (s *Session) claimWriter() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	claimed := !s.writing && len(s.streams) == 0
+	claimed := !s.writing && len(s.subs) == 0
 	s.writing = s.writing || claimed
 	return claimed
 }
@@ -127,7 +127,7 @@ func (s *Session) writeOwnAnswers() {
 // reader writes only a few answers, which are unlikely to block it.
 func (s *Session) write(byReader bool) bool {
 	s.mu.Lock()
-	if byReader && (len(s.streams) > 0 || s.unread.bytes > budget.Allowance) {
+	if byReader && (len(s.subs) > 0 || s.unread.bytes > budget.Allowance) {
 		s.mu.Unlock()
 		return true
 	}
@@ -146,8 +146,8 @@ func (s *Session) write(byReader bool) bool {
 		out.grant = grant
 	}
 	read := 0
-	for _, st := range ready {
-		read += s.pump(st, &out)
+	for _, q := range ready {
+		read += s.pump(q, &out)
 		if read >= flushBytes || out.full && out.bytes > 0 {
 			s.flush(&out)
 			read = 0

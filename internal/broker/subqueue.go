@@ -15,16 +15,16 @@ const (
 	maxReadRanges   = 4096 // that the log is asked for at once
 )
 
-// A stream is what waits to be written for one subscription. The session's mu
+// A subQueue is what waits to be written for one subscription. The session's mu
 // guards it, but only the writer takes from the queue.
-type stream struct {
+type subQueue struct {
 	sub       channel.SubID
-	queue     []channel.StreamEvent
+	events    []channel.StreamEvent
 	credit    int // bytes of messages that the client has room for
 	metered   bool
 	confirmed bool // the channel has accepted the subscription
 	halted    bool // the channel is about to end it
-	ready     bool // it is in the outbox's ready or parked list, or the writer has it
+	ready     bool // it is in the sendQueue's ready or parked list, or the writer has it
 	need      int  // bytes of memory that its next message was refused, if it was
 }
 
@@ -36,63 +36,63 @@ func (s *Session) Credit(sub channel.SubID, bytes int) {
 	if s.closed {
 		return
 	}
-	st := s.streams[sub]
-	if st == nil {
-		if len(s.streams) >= 2*limit.Subscriptions {
-			// Credit that crossed the end of its subscription has left empty streams.
-			maps.DeleteFunc(s.streams, func(_ channel.SubID, st *stream) bool { return !st.confirmed })
+	q := s.subs[sub]
+	if q == nil {
+		if len(s.subs) >= 2*limit.Subscriptions {
+			// Credit that crossed the end of its subscription has left empty subQueues.
+			maps.DeleteFunc(s.subs, func(_ channel.SubID, q *subQueue) bool { return !q.confirmed })
 		}
-		st = s.stream(sub)
+		q = s.subQueue(sub)
 	}
-	st.metered, st.credit = true, min(st.credit+min(bytes, math.MaxInt32), math.MaxInt32)
-	s.offer(st)
+	q.metered, q.credit = true, min(q.credit+min(bytes, math.MaxInt32), math.MaxInt32)
+	s.offer(q)
 	s.startWriter()
 }
 
-func (s *Session) stream(sub channel.SubID) *stream {
-	st := s.streams[sub]
-	if st == nil {
-		if s.streams == nil {
-			s.streams = map[channel.SubID]*stream{}
+func (s *Session) subQueue(sub channel.SubID) *subQueue {
+	q := s.subs[sub]
+	if q == nil {
+		if s.subs == nil {
+			s.subs = map[channel.SubID]*subQueue{}
 		}
-		st = &stream{sub: sub}
-		s.streams[sub] = st
+		q = &subQueue{sub: sub}
+		s.subs[sub] = q
 	}
-	return st
+	return q
 }
 
-func (s *Session) dropStream(sub channel.SubID) {
-	if st := s.streams[sub]; st != nil {
-		st.queue = nil
-		delete(s.streams, sub)
+func (s *Session) dropSub(sub channel.SubID) {
+	if q := s.subs[sub]; q != nil {
+		q.events = nil
+		delete(s.subs, sub)
 	}
 }
 
 func (s *Session) enqueue(event channel.StreamEvent) {
-	st := s.stream(event.Stream())
-	st.push(event)
-	s.offer(st)
+	q := s.subQueue(event.Stream())
+	q.push(event)
+	s.offer(q)
 }
 
 // push folds an event into the back of the queue where it can, so that a reader that
 // has fallen behind lone messages costs little and catches up in bulk. The front is
 // left alone, as the writer may have it.
-func (st *stream) push(event channel.StreamEvent) {
+func (q *subQueue) push(event channel.StreamEvent) {
 	next, delivers := event.(channel.Deliver)
 	_, progresses := event.(channel.Progress)
-	if back := len(st.queue) - 1; back > 0 && (delivers || progresses) {
-		if _, outdated := st.queue[back].(channel.Progress); outdated {
-			st.queue = st.queue[:back]
+	if back := len(q.events) - 1; back > 0 && (delivers || progresses) {
+		if _, outdated := q.events[back].(channel.Progress); outdated {
+			q.events = q.events[:back]
 		}
 	}
-	if back := len(st.queue) - 1; back > 0 && delivers {
-		if last, ok := st.queue[back].(channel.Deliver); ok && continues(last, next) {
+	if back := len(q.events) - 1; back > 0 && delivers {
+		if last, ok := q.events[back].(channel.Deliver); ok && continues(last, next) {
 			last.Positions = last.Positions.Union(next.Positions)
-			st.queue[back] = last
+			q.events[back] = last
 			return
 		}
 	}
-	st.queue = append(st.queue, event)
+	q.events = append(q.events, event)
 }
 
 // continues reports whether next can be sent as a part of last.
@@ -103,43 +103,43 @@ func continues(last, next channel.Deliver) bool {
 		(next.Number == 0 || next.Number == last.Number+uint64(last.Positions.Len()))
 }
 
-// allowance returns how many bytes of messages st may be sent now.
-func (st *stream) allowance() int {
-	if st.metered {
-		return st.credit
+// allowance returns how many bytes of messages q may be sent now.
+func (q *subQueue) allowance() int {
+	if q.metered {
+		return q.credit
 	}
 	return math.MaxInt
 }
 
-// blocked reports whether st has nothing that can be written now.
-func (st *stream) blocked() bool {
-	if st.halted || len(st.queue) == 0 {
+// blocked reports whether q has nothing that can be written now.
+func (q *subQueue) blocked() bool {
+	if q.halted || len(q.events) == 0 {
 		return true
 	}
-	_, messages := st.queue[0].(channel.Deliver)
-	return messages && st.allowance() <= 0
+	_, messages := q.events[0].(channel.Deliver)
+	return messages && q.allowance() <= 0
 }
 
-func (s *Session) offer(st *stream) {
-	if !st.ready && !st.blocked() {
-		st.ready, s.ready = true, append(s.ready, st)
+func (s *Session) offer(q *subQueue) {
+	if !q.ready && !q.blocked() {
+		q.ready, s.ready = true, append(s.ready, q)
 	}
 }
 
-// pump gives a stream its turn at the Sink, and returns the bytes that it read.
-func (s *Session) pump(st *stream, out *buffered) (read int) {
+// pump gives a subQueue its turn at the Sink, and returns the bytes that it read.
+func (s *Session) pump(q *subQueue, out *buffered) (read int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for sent := false; read < flushBytes && !st.blocked(); {
-		if !out.fits(max(st.need, eventOverhead)) {
-			if st.need > budget.Allowance && !sent { // else it would go before those that are parked
-				s.park(st)
+	for sent := false; read < flushBytes && !q.blocked(); {
+		if !out.fits(max(q.need, eventOverhead)) {
+			if q.need > budget.Allowance && !sent { // else it would go before those that are parked
+				s.park(q)
 				return read
 			}
 			out.full = true
 			break
 		}
-		event, allowance := st.queue[0], st.allowance()
+		event, allowance := q.events[0], q.allowance()
 		s.mu.Unlock()
 		var t transfer
 		if deliver, ok := event.(channel.Deliver); ok {
@@ -150,18 +150,18 @@ func (s *Session) pump(st *stream, out *buffered) (read int) {
 			out.bytes += eventOverhead
 		}
 		s.mu.Lock()
-		read, st.credit, st.halted = read+t.read+eventOverhead, st.credit-t.sent, t.halted
-		st.need, sent = t.need, sent || t.sent > 0
+		read, q.credit, q.halted = read+t.read+eventOverhead, q.credit-t.sent, t.halted
+		q.need, sent = t.need, sent || t.sent > 0
 		switch {
-		case len(st.queue) == 0: // dropped meanwhile
+		case len(q.events) == 0: // dropped meanwhile
 		case len(t.Positions) > 0:
-			st.queue[0] = t.Deliver
+			q.events[0] = t.Deliver
 		default:
-			st.queue[0], st.queue = nil, st.queue[1:]
+			q.events[0], q.events = nil, q.events[1:]
 		}
 	}
-	st.ready = false
-	s.offer(st)
+	q.ready = false
+	s.offer(q)
 	return read
 }
 
@@ -170,7 +170,7 @@ type transfer struct {
 	channel.Deliver // what is still to go
 	session         *Session
 	out             *buffered
-	need            int // as in stream
+	need            int // as in subQueue
 	maxRead, read   int
 	maxSent, sent   int
 	skipped         channel.Skipped

@@ -35,7 +35,7 @@ func spell(events []channel.StreamEvent) (told []string) {
 
 func TestFoldingAQueueChangesNothingThatIsTold(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var st stream
+		var q subQueue
 		var plain []channel.StreamEvent
 		position, number := message.Position(100), rapid.Uint64Range(0, 1).Draw(t, "eFTL")
 		for range rapid.IntRange(1, 30).Draw(t, "events") {
@@ -55,22 +55,22 @@ func TestFoldingAQueueChangesNothingThatIsTold(t *testing.T) {
 				plain, d.Positions = append(plain, d), slices.Clone(d.Positions)
 				event, position, number = d, position+2, number+min(2*number, 2)
 			}
-			st.push(event)
+			q.push(event)
 		}
-		if got, want := spell(st.queue), spell(plain); !slices.Equal(got, want) {
+		if got, want := spell(q.events), spell(plain); !slices.Equal(got, want) {
 			t.Fatalf("got %q, want %q", got, want)
 		}
 	})
 }
 
 func TestLoneMessagesForAStalledReaderTakeNoRoom(t *testing.T) {
-	var st stream
+	var q subQueue
 	for p := range message.Position(10_000) {
-		st.push(channel.Deliver{Positions: message.Ranges{}.AddOne(p + 1)})
-		st.push(channel.Progress{Position: p + 1})
+		q.push(channel.Deliver{Positions: message.Ranges{}.AddOne(p + 1)})
+		q.push(channel.Progress{Position: p + 1})
 	}
-	if len(st.queue) > 3 {
-		t.Fatalf("the queue has %d events", len(st.queue))
+	if len(q.events) > 3 {
+		t.Fatalf("the queue has %d events", len(q.events))
 	}
 }
 
