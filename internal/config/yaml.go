@@ -11,6 +11,7 @@ import (
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
 	"golang.org/x/text/encoding/unicode"
@@ -71,6 +72,22 @@ const (
 	mapKind
 )
 
+// lineOfRepeatedHeader finds a --- that follows another, after which the parser would
+// drop the rest of the file in silence. It returns zero if there is none.
+func lineOfRepeatedHeader(tokens token.Tokens) int {
+	afterHeader := false
+	for _, t := range tokens {
+		switch {
+		case t.Type == token.CommentType:
+		case t.Type == token.DocumentHeaderType && afterHeader:
+			return lineOf(t)
+		default:
+			afterHeader = t.Type == token.DocumentHeaderType
+		}
+	}
+	return 0
+}
+
 // ParseYAML parses one document. The file's name serves only for messages.
 func ParseYAML(file string, data []byte) (*Document, error) {
 	d := &Document{file: file, anchors: map[string]*value{}, root: &value{line: 1}}
@@ -87,7 +104,11 @@ func ParseYAML(file string, data []byte) (*Document, error) {
 		}
 	}
 
-	parsed, err := parser.ParseBytes(hideBraces(data), 0)
+	tokens := lexer.Tokenize(string(hideBraces(data)))
+	if line := lineOfRepeatedHeader(tokens); line > 0 {
+		return nil, Problem{File: file, Line: line, Message: "a second document begins here; remove this ---"}
+	}
+	parsed, err := parser.Parse(tokens, 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
 		// The library's own text quotes the lines around, which may hold secrets.
 		message := restoreBraces(syntax.GetMessage())
