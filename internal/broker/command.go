@@ -127,7 +127,9 @@ func (e *engine) logon(s *Session, l channel.Logon) {
 		}
 	})
 	if lacking > 0 {
-		ran = e.runWhenAdmitted(demand{bytes: lacking}, join)
+		e.runWhenAdmitted(demand{bytes: lacking}, func(*channel.Channel) {})
+		l = e.core.readAhead(l) // making room saves a checkpoint, which outdates what was read
+		ran = e.core.do(join)
 	}
 	if !ran {
 		s.Post(channel.Closed{Err: e.core.failure.Load()})
