@@ -201,7 +201,13 @@ func reconfigureAll(channels []*Channel, configs map[string]ChannelConfig) (err 
 	}
 	cores := map[*Channel]*channel.Channel{}
 	withCores(channels, cores, func() { err = reconfigureLocked(channels, cores, configs) })
-	return err
+	if err != nil {
+		return err
+	}
+	for _, ch := range channels {
+		ch.engine.Load().applyTemplates()
+	}
+	return nil
 }
 
 // withCores adds to cores those of the channels that are open, and runs act under all their locks.

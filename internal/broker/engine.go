@@ -123,13 +123,20 @@ func (e *engine) becomeOwner(owner role, term channel.Term, afterLoss bool) erro
 
 func (e *engine) isOwner() bool { return e.role.get().refusal() == nil }
 
-// configure applies the channel's changed configuration.
+// configure applies the channel's changed configuration. applyTemplates must follow.
 func (e *engine) configure(core *channel.Channel) {
 	if e.isOwner() {
-		core.Configure(e.channel.Config().Rules)
+		core.BeginConfigure(e.channel.Config().Rules)
 	}
 	e.storage.configure(core)
-	e.commits.request()
+}
+
+// applyTemplates is the part of a change of configuration that visits every durable.
+func (e *engine) applyTemplates() {
+	if e.isOwner() {
+		e.core.doInSlices((*channel.Channel).ApplyTemplates)
+		e.commits.request()
+	}
 }
 
 func (e *engine) atEachTick(work func()) {
