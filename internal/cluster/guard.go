@@ -47,8 +47,11 @@ func (g *guard) check(name string) error {
 	all := append([]*beat{self}, others...)
 	// A stream starts on all nodes at once, so any that has kept its files would know.
 	enough := len(all) >= roster.size || count(others, func(b *beat) bool { return b.Votes }) >= roster.majority()
-	if enough && !begun(name, all) {
-		return nil
+	if !begun(name, all) {
+		if enough {
+			return nil
+		}
+		return errNotBegun
 	}
 	g.learnGoal(name, all)
 	goal := g.goal(name)

@@ -60,11 +60,15 @@ const (
 
 // newNodes configures a cluster, and starts nothing.
 func newNodes(t *testing.T, size int, config string) *nodes {
+	return newNodesAt(t, size, config, func() string { return ownAddress(t) })
+}
+
+func newNodesAt(t *testing.T, size int, config string, listen func() string) *nodes {
 	c := &nodes{t: t}
 	for i := range size {
 		// Nodes tell each other where a link comes from, and may dial that. Listening
 		// on another loopback address than the proxies' keeps them to the proxies.
-		n := &node{Server: testproc.NewServer(t, ""), name: string(rune('a' + i)), listen: ownAddress(t), to: map[*node]*chaos.Proxy{}}
+		n := &node{Server: testproc.NewServer(t, ""), name: string(rune('a' + i)), listen: listen(), to: map[*node]*chaos.Proxy{}}
 		n.Addr = ownAddress(t)
 		c.all = append(c.all, n)
 	}

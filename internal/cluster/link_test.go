@@ -22,6 +22,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/eftltest"
 	"github.com/callsign-mq/callsign/internal/limit"
 	"github.com/callsign-mq/callsign/internal/testkit"
+	"github.com/callsign-mq/callsign/internal/testproc"
 )
 
 var (
@@ -60,7 +61,8 @@ func (n *node) scrape(t *testing.T) string {
 }
 
 func nodesListenOnAllAddresses(t *testing.T) {
-	c := newNodes(t, 3, oneChannel)
+	// The ports must be free on every address, so no outgoing connection may be given them.
+	c := newNodesAt(t, 3, oneChannel, func() string { return testproc.FreeAddr(t) })
 	for _, n := range c.all {
 		n.listen = "0.0.0.0" + n.listen[strings.LastIndex(n.listen, ":"):]
 		n.configure(secret, oneChannel)
