@@ -36,8 +36,8 @@ type Watchdog struct {
 }
 
 // Watch calls beat at every interval, until the peer has been silent for the
-// time-out. Then it calls expire, once, with a fault.Timeout. Beat must not block:
-// use Conn.Beat. Expire is typically Session.Close.
+// time-out. Then it calls expire, once, with a fault.Timeout. Beat must neither
+// block (use Conn.Beat) nor call Stop. Expire is typically Session.Close.
 func Watch(peer Peer, times Heartbeat, beat func(), expire func(*fault.Error)) *Watchdog {
 	w := &Watchdog{peer: peer, times: times, beat: beat, expire: expire, nextBeat: time.Now().Add(times.Interval)}
 	w.mu.Lock()
@@ -46,7 +46,7 @@ func Watch(peer Peer, times Heartbeat, beat func(), expire func(*fault.Error)) *
 	return w
 }
 
-// Stop ends the watch. A call to beat or expire that is under way may still finish.
+// Stop ends the watch. A call to expire that is under way may still finish.
 func (w *Watchdog) Stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -70,13 +70,10 @@ func (w *Watchdog) tick() {
 		return
 	}
 	now := time.Now()
-	due := !now.Before(w.nextBeat)
-	if due {
+	if !now.Before(w.nextBeat) {
+		w.beat() // under mu, so that no two overlap
 		w.nextBeat = now.Add(w.times.Interval)
 	}
 	w.timer.Reset(min(left, w.nextBeat.Sub(now)))
 	w.mu.Unlock()
-	if due {
-		w.beat()
-	}
 }

@@ -223,9 +223,10 @@ func (c *Conn) sayGoodbye(status Status, reason string) {
 
 	c.readMu.Lock()
 	defer c.readMu.Unlock()
-	_ = c.socket.SetReadDeadline(time.Time{})
-	if _, err := c.socket.Read(make([]byte, 1)); err == nil { // a silent peer is not worth a buffer
-		_, _ = io.Copy(io.Discard, c.socket)
+	socket := Socket(c.transport) // not records, whose buffer and loan are the reader's
+	_ = socket.SetReadDeadline(time.Time{})
+	if _, err := socket.Read(make([]byte, 1)); err == nil { // a silent peer is not worth a buffer
+		_, _ = io.Copy(io.Discard, socket)
 	}
 }
 
