@@ -74,8 +74,8 @@ func (c *Channel) Checkpoint() *Checkpoint {
 	}
 	cp := &Checkpoint{
 		Index: c.index, maps: c.fresh.maps,
-		entries:  make([]entry, 0, 1+len(c.fresh.names)),
-		values:   codec.Encoder(make([]byte, 0, 64*len(c.fresh.names))),
+		entries: make([]entry, 0, 1+len(c.fresh.names)),
+		values:  codec.Encoder(make([]byte, 0, 64*len(c.fresh.names))),
 	}
 	cp.entries = append(cp.entries, entry{[]byte{prefixTotals}, cp.encode(true, c.fields)})
 	for key, n := range c.fresh.names {

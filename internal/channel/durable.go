@@ -188,6 +188,7 @@ func (c *Channel) install(d *durable) {
 		d.values = newLastValues(d)
 	}
 	d.dispatcher = newDispatcher(d)
+	d.owed.Stagger(uint64(d.id))
 	c.durables[d.durableKey], c.byID[d.id], c.lastDurable = d, d, max(c.lastDurable, d.id)
 	if d.client != "" {
 		if c.owned[d.client] == nil {

@@ -28,11 +28,16 @@ const (
 // A Set is a set of positions. The zero Set is empty. It is for one goroutine at
 // a time.
 type Set struct {
-	tail []uint32 // offsets from base: rising, and above all of bits
-	base message.Position
-	bits *roaring64.Bitmap // nil or not empty
-	lent bool              // a clone reads tail, so what is in it must stay as it is
+	tail  []uint32 // offsets from base: rising, and above all of bits
+	base  message.Position
+	bits  *roaring64.Bitmap // nil or not empty
+	lent  bool              // a clone reads tail, so what is in it must stay as it is
+	early uint8             // by how much its dense lots are smaller
 }
+
+// Stagger makes s allocate at other moments than sets with other numbers. Thousands that
+// take the same positions would otherwise all grow in one step.
+func (s *Set) Stagger(number uint64) { s.early = uint8(number % (denseLot / 2)) }
 
 // Clone returns a copy that another goroutine may use while s goes on changing.
 func (s *Set) Clone() Set {
@@ -57,7 +62,7 @@ func (s *Set) search(p message.Position) int {
 // Append adds p, which must be above every position in s.
 func (s *Set) Append(p message.Position) {
 	n, offset := message.Position(len(s.tail)), p-s.base
-	if n >= denseLot && offset < n*denseGap || n >= sparseLot || offset > math.MaxUint32 {
+	if n >= denseLot-message.Position(s.early) && offset < n*denseGap || n >= sparseLot || offset > math.MaxUint32 {
 		s.fold()
 	}
 	if len(s.tail) == 0 {
