@@ -201,7 +201,7 @@ func TestALargeFrameIsHandledOffTheLoop(t *testing.T) {
 	s := newSite(t, 0)
 	client, _ := s.dial()
 	for range 3 { // the read buffer grows until one read takes it whole
-		s.awaitLoop(client)
+		time.Sleep(150 * time.Millisecond) // longer than a connection stays detached
 		if got := s.ask(client, strings.Repeat("x", 20_000)); got != "20000 bytes, on the loop: false" {
 			t.Errorf("got %q", got)
 		}
