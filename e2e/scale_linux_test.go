@@ -56,7 +56,7 @@ func connect(t *testing.T, s *testproc.Server, options ...callsign.Option) (*cal
 
 func TestAnIdleConnectionCostsLittleMemory(t *testing.T) {
 	needScale(t)
-	const clients, mostKiB = 10_000, 13
+	const clients, mostKiB = 10_000, 8
 	s := testproc.StartServer(t, "")
 	before := residentKiB(s.Process)
 	openMany(t, clients, func(i int) error {
