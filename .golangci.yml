@@ -4,6 +4,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - errorlint
     - gocritic
     - intrange
@@ -15,6 +16,79 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    # Each group of packages may import, of ours, only what it allows here.
+    depguard:
+      rules:
+        base:
+          files: ["**/internal/base/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/callsign-mq/callsign, desc: see the layers in docs/design.md}]
+          allow:
+            - github.com/callsign-mq/callsign/internal/base
+        core:
+          files: ["**/internal/core/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/callsign-mq/callsign, desc: see the layers in docs/design.md}]
+          allow:
+            - github.com/callsign-mq/callsign/internal/base
+            - github.com/callsign-mq/callsign/internal/core
+        storage:
+          files: ["**/internal/storage/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/callsign-mq/callsign, desc: see the layers in docs/design.md}]
+          allow:
+            - github.com/callsign-mq/callsign/internal/base
+            - github.com/callsign-mq/callsign/internal/core
+            - github.com/callsign-mq/callsign/internal/storage
+        broker:
+          files: ["**/internal/broker/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/callsign-mq/callsign, desc: see the layers in docs/design.md}]
+          allow:
+            - github.com/callsign-mq/callsign/internal/base
+            - github.com/callsign-mq/callsign/internal/core
+            - github.com/callsign-mq/callsign/internal/storage
+        transport:
+          files: ["**/internal/transport/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/callsign-mq/callsign, desc: see the layers in docs/design.md}]
+          allow:
+            - github.com/callsign-mq/callsign/internal/base
+            - github.com/callsign-mq/callsign/internal/transport
+        edge:
+          files: ["**/internal/edge/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/callsign-mq/callsign, desc: see the layers in docs/design.md}]
+          allow:
+            - github.com/callsign-mq/callsign/internal/base
+            - github.com/callsign-mq/callsign/internal/core
+            - github.com/callsign-mq/callsign/internal/broker
+            - github.com/callsign-mq/callsign/internal/transport
+            - github.com/callsign-mq/callsign/internal/edge$
+            - github.com/callsign-mq/callsign/internal/edge/eftlcode
+        cluster:
+          files: ["**/internal/cluster/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/callsign-mq/callsign, desc: see the layers in docs/design.md}]
+          allow:
+            - github.com/callsign-mq/callsign/internal/base
+            - github.com/callsign-mq/callsign/internal/core
+            - github.com/callsign-mq/callsign/internal/broker
+            - github.com/callsign-mq/callsign/internal/transport
+            - github.com/callsign-mq/callsign/internal/storage
+            - github.com/callsign-mq/callsign/internal/edge$
+            - github.com/callsign-mq/callsign/internal/cluster
+        client:
+          files: ["**/internal/client/**", "${config-path}/*.go", "!$test"]
+          list-mode: lax
+          deny: [{pkg: github.com/callsign-mq/callsign, desc: see the layers in docs/design.md}]
+          allow:
+            - github.com/callsign-mq/callsign/internal/base
+            - github.com/callsign-mq/callsign/internal/transport
+            - github.com/callsign-mq/callsign/internal/client
+        ops:
+          files: ["**/internal/ops/**", "**/server/**", "!$test"]
+          deny: [{pkg: github.com/callsign-mq/callsign/internal/testing, desc: it is for tests only}]
     nolintlint:
       require-explanation: true
       require-specific: true

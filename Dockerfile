@@ -5,7 +5,7 @@ COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
 RUN CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath -o /out/callsign \
-      -ldflags "-s -w -X github.com/callsign-mq/callsign/internal/version.release=$VERSION" ./cmd/callsign \
+      -ldflags "-s -w -X github.com/callsign-mq/callsign/internal/base/version.release=$VERSION" ./cmd/callsign \
     && mkdir /out/data
 
 FROM scratch

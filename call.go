@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/limit"
-	"github.com/callsign-mq/callsign/internal/wire"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/limit"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
 )
 
 // A call is a frame that waits for a Result. It is sent again after a reconnect

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/message"
-	"github.com/callsign-mq/callsign/internal/outbox"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/client/outbox"
 )
 
 // closeGrace is how long closing may take even with a context that has ended,

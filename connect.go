@@ -10,7 +10,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/callsign-mq/callsign/internal/wire"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
 )
 
 const (

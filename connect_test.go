@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/testproc"
-	"github.com/callsign-mq/callsign/internal/wire"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 const quickBeats = "heartbeats: {native: {interval: 25ms, timeout: 750ms}}\n"
@@ -86,7 +86,8 @@ func TestASlowHandlerMissesNoHeartbeat(t *testing.T) {
 	seen := 0
 	for _, err := range sub.Messages(patient(t)) {
 		must(t, err)
-		if seen++; seen == 1 {
+		seen++
+		if seen == 1 {
 			time.Sleep(1600 * time.Millisecond)
 			must(t, c.Publish(patient(t), numbered(1)))
 		} else if seen == 201 {

@@ -8,7 +8,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
 )
 
 // durables counts those of the channel "channel".

@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/mapfile"
-	"github.com/callsign-mq/callsign/internal/outbox"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/client/mapfile"
+	"github.com/callsign-mq/callsign/internal/client/outbox"
 )
 
 // A Code is a kind of error. Test for one with errors.Is.

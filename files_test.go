@@ -46,7 +46,8 @@ func playPublisher(url, file string) error {
 	}
 	for err == nil {
 		n := int(c.NextSeq())
-		if err = c.PublishAsync(ctx, padded(n)); err == nil {
+		err = c.PublishAsync(ctx, padded(n))
+		if err == nil {
 			fmt.Println(n)
 		}
 	}
@@ -89,7 +90,8 @@ func runAndKill(t *testing.T, role, url, file string, lines int, before func(pri
 		n, err := strconv.Atoi(scanner.Text())
 		must(t, err)
 		numbers = append(numbers, n)
-		if before(len(numbers)); len(numbers) == lines {
+		before(len(numbers))
+		if len(numbers) == lines {
 			must(t, program.Process.Kill())
 		}
 	}

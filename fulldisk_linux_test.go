@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/mapfile"
-	"github.com/callsign-mq/callsign/internal/testkit"
+	"github.com/callsign-mq/callsign/internal/client/mapfile"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
 )
 
 func mountTmpfs(t *testing.T, size string) string {
@@ -119,7 +119,8 @@ func TestAFullCopyOnWriteDiskIsAnErrorAndThenPasses(t *testing.T) {
 	taken := 0
 	var err error
 	for err == nil && taken < 20_000 {
-		if err = c.PublishAsync(patient(t), padded(taken+1)); err == nil {
+		err = c.PublishAsync(patient(t), padded(taken+1))
+		if err == nil {
 			taken++
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 const keepThree = "channels: {channel: {templates: {default: {max_messages: 3, when_full: drop_oldest}}}}"

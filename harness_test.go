@@ -15,8 +15,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 	"github.com/callsign-mq/callsign/server"
 )
 
@@ -142,7 +142,8 @@ func take(t testing.TB, s *callsign.Subscription, n int) (messages []callsign.Me
 		if err != nil {
 			t.Fatalf("after %d of %d messages: %v", len(messages), n, err)
 		}
-		if messages = append(messages, m); len(messages) == n {
+		messages = append(messages, m)
+		if len(messages) == n {
 			return messages
 		}
 	}

@@ -5,11 +5,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/message"
-	"github.com/callsign-mq/callsign/internal/outbox"
-	"github.com/callsign-mq/callsign/internal/wire"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/client/outbox"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 // maxDirectBytes is the most that a caller writes to the socket itself. An idle

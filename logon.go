@@ -9,9 +9,9 @@ import (
 	"os"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/wire"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"context"
 	"iter"
 
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/receiver"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/client/receiver"
 )
 
 // Messages returns the loop that reads the subscription. It blocks while there is

@@ -3,9 +3,9 @@ package callsign
 import (
 	"context"
 
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/limit"
-	"github.com/callsign-mq/callsign/internal/wire"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/limit"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
 )
 
 // A Map is a key-value map on a persistent channel. Its values are JSON objects.

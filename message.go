@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/message"
-	"github.com/callsign-mq/callsign/internal/receiver"
-	"github.com/callsign-mq/callsign/internal/wire"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/client/receiver"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
 )
 
 // maxReleaseDelay is the longest that the server lets a message wait.

@@ -4,10 +4,10 @@ import (
 	"crypto/tls"
 	"log/slog"
 
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/limit"
-	"github.com/callsign-mq/callsign/internal/serverurl"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/limit"
+	"github.com/callsign-mq/callsign/internal/transport/serverurl"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 const defaultOutboxBytes = 8 << 20

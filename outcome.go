@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/outbox"
-	"github.com/callsign-mq/callsign/internal/wire"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/client/outbox"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
 )
 
 // The methods in this file bring the server's word on messages to the program.

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/testproc"
-	"github.com/callsign-mq/callsign/internal/wire"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 // A proxy stands between clients and a server, and loses what the test tells it to.
@@ -80,7 +80,8 @@ func (p *proxy) carry(from, to net.Conn, lose *atomic.Bool) {
 		}
 		p.carried.Add(int64(n))
 		if lose.Load() {
-			if p.lost.Add(int64(n)); err != nil {
+			p.lost.Add(int64(n))
+			if err != nil {
 				return
 			}
 		} else if _, writeErr := to.Write(buf[:n]); err != nil || writeErr != nil {
@@ -125,7 +126,8 @@ func mockURL(t testing.TB, script func(*wsconn.Conn)) string {
 			return
 		}
 		defer conn.Abort()
-		if _, _, err = conn.Read(); err == nil {
+		_, _, err = conn.Read()
+		if err == nil {
 			script(conn)
 		}
 		for err == nil {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/limit"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/limit"
 )
 
 // maxSeq is the highest number that the server takes.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 func seqsOf(messages []callsign.Outgoing) (seqs []int) {
@@ -66,7 +66,8 @@ func TestTrafficIsExactWhileConnectionsKeepBreaking(t *testing.T) {
 	var got []int
 	for m, err := range sub.Messages(ctx) {
 		must(t, err)
-		if got = append(got, numberOf(m.Body)); len(got) == publishers*each {
+		got = append(got, numberOf(m.Body))
+		if len(got) == publishers*each {
 			break
 		} else if len(got)%1100 == 0 {
 			p.cut()

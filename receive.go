@@ -3,9 +3,9 @@ package callsign
 import (
 	"bytes"
 
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/receiver"
-	"github.com/callsign-mq/callsign/internal/wire"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/client/receiver"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
 )
 
 // readLoop takes the server's frames until the connection ends, and returns why.

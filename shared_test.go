@@ -32,7 +32,8 @@ func work(t testing.TB, members []*callsign.Subscription, count int, each time.D
 				time.Sleep(each)
 				mu.Lock()
 				shares[i] = append(shares[i], numberOf(m.Body))
-				if count--; count == 0 {
+				count--
+				if count == 0 {
 					finish()
 				}
 				mu.Unlock()

@@ -9,9 +9,9 @@ import (
 	"github.com/gobwas/ws"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/message"
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/wire"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
 )
 
 const (

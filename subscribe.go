@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/bookmarkfile"
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/limit"
-	"github.com/callsign-mq/callsign/internal/wire"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/limit"
+	"github.com/callsign-mq/callsign/internal/client/bookmarkfile"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
 )
 
 // A DurableType says how a durable hands out its messages.

@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/bookmarkfile"
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/receiver"
-	"github.com/callsign-mq/callsign/internal/wire"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/client/bookmarkfile"
+	"github.com/callsign-mq/callsign/internal/client/receiver"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
 )
 
 var errSubscriptionClosed = fault.New(fault.Closed, "the subscription has been closed")

@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/admin"
-	"github.com/callsign-mq/callsign/internal/cli"
-	"github.com/callsign-mq/callsign/internal/load"
+	"github.com/callsign-mq/callsign/internal/ops/admin"
+	"github.com/callsign-mq/callsign/internal/ops/cli"
+	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
 // asCallsign is the callsign program, with a CPU profile on request.
@@ -153,7 +153,8 @@ func countMessages(sub *callsign.Subscription, n int) (count int) {
 		reading, stop := context.WithTimeout(ctx, silence)
 		for _, err := range sub.Messages(reading) {
 			if err == nil {
-				if count++; count == n {
+				count++
+				if count == n {
 					stop()
 				}
 			} else if reading.Err() == nil {

@@ -8,10 +8,11 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/callsign-mq/callsign/internal/limit"
-	"github.com/callsign-mq/callsign/internal/load"
-	"github.com/callsign-mq/callsign/internal/wsconn"
 	"github.com/tidwall/gjson"
+
+	"github.com/callsign-mq/callsign/internal/base/limit"
+	"github.com/callsign-mq/callsign/internal/ops/load"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 // eftlSystem reaches Callsign over the eFTL protocol. Like the NATS publisher, it

@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/callsign-mq/callsign/internal/load"
+	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
 // A feature is work on Callsign alone. It runs at a usual size and at ten times

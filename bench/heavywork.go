@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/admin"
-	"github.com/callsign-mq/callsign/internal/load"
+	"github.com/callsign-mq/callsign/internal/ops/admin"
+	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
 // The works that must not hold a bystander up. The job's Count is the first number of each title.

@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/load"
+	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
 // latencyWorks publish on a schedule that does not wait for the system, and time
@@ -67,7 +67,8 @@ func replayCallsign(url string) func() {
 	return func() {
 		began, sub := time.Now(), must(c.Subscribe(ctx, callsign.FromStart()))
 		for m, err := range sub.Messages(ctx) {
-			if check(err); sub.Buffered() == 0 && m.Time().After(began) {
+			check(err)
+			if sub.Buffered() == 0 && m.Time().After(began) {
 				break
 			}
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/callsign-mq/callsign/internal/load"
+	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
 // A natsPublisher speaks JetStream's publish protocols over a core connection,
@@ -36,7 +36,8 @@ func (p *natsPublisher) message(body []byte) *nats.Msg {
 	m := &p.msg
 	clear(m.Header)
 	m.Subject, m.Reply, m.Data = p.subjects[p.seq%len(p.subjects)], "", body
-	if p.seq++; p.dedup {
+	p.seq++
+	if p.dedup {
 		m.Header.Set(jetstream.MsgIDHeader, p.name+"-"+strconv.Itoa(p.seq))
 	}
 	return m

@@ -5,7 +5,7 @@ package main
 import (
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/load"
+	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
 // Each peer runs in its fastest mode that syncs before it acknowledges. NATS's

@@ -18,7 +18,7 @@ import (
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/message"
 	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
 
-	"github.com/callsign-mq/callsign/internal/load"
+	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
 // rabbitSystem is one RabbitMQ stream. It confirms without a sync, and its
@@ -145,7 +145,8 @@ func (s *rabbitSystem) Durable(_ context.Context, name string, _ int) (load.Dura
 func (c *rabbitConsumer) Start(_ context.Context, tallies []*load.Tally) (err error) {
 	c.consumer, err = c.env.NewConsumer(rabbitStream, func(at stream.ConsumerContext, m *amqp.Message) {
 		c.last.Store(at.Consumer.GetOffset())
-		if load.Record(tallies[0], m.GetData()); tallies[0].Count()%c.fetch == 0 {
+		load.Record(tallies[0], m.GetData())
+		if tallies[0].Count()%c.fetch == 0 {
 			check(at.Consumer.StoreCustomOffset(c.last.Load()))
 		}
 	}, stream.NewConsumerOptions().SetConsumerName(c.name).SetManualCommit().SetOffset(stream.OffsetSpecification{}.First()))

@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/callsign-mq/callsign/internal/load"
+	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
 // redisSystem is one Redis stream.
@@ -74,7 +74,8 @@ func (s *redisSystem) Publisher(_ context.Context, name string) (load.Publisher,
 
 func (p *redisPublisher) xadd(body []byte) rueidis.Completed {
 	cmd := p.c.B().Arbitrary("XADD").Keys(redisKey)
-	if p.seq++; p.dedup {
+	p.seq++
+	if p.dedup {
 		cmd = cmd.Args("IDMP", p.name, strconv.Itoa(p.seq))
 	}
 	return cmd.Args("*", "d", string(body)).Build()
@@ -102,7 +103,8 @@ func (p *redisPublisher) Pipeline(_ context.Context, src *load.Source) error {
 			}
 			acked.add(1)
 		}()
-		if sent++; n < p.batch { // messages are trickling in, so let them gather
+		sent++
+		if n < p.batch { // messages are trickling in, so let them gather
 			acked.wait(sent - 1)
 		}
 	}

@@ -17,8 +17,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/admin"
-	"github.com/callsign-mq/callsign/internal/load"
+	"github.com/callsign-mq/callsign/internal/ops/admin"
+	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
 // A selector is a system whose durables can each take the messages of one key.
@@ -107,7 +107,8 @@ func (s *redisSystem) idle(int) (hangUp func()) {
 	c := must(net.Dial("tcp", loopback(s.port)))
 	must(io.WriteString(c, "PING\r\n"))
 	reply := make([]byte, len("+PONG\r\n"))
-	if must(io.ReadFull(c, reply)); reply[0] != '+' {
+	must(io.ReadFull(c, reply))
+	if reply[0] != '+' {
 		fail("connection refused: %q", reply)
 	}
 	return func() { c.Close() }

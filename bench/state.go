@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/admin"
-	"github.com/callsign-mq/callsign/internal/load"
+	"github.com/callsign-mq/callsign/internal/ops/admin"
+	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
 // The features that vary how much the server holds.
@@ -94,7 +94,8 @@ func readAll(messages func(func(callsign.Message, error) bool), j load.Job, n in
 	tally := load.NewTally(j, check)
 	for m, err := range messages {
 		check(err)
-		if load.Record(tally, m.Body); tally.Count() == n {
+		load.Record(tally, m.Body)
+		if tally.Count() == n {
 			break
 		}
 	}

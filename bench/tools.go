@@ -15,7 +15,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/callsign-mq/callsign/internal/load"
+	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
 // The features that go through the command line and plain HTTP.

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/load"
+	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
 // The features that vary the messages, or the way that they travel.

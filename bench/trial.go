@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/load"
+	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
 // A trial is one system doing one work. It has a process to itself, so it inherits

@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/callsign-mq/callsign/internal/load"
+	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
 // Works that are bound by the disk or the kernel vary the most, and get more rounds.

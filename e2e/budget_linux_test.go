@@ -14,12 +14,12 @@ import (
 	"github.com/gobwas/ws"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/callsign-mq/callsign/internal/base/limit"
+	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/edge"
-	"github.com/callsign-mq/callsign/internal/limit"
-	"github.com/callsign-mq/callsign/internal/message"
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
-	"github.com/callsign-mq/callsign/internal/wire"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 func TestADurableKeepsEveryMessageThroughAKill(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 // The console blocks of the page are one session, which must print what they show.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/callsign-mq/callsign/internal/eftltest"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/eftltest"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 // An SDK counts its calls from 1 in each run, and repeats those that had no answer.

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 // forwardProxy serves the user "out", and leads only to one server.
@@ -87,7 +87,8 @@ func TestCommandsUseTheProxyInTheEnvironment(t *testing.T) {
 	withProxies([]string{"HTTP_PROXY=" + proxy}, "durables", "purge", "desk.all", "--yes", "--url", down+url).Output(t)
 
 	refused := withProxies([]string{"HTTP_PROXY=" + strings.Replace(proxy, "out:", "other:", 1)}, "pub", "{}", "--wait", "0", "--url", url).Run(t)
-	if wantFailure(t, refused, "through the proxy", "password"); strings.Contains(refused.Stderr, "hunter2") {
+	wantFailure(t, refused, "through the proxy", "password")
+	if strings.Contains(refused.Stderr, "hunter2") {
 		t.Errorf("the proxy's password shows in %s", refused.Stderr)
 	}
 }

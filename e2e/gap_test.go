@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 func TestSubWithACountOfZeroLeavesTheGapForTheRealSubscriber(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	_ "github.com/callsign-mq/callsign/internal/cli" // so that a change to the program reruns cached tests
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	_ "github.com/callsign-mq/callsign/internal/ops/cli" // so that a change to the program reruns cached tests
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 func TestMain(m *testing.M) { testproc.Main(m) }

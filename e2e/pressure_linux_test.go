@@ -16,11 +16,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/edge"
-	"github.com/callsign-mq/callsign/internal/limit"
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
-	"github.com/callsign-mq/callsign/internal/wire"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
 )
 
 // quickTimeouts are shorter than the budget's patience.
@@ -143,7 +143,8 @@ func TestAnAskerThatDoesNotReadCannotStopTheResponder(t *testing.T) {
 	for m, err := range sub.Messages(p.ctx) {
 		testkit.Must(t, err)
 		testkit.Must(t, m.Reply(p.ctx, p.largest))
-		if answered++; answered == requests {
+		answered++
+		if answered == requests {
 			break
 		}
 	}

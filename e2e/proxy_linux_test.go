@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/eftltest"
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
-	"github.com/callsign-mq/callsign/internal/testproxy"
+	"github.com/callsign-mq/callsign/internal/testing/eftltest"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testproxy"
 )
 
 var realTimeouts = flag.Bool("real-timeouts", false, "keep the proxies' 60 s and the server's keep_alive, which takes over two minutes")

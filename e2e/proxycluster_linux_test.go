@@ -11,8 +11,8 @@ import (
 
 	"github.com/gobwas/ws"
 
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 // Each node gets the same clients, so two of the three relay them.
@@ -83,7 +83,8 @@ heartbeats: {eftl: {interval: 1s, timeout: 2s}}
 }
 
 func readFrame(socket net.Conn) (frame ws.Frame, err error) {
-	if frame.Header, err = ws.ReadHeader(socket); err == nil {
+	frame.Header, err = ws.ReadHeader(socket)
+	if err == nil {
 		frame.Payload, err = io.ReadAll(io.LimitReader(socket, frame.Header.Length))
 	}
 	return frame, err

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/callsign-mq/callsign/internal/limit"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/base/limit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 func utf16(t *testing.T, order unicode.Endianness, mark unicode.BOMPolicy, text string) string {

@@ -14,9 +14,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/auth"
-	"github.com/callsign-mq/callsign/internal/testproc"
-	"github.com/callsign-mq/callsign/internal/wire"
+	"github.com/callsign-mq/callsign/internal/edge/auth"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
 )
 
 var scale = flag.Bool("scale", false, "run the tests with thousands of connections, which need a quiet machine and ulimit -n 16384")
@@ -66,7 +66,8 @@ func TestAnIdleConnectionCostsLittleMemory(t *testing.T) {
 	for _, pause := range []time.Duration{time.Second, 6 * time.Second} { // before and after the first heartbeats
 		time.Sleep(pause)
 		each := (residentKiB(s.Process) - before) / clients
-		if t.Logf("%.1f KiB for each of %d clients", each, clients); each > mostKiB {
+		t.Logf("%.1f KiB for each of %d clients", each, clients)
+		if each > mostKiB {
 			t.Errorf("want at most %d KiB", mostKiB)
 		}
 	}
@@ -102,7 +103,8 @@ func TestConnectionsThatNeverLogOnCostLittleMemory(t *testing.T) {
 			})
 			wantBacklog(t, s, "")
 			each := (residentKiB(s.Process) - before) / clients
-			if t.Logf("%.1f KiB for each of %d connections", each, clients); each > mostKiB {
+			t.Logf("%.1f KiB for each of %d connections", each, clients)
+			if each > mostKiB {
 				t.Errorf("want at most %d KiB", mostKiB)
 			}
 		})
@@ -152,7 +154,8 @@ func TestThousandsOfUsersAreBackSoonAfterARestart(t *testing.T) {
 			as("u0", "secret 0", s.Client("pub", `{"back":true}`)).Output(t)
 			s.Await("every client had the message", func() bool { return back.Load() == clients })
 			took := time.Since(start)
-			if t.Logf("%d clients had a new message %v after the kill", clients, took.Round(time.Millisecond)); took > patience {
+			t.Logf("%d clients had a new message %v after the kill", clients, took.Round(time.Millisecond))
+			if took > patience {
 				t.Errorf("want at most %v", patience)
 			}
 		})

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 func TestTwoServersCannotShareADataFolder(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 func TestSIGTERMStopsTheServerCleanlyAndClientsComeBack(t *testing.T) {
@@ -112,7 +112,8 @@ func TestSubLosesNothingItCouldNotWrite(t *testing.T) {
 			}
 
 			written := 1 << 20 / len(`{"n":1}`) // more than a pipe holds
-			if w.Close(); name == "interrupted while stuck" {
+			w.Close()
+			if name == "interrupted while stuck" {
 				rest, _ := io.ReadAll(r) // a short read only makes the test stricter
 				written = bytes.Count(append(taken, rest...), []byte("\n"))
 			}

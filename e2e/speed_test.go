@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 // BenchmarkPubAndSub times whole commands: pub from a file, then sub of a durable

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 func TestSubPrintsEachMessageOnOneLine(t *testing.T) {
@@ -29,7 +29,8 @@ func TestAnOutageIsNotASilence(t *testing.T) {
 	subscriber.AwaitStdout(lines(1, 1))
 	s.Kill()
 	subscriber.AwaitStderr("reconnecting")
-	if time.Sleep(idle + 300*time.Millisecond); !subscriber.Running() {
+	time.Sleep(idle + 300*time.Millisecond)
+	if !subscriber.Running() {
 		t.Error("sub ended, though the server may have more")
 	}
 }

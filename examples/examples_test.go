@@ -15,7 +15,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 	"github.com/callsign-mq/callsign/server"
 )
 
@@ -120,10 +120,12 @@ func TestADeskThatKeepsCrashingEntersEachOrderOnce(t *testing.T) {
 	f.must(err)
 	want := int64(1)
 	for m, err := range log.Messages(f.ctx) {
-		if f.must(err); gjson.GetBytes(m.Body, "order").Int() != want {
+		f.must(err)
+		if gjson.GetBytes(m.Body, "order").Int() != want {
 			t.Fatalf("got %s in place of order %d", m.Body, want)
 		}
-		if want++; want > orders+1 {
+		want++
+		if want > orders+1 {
 			break
 		}
 	}

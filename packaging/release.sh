@@ -50,7 +50,7 @@ for target in "${targets[@]}"; do
 	echo "building $name" >&2
 	mkdir "$folder"
 	go_for "$target" build -trimpath -o "$folder/" \
-		-ldflags "-s -w -X $(go list -m)/internal/version.release=v$version" ./cmd/callsign
+		-ldflags "-s -w -X $(go list -m)/internal/base/version.release=v$version" ./cmd/callsign
 	cp -R ./*.md LICENSE docs packaging/callsign.yaml "$folder"
 	notices "$target" >"$folder/THIRD-PARTY-NOTICES"
 

@@ -3,11 +3,11 @@ package server
 import (
 	"net/http"
 
-	"github.com/callsign-mq/callsign/internal/admin"
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/console"
-	"github.com/callsign-mq/callsign/internal/metrics"
-	"github.com/callsign-mq/callsign/internal/monitor"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/ops/admin"
+	"github.com/callsign-mq/callsign/internal/ops/console"
+	"github.com/callsign-mq/callsign/internal/ops/metrics"
+	"github.com/callsign-mq/callsign/internal/ops/monitor"
 )
 
 // adminRoutes adds the admin API, the metrics and the console.

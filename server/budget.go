@@ -3,7 +3,7 @@ package server
 import (
 	"github.com/prometheus/procfs"
 
-	"github.com/callsign-mq/callsign/internal/budget"
+	"github.com/callsign-mq/callsign/internal/base/budget"
 )
 
 func newBudget() *budget.Budget {

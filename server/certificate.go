@@ -7,7 +7,7 @@ import (
 	"os"
 	"sync"
 
-	"github.com/callsign-mq/callsign/internal/config"
+	"github.com/callsign-mq/callsign/internal/ops/config"
 )
 
 // A certificate follows its two files, so that a renewal needs no signal.

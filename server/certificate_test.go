@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/testcert"
+	"github.com/callsign-mq/callsign/internal/testing/testcert"
 )
 
 func (s *site) wantUntrusted(options ...callsign.Option) {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/cluster"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 // openData opens the channels, for one machine or as a node's copies.

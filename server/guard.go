@@ -11,9 +11,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/callsign-mq/callsign/internal/auth"
-	"github.com/callsign-mq/callsign/internal/config"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/edge/auth"
+	"github.com/callsign-mq/callsign/internal/ops/config"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 // guard keeps foreign web pages from using a visitor's browser to reach the

@@ -56,7 +56,8 @@ func TestWhichRequestsCountAsForeign(t *testing.T) {
 		ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.ParseIP(address)})
 		r := httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)
 		r.RemoteAddr = address + ":50000"
-		if setHeaders(r, c.headers); hasTLS {
+		setHeaders(r, c.headers)
+		if hasTLS {
 			r.TLS = new(tls.ConnectionState)
 		}
 		if err := set.admit(r); (err == nil) != c.admitted {

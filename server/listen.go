@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 // listenAddress resolves the address once, so that what is checked is what is bound.

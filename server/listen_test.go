@@ -10,8 +10,8 @@ import (
 
 	"github.com/callsign-mq/callsign"
 	"github.com/callsign-mq/callsign/internal/edge"
-	"github.com/callsign-mq/callsign/internal/testcert"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/testing/testcert"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 func TestAtTheConnectionLimitClientsAreToldAndProbesStillWork(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
 )
 
 // A blockingLog takes no line from block until unblocked is closed.

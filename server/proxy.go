@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/callsign-mq/callsign/internal/auth"
+	"github.com/callsign-mq/callsign/internal/edge/auth"
 )
 
 // clientAddress returns the address of the client behind any trusted proxies.

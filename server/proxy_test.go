@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 func basic(user, password string) string {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/callsign-mq/callsign/internal/config"
+	"github.com/callsign-mq/callsign/internal/ops/config"
 )
 
 func needsRestart(old, next *settings) error {

@@ -3,7 +3,7 @@ package server
 import (
 	"net/http"
 
-	"github.com/callsign-mq/callsign/internal/rest"
+	"github.com/callsign-mq/callsign/internal/edge/rest"
 )
 
 // restRoutes takes every path that no other route has, since any first step may

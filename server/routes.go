@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/callsign-mq/callsign/internal/edge"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 // routes lists everything that is served over plain HTTP, behind the guard. A

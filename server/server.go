@@ -23,12 +23,12 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/callsign-mq/callsign/internal/auth"
+	"github.com/callsign-mq/callsign/internal/base/budget"
 	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/budget"
 	"github.com/callsign-mq/callsign/internal/cluster"
 	"github.com/callsign-mq/callsign/internal/edge"
-	"github.com/callsign-mq/callsign/internal/logqueue"
+	"github.com/callsign-mq/callsign/internal/edge/auth"
+	"github.com/callsign-mq/callsign/internal/ops/logqueue"
 )
 
 // Options say how to start a server. The zero Options are those of "callsign serve"

@@ -6,7 +6,7 @@ import (
 	"log"
 	"log/slog"
 
-	"github.com/callsign-mq/callsign/internal/config"
+	"github.com/callsign-mq/callsign/internal/ops/config"
 )
 
 // settings are one version of the configuration, ready for use. A reload swaps

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/testcert"
+	"github.com/callsign-mq/callsign/internal/testing/testcert"
 )
 
 func TestOnlyAServerWithUsersOrToldToBeAnonymousMayLeaveLoopback(t *testing.T) {
@@ -35,7 +35,8 @@ func TestAReloadCannotOpenAnExposedServerToEveryone(t *testing.T) {
 	bound := s.address
 	s.address = &net.TCPAddr{IP: net.IPv4zero}
 	err := s.reload("")
-	if s.address = bound; err == nil {
+	s.address = bound
+	if err == nil {
 		t.Error("the reload was accepted")
 	}
 	s.refuses(callsign.ErrUnauthenticated)

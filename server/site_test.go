@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/auth"
+	"github.com/callsign-mq/callsign/internal/edge/auth"
 )
 
 // A site is a server with a configuration file and a log that a test can read.

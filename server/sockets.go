@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/callsign-mq/callsign/internal/connloop"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/transport/connloop"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 // sockets keeps count of the open connections, and has the loop that serves them.

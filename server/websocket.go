@@ -6,9 +6,9 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/cluster"
 	"github.com/callsign-mq/callsign/internal/edge"
-	"github.com/callsign-mq/callsign/internal/eftl"
-	"github.com/callsign-mq/callsign/internal/native"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/edge/eftl"
+	"github.com/callsign-mq/callsign/internal/edge/native"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 const stoppingReason = "the server is stopping"

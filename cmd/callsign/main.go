@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/callsign-mq/callsign/internal/cli"
+	"github.com/callsign-mq/callsign/internal/ops/cli"
 )
 
 func main() { os.Exit(cli.Main()) }

@@ -15,12 +15,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/cli"
-	"github.com/callsign-mq/callsign/internal/datadir"
-	"github.com/callsign-mq/callsign/internal/disk/disktest"
-	"github.com/callsign-mq/callsign/internal/eftltest"
-	"github.com/callsign-mq/callsign/internal/state"
-	"github.com/callsign-mq/callsign/internal/txlog"
+	"github.com/callsign-mq/callsign/internal/ops/cli"
+	"github.com/callsign-mq/callsign/internal/storage/datadir"
+	"github.com/callsign-mq/callsign/internal/storage/state"
+	"github.com/callsign-mq/callsign/internal/storage/txlog"
+	"github.com/callsign-mq/callsign/internal/testing/disktest"
+	"github.com/callsign-mq/callsign/internal/testing/eftltest"
 )
 
 var writeFixture = flag.Bool("write-fixture", false, "write testdata/format-N for the current format, which must not exist yet")

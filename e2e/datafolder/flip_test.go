@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/callsign-mq/callsign/internal/disk/disktest"
+	"github.com/callsign-mq/callsign/internal/testing/disktest"
 	"github.com/callsign-mq/callsign/server"
 )
 

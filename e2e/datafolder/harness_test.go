@@ -16,9 +16,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/cli"
-	"github.com/callsign-mq/callsign/internal/disk/disktest"
-	"github.com/callsign-mq/callsign/internal/testkit"
+	"github.com/callsign-mq/callsign/internal/ops/cli"
+	"github.com/callsign-mq/callsign/internal/testing/disktest"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
 	"github.com/callsign-mq/callsign/server"
 )
 
@@ -65,7 +65,8 @@ type logBook struct {
 func (l *logBook) Write(p []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.text.Write(p); l.damaged != nil && bytes.Contains(p, []byte("is damaged")) {
+	l.text.Write(p)
+	if l.damaged != nil && bytes.Contains(p, []byte("is damaged")) {
 		l.damaged()
 	}
 	return len(p), nil

@@ -8,9 +8,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/config"
-	"github.com/callsign-mq/callsign/internal/disk/disktest"
-	"github.com/callsign-mq/callsign/internal/testkit"
+	"github.com/callsign-mq/callsign/internal/ops/config"
+	"github.com/callsign-mq/callsign/internal/testing/disktest"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
 )
 
 // The upgrade is all that a first start writes, up to a clean stop.

@@ -14,9 +14,9 @@ import (
 	"syscall"
 	"testing"
 
-	_ "github.com/callsign-mq/callsign/internal/cli" // so that the test cache sees the program
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	_ "github.com/callsign-mq/callsign/internal/ops/cli" // so that the test cache sees the program
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 const root = "../.."

@@ -17,10 +17,10 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	_ "github.com/callsign-mq/callsign/internal/cli" // see testproc
-	"github.com/callsign-mq/callsign/internal/disk/disktest"
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	_ "github.com/callsign-mq/callsign/internal/ops/cli" // see testproc
+	"github.com/callsign-mq/callsign/internal/testing/disktest"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 const firstRelease = "37ba751"

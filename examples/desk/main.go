@@ -111,7 +111,8 @@ func recordFills(ctx context.Context, fills *callsign.Subscription, orders uint6
 		if err := blotter.Sync(); err != nil {
 			return err
 		}
-		if filled[fill.Number] = true; uint64(len(filled)) == orders {
+		filled[fill.Number] = true
+		if uint64(len(filled)) == orders {
 			m.Ack() // a loop that is left does not acknowledge its last message
 			log.Printf("all %d orders are filled", orders)
 			break

@@ -53,7 +53,8 @@ func run(url, slot string, effort time.Duration) error {
 	if err != nil {
 		return err
 	}
-	if err = work(ctx, client, effort); ctx.Err() != nil {
+	err = work(ctx, client, effort)
+	if ctx.Err() != nil {
 		err = nil // asked to stop
 	}
 	return errors.Join(err, client.Close(ctx))

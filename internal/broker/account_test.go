@@ -8,9 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/sim"
-	"github.com/callsign-mq/callsign/internal/testkit"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/testing/sim"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
 )
 
 func (m *machine) dial(name string) *client {

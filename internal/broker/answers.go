@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/callsign-mq/callsign/internal/budget"
-	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/base/budget"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 // eventOverhead stands for the memory that an event takes besides its body or reason.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/callsign-mq/callsign/internal/datadir"
+	"github.com/callsign-mq/callsign/internal/storage/datadir"
 )
 
 // Snapshots captures every channel for a backup, and lets them run on. Each has all

@@ -1,8 +1,8 @@
 package broker
 
 import (
-	"github.com/callsign-mq/callsign/internal/budget"
-	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/base/budget"
+	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
 // buffered accounts for what the Sink has been given since its last Flush. It belongs

@@ -6,10 +6,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/message"
-	"github.com/callsign-mq/callsign/internal/posset"
-	"github.com/callsign-mq/callsign/internal/state"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/base/posset"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/storage/state"
 )
 
 const (

@@ -3,7 +3,7 @@ package broker
 import (
 	"sync/atomic"
 
-	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 // A claimant keeps one channel's claim in the disk's account up to date.

@@ -1,8 +1,8 @@
 package broker
 
 import (
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 // This file has all that a session asks of its engine. Each act runs under the core's
@@ -39,7 +39,7 @@ func demandOf(cmd channel.Command) demand {
 // fitsBatch reports whether the open batch can take a demand. If not, it asks for the
 // commit that will change that.
 func (e *engine) fitsBatch(core *channel.Channel, d demand) bool {
-	full := d.bytes > 0 && core.OpenBytes() >= maxOpenBytes || d.answered && core.OpenMail() >= maxOpenEvents
+	full := d.bytes > 0 && core.OpenBytes() >= maxOpenBytes || d.answered && core.OpenEvents() >= maxOpenEvents
 	if full {
 		e.commits.request()
 	}

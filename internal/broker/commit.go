@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 const (
@@ -114,7 +114,7 @@ func (c *committer) betweenCommits(act func()) {
 // commit ends the batch, stores it and posts its events. capture may be nil. The caller holds mu.
 func (c *committer) commit(capture func(*channel.Channel)) {
 	role := c.role.get()
-	var cut channel.Cut
+	var cut channel.Output
 	var term channel.Term
 	var err error
 	ran := c.core.do(func(core *channel.Channel) {
@@ -154,7 +154,7 @@ func (c *committer) commit(capture func(*channel.Channel)) {
 		c.fail(err)
 		return
 	}
-	postAll(cut.Mail)
+	postAll(cut.Events)
 }
 
 // follow applies and stores a batch that another node's core has made.
@@ -210,7 +210,7 @@ func (c *committer) tick() {
 	c.core.do(func(core *channel.Channel) {
 		idle = !c.appended && !c.role.get().hasWork(core)
 		if idle {
-			core.Rest()
+			core.FreeBuffers()
 		}
 	})
 	c.appended = false

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/message"
-	"github.com/callsign-mq/callsign/internal/posset"
-	"github.com/callsign-mq/callsign/internal/state"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/base/posset"
+	"github.com/callsign-mq/callsign/internal/storage/state"
 )
 
 // The compaction of the log and of the state. But for reclaimHistory and

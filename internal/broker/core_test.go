@@ -13,9 +13,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/sim"
-	"github.com/callsign-mq/callsign/internal/testkit"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/testing/sim"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
 )
 
 // A lockWatch notes the file operations that are made under a core's lock.

@@ -16,8 +16,8 @@ func (c ChannelConfig) digest() uint64 {
 	if len(c.Rules.Durables) == 0 {
 		c.Rules.Durables = nil
 	}
-	if len(c.Rules.Map) == 0 {
-		c.Rules.Map = nil
+	if len(c.Rules.StaticNames) == 0 {
+		c.Rules.StaticNames = nil
 	}
 	text, err := json.Marshal(struct {
 		ChannelConfig

@@ -3,8 +3,8 @@ package broker
 import (
 	"testing"
 
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/match"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/core/match"
 )
 
 func TestConfigDigestFollowsTheMeaning(t *testing.T) {
@@ -42,7 +42,9 @@ func TestConfigDigestFollowsTheMeaning(t *testing.T) {
 	if digest(matching(`{"a":1,"b":2}`)) != digest(matching(`{"b":2, "a":1}`)) {
 		t.Error("the order of a matcher's fields counts")
 	}
-	if seen[digest(func(s *channel.Settings) { s.Durables, s.Map = map[string]channel.Static{}, map[string]string{} })] != "the defaults" {
+	if seen[digest(func(s *channel.Settings) {
+		s.Durables, s.StaticNames = map[string]channel.Static{}, map[string]string{}
+	})] != "the defaults" {
 		t.Error("no durables differ from an empty block of them")
 	}
 }

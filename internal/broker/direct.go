@@ -3,8 +3,8 @@ package broker
 import (
 	"slices"
 
-	"github.com/callsign-mq/callsign/internal/budget"
-	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/base/budget"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 // A DirectSink is a Sink to which whoever commits can write short answers, which
@@ -25,7 +25,7 @@ const (
 )
 
 // postAll posts a commit's events, and writes the short answers among them. It never blocks.
-func postAll(mail []channel.Envelope) {
+func postAll(mail []channel.AddressedEvent) {
 	var first [8]*Session // spares a small commit an allocation
 	claimed := first[:0]
 	for _, envelope := range mail {

@@ -7,10 +7,10 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/message"
-	"github.com/callsign-mq/callsign/internal/sim"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/testing/sim"
 )
 
 // A directSink notes how each answer to a publish was written. While its socket is

@@ -8,7 +8,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/callsign-mq/callsign/internal/txlog"
+	"github.com/callsign-mq/callsign/internal/storage/txlog"
 )
 
 // A disk is the file system under the data folder. Two things keep a full one

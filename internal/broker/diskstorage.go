@@ -6,11 +6,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/datadir"
-	"github.com/callsign-mq/callsign/internal/message"
-	"github.com/callsign-mq/callsign/internal/state"
-	"github.com/callsign-mq/callsign/internal/txlog"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/storage/datadir"
+	"github.com/callsign-mq/callsign/internal/storage/state"
+	"github.com/callsign-mq/callsign/internal/storage/txlog"
 )
 
 // A diskStorage is that of a persistent channel.

@@ -9,11 +9,11 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/message"
-	"github.com/callsign-mq/callsign/internal/sim"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/testing/sim"
 )
 
 const (
@@ -109,7 +109,7 @@ func (c *client) publish(n, size int) *fault.Error {
 		c.send(size)
 		if err := expect[channel.Published](c).Err; err != nil {
 			c.last--
-			c.Send(channel.Confirm{})
+			c.Send(channel.AckRefusal{})
 			return err
 		}
 	}

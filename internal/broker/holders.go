@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 // holdersReuse is how long a report is used again, as making it looks at every durable.

@@ -5,7 +5,7 @@ import (
 	"sort"
 	"sync"
 
-	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
 const (
@@ -75,16 +75,19 @@ func (l *memoryLog) Read(want message.Ranges, visit func(message.Chunk) bool) er
 		for r.From < r.To {
 			if rest.Range().To <= r.From {
 				var found bool
-				if rest, found = l.chunkFrom(r.From); !found {
+				rest, found = l.chunkFrom(r.From)
+				if !found {
 					return nil
 				}
 			}
-			if r.From = max(r.From, rest.First); r.From >= r.To {
+			r.From = max(r.From, rest.First)
+			if r.From >= r.To {
 				break
 			}
 			var part message.Chunk
 			_, rest = rest.Cut(int(r.From - rest.First))
-			if part, rest = rest.Cut(min(r.Len(), rest.Count)); !visit(part) {
+			part, rest = rest.Cut(min(r.Len(), rest.Count))
+			if !visit(part) {
 				return nil
 			}
 			r.From = rest.First

@@ -1,6 +1,6 @@
 package broker
 
-import "github.com/callsign-mq/callsign/internal/channel"
+import "github.com/callsign-mq/callsign/internal/core/channel"
 
 // DoWithNotice is Do for a caller that others depend on. It calls beforeWait before it
 // waits for anything but the channel's lock.

@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/sim"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/testing/sim"
 )
 
 // breakDisk fails one kind of operation under a folder, until the result is called.
@@ -96,7 +96,7 @@ func TestChannelThatIsRemovedKeepsItsBacklog(t *testing.T) {
 func withAudit(t channel.Type) broker.ChannelConfig {
 	config := persistent(0, 0)
 	config.Rules.Durables = map[string]channel.Static{"audit": {Type: t, Key: map[channel.Type]string{channel.LastValue: "n"}[t]}}
-	config.Rules.Map = map[string]string{"audit": "audit"}
+	config.Rules.StaticNames = map[string]string{"audit": "audit"}
 	return config
 }
 

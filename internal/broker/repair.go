@@ -7,8 +7,8 @@ import (
 	"io"
 	"syscall"
 
-	"github.com/callsign-mq/callsign/internal/datadir"
-	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/storage/datadir"
 )
 
 // noteDamage passes an error on. What a newer release has written is not damage.

@@ -3,8 +3,8 @@ package broker
 import (
 	"sync/atomic"
 
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 // A role is what an engine is to its channel. Each starts as a follower, and may become
@@ -15,9 +15,9 @@ type role interface {
 	// hasWork reports whether a commit would have anything to do.
 	hasWork(*channel.Channel) bool
 	// endBatch ends the batch that the core is gathering.
-	endBatch(*channel.Channel) (channel.Cut, error)
+	endBatch(*channel.Channel) (channel.Output, error)
 	// replicate reports whether the batch may be stored here, and its events posted.
-	replicate(channel.Cut) bool
+	replicate(channel.Output) bool
 	// clusterRoom returns how many bytes each node of a majority has free, or unlimited.
 	// It does not wait.
 	clusterRoom() int64
@@ -32,20 +32,20 @@ func (c *currentRole) set(r role) { c.role.Store(&r) }
 // A follower applies the batches of another node's core, and makes none.
 type follower struct{ channel *Channel }
 
-func (f follower) refusal() *fault.Error                        { return f.channel.notOwner() }
-func (follower) hasWork(*channel.Channel) bool                  { return false }
-func (follower) endBatch(*channel.Channel) (channel.Cut, error) { return channel.Cut{}, nil }
-func (follower) replicate(channel.Cut) bool                     { return true }
-func (follower) clusterRoom() int64                             { return unlimited }
+func (f follower) refusal() *fault.Error                           { return f.channel.notOwner() }
+func (follower) hasWork(*channel.Channel) bool                     { return false }
+func (follower) endBatch(*channel.Channel) (channel.Output, error) { return channel.Output{}, nil }
+func (follower) replicate(channel.Output) bool                     { return true }
+func (follower) clusterRoom() int64                                { return unlimited }
 
 // A soleOwner takes commands, and asks no other node.
 type soleOwner struct{}
 
-func (soleOwner) refusal() *fault.Error                               { return nil }
-func (soleOwner) hasWork(core *channel.Channel) bool                  { return core.Busy() }
-func (soleOwner) endBatch(core *channel.Channel) (channel.Cut, error) { return core.Cut() }
-func (soleOwner) replicate(channel.Cut) bool                          { return true }
-func (soleOwner) clusterRoom() int64                                  { return unlimited }
+func (soleOwner) refusal() *fault.Error                                  { return nil }
+func (soleOwner) hasWork(core *channel.Channel) bool                     { return core.Busy() }
+func (soleOwner) endBatch(core *channel.Channel) (channel.Output, error) { return core.EndBatch() }
+func (soleOwner) replicate(channel.Output) bool                          { return true }
+func (soleOwner) clusterRoom() int64                                     { return unlimited }
 
 // A leasedOwner owns a channel without persistence in a cluster. Its batches stay on
 // this node, and its events leave only while no other node can have taken over.
@@ -54,15 +54,15 @@ type leasedOwner struct {
 	replicator Replicator
 }
 
-func (o leasedOwner) replicate(cut channel.Cut) bool {
-	return len(cut.Mail) == 0 || o.replicator.Leased()
+func (o leasedOwner) replicate(cut channel.Output) bool {
+	return len(cut.Events) == 0 || o.replicator.Leased()
 }
 
 // A replicatingOwner owns a persistent channel in a cluster. A majority has each batch
 // before this node stores it.
 type replicatingOwner struct{ leasedOwner }
 
-func (o replicatingOwner) replicate(cut channel.Cut) bool {
+func (o replicatingOwner) replicate(cut channel.Output) bool {
 	if cut.Batch.Index == 0 {
 		return o.leasedOwner.replicate(cut)
 	}

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/sim"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/testing/sim"
 )
 
 func (m *machine) logBytes(name string) int64 { return m.Channel(name).Bytes() }
@@ -87,7 +87,8 @@ func TestAnotherProgramFillsTheDisk(t *testing.T) {
 				m.drain("orders", everything)
 				desk := m.logon("orders", "desk")
 				desk.mustPublish(50, 100*kiB)
-				switch m.disk.Leave(0); when {
+				m.disk.Leave(0)
+				switch when {
 				case "just before a write":
 					mustBeFull(t, desk.publish(1, 900*kiB), "disk is full", "files outside the data folder")
 				case "while the server is down":

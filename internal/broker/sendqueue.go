@@ -1,9 +1,9 @@
 package broker
 
 import (
-	"github.com/callsign-mq/callsign/internal/budget"
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/base/budget"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 // flushBytes is how much leaves in one write.
@@ -36,7 +36,7 @@ func (s *Session) queue(event channel.Event) {
 	if s.closed {
 		return
 	}
-	if e, ok := event.(channel.StreamEvent); ok {
+	if e, ok := event.(channel.SubscriptionEvent); ok {
 		s.enqueue(e)
 	} else {
 		s.answer(event)
@@ -79,7 +79,8 @@ func (s *Session) extendLastAnswer(e channel.Published) bool {
 		return false
 	}
 	last, ok := s.answers[len(s.answers)-1].(channel.Published)
-	if ok = ok && last.Err == nil && last.Duplicate == e.Duplicate && last.First+uint64(last.Count) == e.First; ok {
+	ok = ok && last.Err == nil && last.Duplicate == e.Duplicate && last.First+uint64(last.Count) == e.First
+	if ok {
 		last.Count += e.Count
 		s.answers[len(s.answers)-1] = last
 	}

@@ -5,10 +5,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/callsign-mq/callsign/internal/budget"
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/base/budget"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 // A Sink is an edge's side of a session. One goroutine at a time calls it, but
@@ -85,7 +85,7 @@ func (s *Session) doWithBody(cmd channel.Command) {
 	var bytes int
 	var grant *budget.Grant
 	defer func() { grant.Release() }()
-	accept := func(to channel.Mailbox, bodyBytes int) bool {
+	accept := func(to channel.EventQueue, bodyBytes int) bool {
 		receiver, bytes = to.(*Session), bodyBytes
 		accepted := receiver.acceptBody(bytes, grant)
 		if accepted {
@@ -110,7 +110,7 @@ func (s *Session) doWithBody(cmd channel.Command) {
 
 // finishWithBody does the rest of a command that had to read or check a body. Few do
 // so at a time, since the budget has yet to count what they read.
-func (s *Session) finishWithBody(rest func() channel.Command, accept func(channel.Mailbox, int) bool) (done bool) {
+func (s *Session) finishWithBody(rest func() channel.Command, accept func(channel.EventQueue, int) bool) (done bool) {
 	if b := s.budget(); b != nil {
 		b.BeginLogRead()
 		defer b.EndLogRead()

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 // A sessionSet has an engine's sessions, until the last event of each has been written.

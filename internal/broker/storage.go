@@ -3,9 +3,9 @@ package broker
 import (
 	"errors"
 
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/datadir"
-	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/storage/datadir"
 )
 
 // A storage is where an engine keeps its channel: a diskStorage or a memoryStorage.
@@ -86,7 +86,7 @@ func (m memoryStorage) runWithRoom(_ int64, ready func(*channel.Channel) bool, a
 // reviewRoom drops what every subscriber has acknowledged.
 func (m memoryStorage) reviewRoom() {
 	if m.Bytes() > 0 {
-		m.core.do(func(core *channel.Channel) { m.trim(core.Needed()) })
+		m.core.do(func(core *channel.Channel) { m.trim(core.OldestUnacknowledged()) })
 	}
 }
 

@@ -4,10 +4,10 @@ import (
 	"maps"
 	"math"
 
-	"github.com/callsign-mq/callsign/internal/budget"
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/limit"
-	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/base/budget"
+	"github.com/callsign-mq/callsign/internal/base/limit"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 // guards it, but only the writer takes from the queue.
 type subQueue struct {
 	sub       channel.SubID
-	events    []channel.StreamEvent
+	events    []channel.SubscriptionEvent
 	credit    int // bytes of messages that the client has room for
 	metered   bool
 	confirmed bool // the channel has accepted the subscription
@@ -68,8 +68,8 @@ func (s *Session) dropSub(sub channel.SubID) {
 	}
 }
 
-func (s *Session) enqueue(event channel.StreamEvent) {
-	q := s.subQueue(event.Stream())
+func (s *Session) enqueue(event channel.SubscriptionEvent) {
+	q := s.subQueue(event.Subscription())
 	q.push(event)
 	s.offer(q)
 }
@@ -77,7 +77,7 @@ func (s *Session) enqueue(event channel.StreamEvent) {
 // push folds an event into the back of the queue where it can, so that a reader that
 // has fallen behind lone messages costs little and catches up in bulk. The front is
 // left alone, as the writer may have it.
-func (q *subQueue) push(event channel.StreamEvent) {
+func (q *subQueue) push(event channel.SubscriptionEvent) {
 	next, delivers := event.(channel.Deliver)
 	_, progresses := event.(channel.Progress)
 	if back := len(q.events) - 1; back > 0 && (delivers || progresses) {
@@ -230,7 +230,8 @@ func (t *transfer) run() {
 
 // advance moves past n positions of the first range.
 func (t *transfer) advance(n int) {
-	if t.Positions[0].From += message.Position(n); t.Positions[0].Len() == 0 {
+	t.Positions[0].From += message.Position(n)
+	if t.Positions[0].Len() == 0 {
 		t.Positions = t.Positions[1:]
 	}
 	if t.Number != 0 {

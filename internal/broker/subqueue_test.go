@@ -8,13 +8,13 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 // spell lists what a subscriber would be told, but for Progress, of which only the
 // last matters.
-func spell(events []channel.StreamEvent) (told []string) {
+func spell(events []channel.SubscriptionEvent) (told []string) {
 	for i, event := range events {
 		switch e := event.(type) {
 		case channel.Deliver:
@@ -36,10 +36,10 @@ func spell(events []channel.StreamEvent) (told []string) {
 func TestFoldingAQueueChangesNothingThatIsTold(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var q subQueue
-		var plain []channel.StreamEvent
+		var plain []channel.SubscriptionEvent
 		position, number := message.Position(100), rapid.Uint64Range(0, 1).Draw(t, "eFTL")
 		for range rapid.IntRange(1, 30).Draw(t, "events") {
-			var event channel.StreamEvent
+			var event channel.SubscriptionEvent
 			switch rapid.IntRange(0, 5).Draw(t, "kind") {
 			case 0:
 				event = channel.Progress{Position: position}
@@ -92,14 +92,16 @@ func TestTheMemoryLogYieldsExactlyWhatItStillHas(t *testing.T) {
 		var asked, want, got message.Ranges
 		for _, n := range rapid.SliceOf(rapid.IntRange(1, int(head)+2)).Draw(t, "positions") {
 			p := message.Position(n)
-			if asked = asked.AddOne(p); p >= floor && p < head {
+			asked = asked.AddOne(p)
+			if p >= floor && p < head {
 				want = want.AddOne(p)
 			}
 		}
 		_ = log.Read(asked, func(c message.Chunk) bool {
 			for i, e := range c.Messages.All() {
 				p := c.First + message.Position(i)
-				if got = got.AddOne(p); i >= c.Count || !bytes.Equal(e.Body, body(p)) {
+				got = got.AddOne(p)
+				if i >= c.Count || !bytes.Equal(e.Body, body(p)) {
 					t.Fatalf("position %d has the wrong message", p)
 				}
 			}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 // An owner may answer from memory, as it does a map read, only while no other can

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/channel"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 // handoverTime bounds how long a stopping node waits for others to own its channels.
@@ -31,9 +31,9 @@ func (n *Node) candidates(channelName string) []*beat {
 // cramped reports whether a node has too little room to be given a channel.
 func cramped(b *beat) bool { return b.Free < 2*marginBytes }
 
-// heir returns a node that should own a channel after this one, if there is any.
+// pickSuccessor returns a node that should own a channel after this one, if there is any.
 // It is chosen at random, since all of a stopping node's channels ask at once.
-func (n *Node) heir(channelName string) string {
+func (n *Node) pickSuccessor(channelName string) string {
 	candidates := n.candidates(channelName)
 	if roomy := slices.DeleteFunc(slices.Clone(candidates), cramped); len(roomy) > 0 {
 		candidates = roomy
@@ -104,8 +104,8 @@ func (n *Node) allOwned() bool {
 	return true
 }
 
-// awaitHeirs keeps a stopping node's vote available until its channels have owners.
-func (n *Node) awaitHeirs() {
+// awaitSuccessors keeps a stopping node's vote available until its channels have owners.
+func (n *Node) awaitSuccessors() {
 	deadline := time.After(handoverTime)
 	for !n.allOwned() {
 		news := n.roster.news()

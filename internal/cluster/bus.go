@@ -100,14 +100,16 @@ func natsOptions(config Config, address *net.TCPAddr, security *tls.Config) *nat
 }
 
 func (b *bus) connect() (err error) {
-	if b.server.Start(); b.log.fatal.Load() != nil {
+	b.server.Start()
+	if b.log.fatal.Load() != nil {
 		return b.failure()
 	}
 	// NATS opens its routes once its client port is open, which is never. This
 	// stands in for the goroutine that waits for that, and is counted as it.
 	noClientPort := make(chan struct{})
 	close(noClientPort)
-	if b.server.StartRouting(noClientPort); b.log.fatal.Load() != nil {
+	b.server.StartRouting(noClientPort)
+	if b.log.fatal.Load() != nil {
 		return portError{b.failure()}
 	}
 	if !b.server.ReadyForConnections(startTimeout) {

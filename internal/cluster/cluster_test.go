@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/admin"
-	"github.com/callsign-mq/callsign/internal/eftltest"
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/ops/admin"
+	"github.com/callsign-mq/callsign/internal/testing/eftltest"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 func TestCluster(t *testing.T) {
@@ -57,7 +57,8 @@ func anyNodeServes(t *testing.T) {
 		testkit.Must(t, errors.Join(sdk.Publish(strings.TrimSpace(lines(3*i+2, 3*i+2))), sdk.Disconnect()))
 		response, err := http.Post("http://"+n.Addr+"/channel/v1/publish", "application/json", strings.NewReader(strings.TrimSpace(lines(3*i+3, 3*i+3))))
 		testkit.Must(t, err)
-		if testkit.Must(t, response.Body.Close()); response.StatusCode != http.StatusOK {
+		testkit.Must(t, response.Body.Close())
+		if response.StatusCode != http.StatusOK {
 			t.Fatalf("an HTTP publish through node %s: %s", n.name, response.Status)
 		}
 		want += lines(3*i+1, 3*i+3)
@@ -69,7 +70,8 @@ func anyNodeServes(t *testing.T) {
 
 	first := c.connect("desk", others[0].URL("channel"))
 	c.connect("desk", others[1].URL("channel"))
-	if <-first.Done(); !errors.Is(first.Err(), callsign.ErrTakenOver) {
+	<-first.Done()
+	if !errors.Is(first.Err(), callsign.ErrTakenOver) {
 		t.Errorf("the name's first holder ended with %v, want a takeover", first.Err())
 	}
 	names, err := others[0].admin().Names(c.context(), admin.Query{Search: "desk"})
@@ -180,7 +182,8 @@ func rollingRestart(t *testing.T) {
 		n.Start()
 		c.awaitReady()
 	}
-	if w.Finish(); handedOver < 3 {
+	w.Finish()
+	if handedOver < 3 {
 		t.Errorf("%d channels were handed over, want all three", handedOver)
 	}
 }

@@ -32,7 +32,7 @@ const (
 
 // congestion follows the queues of the routes to the other nodes.
 type congestion struct {
-	long    map[string]*spell
+	long    map[string]*conditionTimer
 	longest atomic.Int64 // bytes
 
 	sent    map[string]int64 // bytes to each node, when last counted
@@ -66,15 +66,16 @@ func (n *Node) watchRoutes(bus *bus) {
 	majority := sizes[min(len(sizes), n.roster.majority())-1]
 
 	var named []string
-	long := map[string]*spell{}
+	long := map[string]*conditionTimer{}
 	for node, size := range queues {
 		if size < longQueueBytes+longQueueFactor*majority {
 			continue
 		}
-		if long[node] = c.long[node]; long[node] == nil {
-			long[node] = new(spell)
+		long[node] = c.long[node]
+		if long[node] == nil {
+			long[node] = new(conditionTimer)
 		}
-		if long[node].lasted(true) > longQueueTime || size > hugeQueueBytes {
+		if long[node].heldFor(true) > longQueueTime || size > hugeQueueBytes {
 			named = append(named, node)
 		}
 	}

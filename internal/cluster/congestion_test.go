@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 // incompressible returns a message that keeps its size in Raft's log and on the links.

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/message"
-	"github.com/callsign-mq/callsign/internal/testkit"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
 )
 
 func entriesOf(term channel.Term, records []byte) (entries [][]byte) {

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/chaos"
-	"github.com/callsign-mq/callsign/internal/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/chaos"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
 )
 
 var (

@@ -17,12 +17,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
+
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/admin"
-	"github.com/callsign-mq/callsign/internal/chaos"
-	_ "github.com/callsign-mq/callsign/internal/cli" // so that the test cache sees the program
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/ops/admin"
+	_ "github.com/callsign-mq/callsign/internal/ops/cli" // so that the test cache sees the program
+	"github.com/callsign-mq/callsign/internal/testing/chaos"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 func TestMain(m *testing.M) { testproc.Main(m) }
@@ -163,12 +165,12 @@ func (n *node) admin() *admin.Client {
 }
 
 // view returns what a node knows of the cluster, or nothing if it does not say.
-func (n *node) view() admin.ClusterState {
+func (n *node) view() clusterstate.View {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
 	status, err := n.admin().Status(ctx)
 	if err != nil || status.Cluster == nil {
-		return admin.ClusterState{}
+		return clusterstate.View{}
 	}
 	return *status.Cluster
 }

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/edge"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 const (
@@ -215,7 +215,8 @@ func (l *links) connect(ctx context.Context, address, expected string) (conn *tl
 	socket := l.adopt(tcp.(*net.TCPConn), expected, true)
 	disarm := context.AfterFunc(ctx, func() { _ = socket.Close() })
 	conn = tls.Client(socket, l.security)
-	if err = requestHandover(ctx, socket); err == nil {
+	err = requestHandover(ctx, socket)
+	if err == nil {
 		node, err = l.exchangeNames(conn)
 	}
 	if inTime := disarm(); !inTime {

@@ -19,10 +19,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/eftltest"
-	"github.com/callsign-mq/callsign/internal/limit"
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/base/limit"
+	"github.com/callsign-mq/callsign/internal/testing/eftltest"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 var (
@@ -149,7 +149,8 @@ func readersOnSlowLinks(t *testing.T) {
 				if err != nil || string(m.Body) != large {
 					return fmt.Errorf("got %d bytes, %w", len(m.Body), err)
 				}
-				if left--; left == 0 {
+				left--
+				if left == 0 {
 					break
 				}
 			}

@@ -6,10 +6,11 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
+
 	"github.com/zeebo/xxh3"
 
-	"github.com/callsign-mq/callsign/internal/admin"
-	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/base/fault"
 )
 
 // A channel whose acknowledged batches may be gone gets no owner: too few nodes vote,
@@ -19,8 +20,8 @@ import (
 
 // losses are the channels that have stopped.
 type losses struct {
-	ownerless map[string]*spell
-	current   atomic.Pointer[[]admin.Loss]
+	ownerless map[string]*conditionTimer
+	current   atomic.Pointer[[]clusterstate.Loss]
 }
 
 // watchForLoss halts the channels that may have lost batches, and frees those that
@@ -28,13 +29,13 @@ type losses struct {
 func (n *Node) watchForLoss() {
 	l, beats := &n.standing.losses, n.everyone()
 	if l.ownerless == nil {
-		l.ownerless = map[string]*spell{}
+		l.ownerless = map[string]*conditionTimer{}
 	}
-	var found []admin.Loss
+	var found []clusterstate.Loss
 	for _, ch := range n.broker.Channels() {
 		name := ch.Name()
 		if l.ownerless[name] == nil {
-			l.ownerless[name] = new(spell)
+			l.ownerless[name] = new(conditionTimer)
 		}
 		owned := n.owner(name) != ""
 		if owned {
@@ -46,7 +47,7 @@ func (n *Node) watchForLoss() {
 		if count(beats, func(b *beat) bool { return b.Copies[name].Stream && b.Copies[name].Sound }) < n.roster.majority() {
 			patience = 3 * settleTime
 		}
-		if l.ownerless[name].lasted(!owned && harmed > 0 && ch.Config().Persistent() && begun(name, beats)) < patience {
+		if l.ownerless[name].heldFor(!owned && harmed > 0 && ch.Config().Persistent() && begun(name, beats)) < patience {
 			if ch.Halted() {
 				n.config.Logger.Info("the channel is no longer stopped", "channel", name)
 			}
@@ -63,8 +64,8 @@ func (n *Node) watchForLoss() {
 	l.current.Store(&found)
 }
 
-func (n *Node) describeLoss(name string, beats []*beat) admin.Loss {
-	loss := admin.Loss{Channel: name}
+func (n *Node) describeLoss(name string, beats []*beat) clusterstate.Loss {
+	loss := clusterstate.Loss{Channel: name}
 	var best copyState
 	var causes []string
 	slices.SortFunc(beats, func(a, b *beat) int { return strings.Compare(a.Node, b.Node) })
@@ -95,7 +96,7 @@ func (n *Node) describeLoss(name string, beats []*beat) admin.Loss {
 }
 
 // Losses returns the channels that have stopped because acknowledged batches may be gone.
-func (n *Node) Losses() []admin.Loss {
+func (n *Node) Losses() []clusterstate.Loss {
 	if current := n.standing.losses.current.Load(); current != nil {
 		return *current
 	}
@@ -126,7 +127,7 @@ func (r *roster) runs() uint64 {
 
 // AcceptLoss has the channels that have stopped go on from their best copies, each in
 // a new epoch. It returns them, and does not wait for that.
-func (n *Node) AcceptLoss() ([]admin.Loss, error) {
+func (n *Node) AcceptLoss() ([]clusterstate.Loss, error) {
 	losses := n.Losses()
 	if len(losses) == 0 {
 		return nil, fault.New(fault.BadRequest, "no channel has stopped for a loss")

@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/history"
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/history"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 func TestLoss(t *testing.T) {
@@ -52,7 +52,8 @@ func forgetfulVoter(t *testing.T, rolledBack bool) {
 
 	owner.Launch()
 	c.awaitReady()
-	if b.finish(); !halted {
+	b.finish()
+	if !halted {
 		t.Error("the channel went on without the node that had every message")
 	}
 }

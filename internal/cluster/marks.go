@@ -9,8 +9,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/callsign-mq/callsign/internal/codec"
-	"github.com/callsign-mq/callsign/internal/disk"
+	"github.com/callsign-mq/callsign/internal/base/codec"
+	"github.com/callsign-mq/callsign/internal/storage/disk"
 )
 
 const markEvery = time.Second

@@ -164,7 +164,8 @@ const lostOwner = "the channel's owner cannot be reached; try again"
 // linkHandler serves other nodes: their clients, and their calls for a copy.
 func (n *Node) linkHandler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.RemoteAddr = r.Header.Get(clientHeader); r.RemoteAddr != "" {
+		r.RemoteAddr = r.Header.Get(clientHeader)
+		if r.RemoteAddr != "" {
 			n.passed.ServeHTTP(w, r)
 			return
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/datadir"
+	"github.com/callsign-mq/callsign/internal/storage/datadir"
 )
 
 // repair replaces a damaged copy, once another has all that it can have held.
@@ -28,7 +28,7 @@ func (r *replica) repair(ctx context.Context, source string, best copyState) err
 // rebuild replaces the copy with another node's, which has all that it has of what
 // was acknowledged.
 func (r *replica) rebuild(ctx context.Context, source string, goal copyState, old datadir.Fate, why string) error {
-	r.level.Store(0)
+	r.caughtUpAt.Store(0)
 	r.giveWay()
 	if tip, _ := r.channel.Tip(); fromOutside(tip) {
 		old = datadir.Foreign
@@ -44,8 +44,8 @@ func (r *replica) rebuild(ctx context.Context, source string, goal copyState, ol
 		return fmt.Errorf("copy the channel from node %q, since %s: %w", source, why, err)
 	}
 	r.cursor = 0
-	r.stuck.lasted(false)
-	r.unreadable.lasted(false)
+	r.stuck.heldFor(false)
+	r.unreadable.heldFor(false)
 	r.logger.Info("channel copied", "bytes", r.channel.Bytes(), "took", time.Since(began).Round(time.Millisecond))
 	return nil
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 // An Upgrade is what a client's WebSocket request said.

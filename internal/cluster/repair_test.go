@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/message"
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 func TestRepair(t *testing.T) {
@@ -106,7 +106,8 @@ func largeBatch(t *testing.T) {
 	text := strings.Repeat(`{"text":"`+strings.Repeat("x", mib-100)+"\"}\n", 6)
 	response, err := http.Post("http://"+owner.Addr+"/channel/v1/publish", "application/x-ndjson", strings.NewReader(text))
 	testkit.Must(t, err)
-	if testkit.Must(t, response.Body.Close()); response.StatusCode != http.StatusOK {
+	testkit.Must(t, response.Body.Close())
+	if response.StatusCode != http.StatusOK {
 		t.Fatalf("the publish ended with %s", response.Status)
 	}
 	owner.Stop()

@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/datadir"
-	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/storage/datadir"
 )
 
 const (
@@ -37,23 +37,23 @@ type replica struct {
 	// no harm, so zero is always safe, and the cursor is never stored.
 	cursor     uint64
 	joiner     joiner
-	stuck      spell // behind another copy, with nothing in the stream to help
-	unreadable spell // behind another copy, and the stream does not answer
-	elected    spell // this node leads the stream
-	ownerless  spell // the stream has a leader, but the channel no owner
-	failing    spell
-	hindered   spell // this node leads the stream, and fails to become the owner
-	unusable   spell
+	stuck      conditionTimer // behind another copy, with nothing in the stream to help
+	unreadable conditionTimer // behind another copy, and the stream does not answer
+	elected    conditionTimer // this node leads the stream
+	ownerless  conditionTimer // the stream has a leader, but the channel no owner
+	failing    conditionTimer
+	hindered   conditionTimer // this node leads the stream, and fails to become the owner
+	unusable   conditionTimer
 	faltered   bool // the last term ended on a batch that could not be replicated
 	complaints rate.Sometimes
 
-	successor chan string               // a node to hand the channel to
-	term      atomic.Pointer[term]      // from its claim to its end
-	level     atomic.Int64              // when the copy last had all that its owner had, by the roster's clock
-	ailing    atomic.Int64              // for how long the stream's replica has been of no use, though others' are
-	sampled   atomic.Pointer[copyState] // the part of its state that a beat must not wait for
-	gap       atomic.Bool               // the stream does not continue the copy
-	withdrawn atomic.Bool               // the copy may be deleted, so no other node must count on it
+	successor    chan string               // a node to hand the channel to
+	term         atomic.Pointer[term]      // from its claim to its end
+	caughtUpAt   atomic.Int64              // when the copy last had all that its owner had, by the roster's clock
+	unhealthyFor atomic.Int64              // for how long the stream's replica has been of no use, though others' are
+	sampled      atomic.Pointer[copyState] // the part of its state that a beat must not wait for
+	gap          atomic.Bool               // the stream does not continue the copy
+	withdrawn    atomic.Bool               // the copy may be deleted, so no other node must count on it
 }
 
 // sampleOften reads what takes locks that are held while batches are written.
@@ -84,10 +84,10 @@ func (r *replica) state() copyState {
 	return c
 }
 
-// A spell measures for how long something has been so.
-type spell struct{ since time.Time }
+// A conditionTimer measures for how long something has been so.
+type conditionTimer struct{ since time.Time }
 
-func (s *spell) lasted(so bool) time.Duration {
+func (s *conditionTimer) heldFor(so bool) time.Duration {
 	if !so {
 		s.since = time.Time{}
 		return 0
@@ -103,11 +103,11 @@ func (r *replica) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		before := r.cursor
 		err := r.step(ctx)
-		if r.failing.lasted(err != nil) > 2*settleTime && ctx.Err() == nil {
+		if r.failing.heldFor(err != nil) > 2*settleTime && ctx.Err() == nil {
 			r.complaints.Do(func() { r.logger.Warn("channel is not in step with the cluster", "cause", err) })
 		}
-		if r.hindered.lasted(err != nil && !errors.Is(err, errNotBegun) && r.stream.leader()) > settleTime {
-			r.hindered.lasted(false)
+		if r.hindered.heldFor(err != nil && !errors.Is(err, errNotBegun) && r.stream.leader()) > settleTime {
+			r.hindered.heldFor(false)
 			r.giveWay()
 		}
 		if err != nil || r.cursor <= before {
@@ -136,7 +136,7 @@ func pause(ctx context.Context, d time.Duration) {
 
 // ready reports whether the copy and its stream could stand in for another node's.
 func (r *replica) ready() bool {
-	return time.Duration(r.node.roster.now()-r.level.Load()) < settleTime && r.channel.Ready() == nil && !r.channel.Damaged()
+	return time.Duration(r.node.roster.now()-r.caughtUpAt.Load()) < settleTime && r.channel.Ready() == nil && !r.channel.Damaged()
 }
 
 // awaitsNodes reports whether the channel is new, and cannot start because some node
@@ -146,7 +146,8 @@ func (r *replica) awaitsNodes() bool {
 	lacking := !r.node.roster.complete()
 	for _, b := range r.node.roster.known() {
 		c, has := b.Copies[r.channel.Name()]
-		if lacking = lacking || !has; c.Owner || c.Tip.Index > 0 {
+		lacking = lacking || !has
+		if c.Owner || c.Tip.Index > 0 {
 			return false
 		}
 	}
@@ -158,7 +159,7 @@ func (r *replica) step(ctx context.Context) error {
 	name, roster := r.channel.Name(), r.node.roster
 	owner, owned := roster.best(name, isOwner)
 	current := r.stream.current()
-	r.ailing.Store(int64(r.unusable.lasted(owner != "" && !current)))
+	r.unhealthyFor.Store(int64(r.unusable.heldFor(owner != "" && !current)))
 	if !roster.leased() {
 		return nil // the node reports that
 	}
@@ -184,20 +185,20 @@ func (r *replica) step(ctx context.Context) error {
 			return err
 		}
 	}
-	r.stuck.lasted(false)
-	r.unreadable.lasted(false)
+	r.stuck.heldFor(false)
+	r.unreadable.heldFor(false)
 	// A node that has just come back may have voted before its first beat arrived,
 	// and its own log may have batches that damage has cost its stream.
 	leader := r.stream.leader()
-	if r.elected.lasted(leader) > 3*beatEvery || leader && roster.complete() {
-		defer r.elected.lasted(false)
+	if r.elected.heldFor(leader) > 3*beatEvery || leader && roster.complete() {
+		defer r.elected.heldFor(false)
 		return r.claim(ctx)
 	}
 	if owner != "" {
 		r.gap.Store(false)
 	}
 	if owner != "" && current && !owned.Stalled {
-		r.level.Store(roster.now())
+		r.caughtUpAt.Store(roster.now())
 	}
 	if r.channel.Halted() && r.channel.Config().Persistent() {
 		// No node may have the stream's last batches in its log, and accepting the
@@ -207,8 +208,8 @@ func (r *replica) step(ctx context.Context) error {
 		}
 	}
 	// The leader may lack the channel, or be rebuilding it. Nodes wait unequally long.
-	if r.ownerless.lasted(owner == "" && current && !leader) > settleTime+rand.N(10*settleTime) {
-		r.ownerless.lasted(false)
+	if r.ownerless.heldFor(owner == "" && current && !leader) > settleTime+rand.N(10*settleTime) {
+		r.ownerless.heldFor(false)
 		return r.stream.elect(roster.self)
 	}
 	return nil
@@ -249,8 +250,8 @@ func (r *replica) catchUp(ctx context.Context, source string, goal copyState, cu
 		return false, r.rebuild(ctx, source, goal, datadir.Deleted, "that node brings a single server's data")
 	}
 	// JetStream lets a replica be read only some seconds after it has a leader.
-	unreadable := r.unreadable.lasted(current && err != nil)
-	switch stuck := r.stuck.lasted(current && err == nil && tip == before); {
+	unreadable := r.unreadable.heldFor(current && err != nil)
+	switch stuck := r.stuck.heldFor(current && err == nil && tip == before); {
 	case unreadable > 7*settleTime:
 		return false, r.rebuild(ctx, source, goal, datadir.Aside, "this node cannot read the stream")
 	case stuck > 2*settleTime:
@@ -265,7 +266,7 @@ func (r *replica) catchUp(ctx context.Context, source string, goal copyState, cu
 // copies the channel only if that brings it back.
 func (r *replica) catchUpAlone(ctx context.Context, source string, goal copyState) error {
 	tip, _ := r.channel.Tip() // step has seen it open
-	if r.stuck.lasted(tip.Compare(goal.Tip) < 0) < settleTime {
+	if r.stuck.heldFor(tip.Compare(goal.Tip) < 0) < settleTime {
 		return nil
 	}
 	if r.node.standing.awaitsCopy(r.channel.Name(), tip) {
@@ -275,7 +276,7 @@ func (r *replica) catchUpAlone(ctx context.Context, source string, goal copyStat
 	if inUse, _ := r.channel.StoredBytes(); free < marginBytes && free+inUse-goal.Bytes > 2*marginBytes {
 		return r.rebuild(ctx, source, goal, datadir.Deleted, "it has fallen behind, and takes room that the channel no longer needs")
 	}
-	r.stuck.lasted(false)
+	r.stuck.heldFor(false)
 	return nil
 }
 

@@ -137,7 +137,7 @@ func (t *term) pace(batchBytes int) {
 }
 
 func (t *term) trimOften() {
-	var overdue spell
+	var overdue conditionTimer
 	for last := time.Now(); t.ctx.Err() == nil; pause(t.ctx, stepEvery) {
 		if !t.crowded() && time.Since(last) < trimEvery {
 			continue
@@ -151,7 +151,7 @@ func (t *term) trimOften() {
 
 // trimPoint returns the last batch that every node has in its own log or, if too many
 // have come since, the last that a majority has.
-func (t *term) trimPoint(overdue *spell) ledgerLine {
+func (t *term) trimPoint(overdue *conditionTimer) ledgerLine {
 	roster, self := t.node.roster, t.node.ownBeat()
 	stored := make([]int64, roster.size)
 	free, laggard := int64(math.MaxInt64), self
@@ -180,7 +180,7 @@ func (t *term) trimPoint(overdue *spell) ledgerLine {
 	}
 	// A node that follows may only seem to lag, since its beats do.
 	over := byMajority.bytes-byAll.bytes > allowed
-	if overdue.lasted(over) > 5*beatEvery || over && !present {
+	if overdue.heldFor(over) > 5*beatEvery || over && !present {
 		return byMajority
 	}
 	return byAll

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
 )
 
 const littleHistory = "channels: {channel: {retain: {size: 2MiB}}}\n"

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/disk"
+	"github.com/callsign-mq/callsign/internal/storage/disk"
 )
 
 // firstPatience is how long a replica may be of no use before it is made anew.
@@ -231,7 +231,7 @@ func (s *standing) busEnded(err error) {
 	case s.state().Votes:
 		if err != nil && !errors.As(err, new(portError)) {
 			s.resting = s.node.broker.FreeBytes() < 0
-			s.unfit = !s.resting && (errors.Is(err, errAiling) || time.Since(s.failed) < time.Minute)
+			s.unfit = !s.resting && (errors.Is(err, errUnhealthy) || time.Since(s.failed) < time.Minute)
 			s.failed = time.Now()
 		}
 		s.change(func(told *standingState) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/callsign-mq/callsign/internal/admin"
+	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
 )
 
 // Owner returns the way to a channel's owner, or nil if that is this node.
@@ -17,11 +17,11 @@ func (n *Node) Owner(channelName string) http.RoundTripper {
 }
 
 // State returns what this node has last heard.
-func (n *Node) State() admin.ClusterState {
+func (n *Node) State() clusterstate.View {
 	self := n.ownBeat()
 	beats := append(n.roster.known(), self)
 	slices.SortFunc(beats, func(a, b *beat) int { return strings.Compare(a.Node, b.Node) })
-	state := admin.ClusterState{Self: self.Node, Channels: map[string]admin.Placement{}}
+	state := clusterstate.View{Self: self.Node, Channels: map[string]clusterstate.Placement{}}
 	unheard := slices.Clone(n.config.Peers)
 	for _, b := range beats {
 		reachable := b == self || n.roster.answers(b)
@@ -29,7 +29,7 @@ func (n *Node) State() admin.ClusterState {
 		if listed, _ := n.links.peers.lookup(b.Node); listed != "" {
 			address = listed
 		}
-		state.Nodes = append(state.Nodes, admin.Node{
+		state.Nodes = append(state.Nodes, clusterstate.Node{
 			Name: b.Node, Address: address, Reachable: reachable, Ready: reachable && b.Ready,
 			SettingsDiffer: reachable && len(differences(self, b)) > 0,
 		})
@@ -41,7 +41,7 @@ func (n *Node) State() admin.ClusterState {
 		unheard = make([]string, missing)
 	}
 	for _, address := range unheard {
-		state.Nodes = append(state.Nodes, admin.Node{Address: address})
+		state.Nodes = append(state.Nodes, clusterstate.Node{Address: address})
 	}
 	for name := range self.Copies {
 		state.Channels[name] = placement(name, n.owner(name), beats)
@@ -49,8 +49,8 @@ func (n *Node) State() admin.ClusterState {
 	return state
 }
 
-func placement(channelName, owner string, beats []*beat) admin.Placement {
-	p := admin.Placement{Owner: owner, Lag: map[string]uint64{}}
+func placement(channelName, owner string, beats []*beat) clusterstate.Placement {
+	p := clusterstate.Placement{Owner: owner, Lag: map[string]uint64{}}
 	var head uint64
 	for _, b := range beats {
 		head = max(head, b.Copies[channelName].Tip.Index)

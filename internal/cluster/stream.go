@@ -112,7 +112,8 @@ func (s stream) read(ctx context.Context, after uint64, visit func(sequence uint
 			return found, fmt.Errorf("read the stream: status %s", status)
 		}
 		var sequence uint64
-		if sequence, err = strconv.ParseUint(m.Header.Get(natsd.JSSequence), 10, 64); err == nil {
+		sequence, err = strconv.ParseUint(m.Header.Get(natsd.JSSequence), 10, 64)
+		if err == nil {
 			found, err = true, visit(sequence, m.Data)
 		}
 	}

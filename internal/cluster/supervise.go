@@ -41,7 +41,7 @@ func (n *Node) run(bus *bus, err error) {
 	}
 }
 
-var errAiling = errors.New("this node's replicas do not catch up with the other nodes'")
+var errUnhealthy = errors.New("this node's replicas do not catch up with the other nodes'")
 
 // serve runs the node on one bus, until that fails, the node needs the other kind of
 // bus, or the node is closed.
@@ -63,14 +63,14 @@ func (n *Node) serve(bus *bus) error {
 		watch.report()
 		pause(ctx, beatEvery)
 		err = bus.failure()
-		if !bus.abstains && watch.ailing(bus) > n.standing.patience {
-			err = errAiling
+		if !bus.abstains && watch.unhealthyFor(bus) > n.standing.patience {
+			err = errUnhealthy
 		}
 	}
 	cancel()
 	workers.Wait()
 	if err == nil && !bus.abstains {
-		n.awaitHeirs()
+		n.awaitSuccessors()
 	}
 	return err
 }

@@ -11,9 +11,9 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/message"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 // A term is one stretch in which this node owns a channel. Its batches go into
@@ -203,9 +203,9 @@ var errHandedOver = errors.New("handed over")
 // serve returns when the term is over, or the channel has been handed to another node.
 func (t *term) serve(ctx context.Context) {
 	t.logger.Info("this node owns the channel")
-	t.failing.lasted(false)
-	t.ailing.Store(int64(t.unusable.lasted(false)))
-	t.ownerless.lasted(false)
+	t.failing.heldFor(false)
+	t.unhealthyFor.Store(int64(t.unusable.heldFor(false)))
+	t.ownerless.heldFor(false)
 	t.noteLevel()
 	t.node.announce()
 	successor := t.await(ctx)
@@ -234,7 +234,7 @@ func (t *term) await(ctx context.Context) (successor string) {
 		case <-t.ctx.Done():
 			return ""
 		case <-ctx.Done():
-			return t.node.heir(t.channel.Name())
+			return t.node.pickSuccessor(t.channel.Name())
 		case successor = <-t.successor:
 			return successor
 		case <-ticker.C:
@@ -245,7 +245,7 @@ func (t *term) await(ctx context.Context) (successor string) {
 		}
 		t.noteLevel()
 		if t.channel.Damaged() {
-			successor = t.node.heir(t.channel.Name())
+			successor = t.node.pickSuccessor(t.channel.Name())
 		} else if t.channel.Config().Persistent() {
 			successor = t.node.roomierHeir(t.channel.Name())
 		}
@@ -257,8 +257,8 @@ func (t *term) await(ctx context.Context) (successor string) {
 
 func (t *term) noteLevel() {
 	if t.stalled() {
-		t.level.Store(0)
+		t.caughtUpAt.Store(0)
 	} else {
-		t.level.Store(t.node.roster.now())
+		t.caughtUpAt.Store(t.node.roster.now())
 	}
 }

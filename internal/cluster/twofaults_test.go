@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
-	"github.com/callsign-mq/callsign/internal/chaos"
-	"github.com/callsign-mq/callsign/internal/history"
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/chaos"
+	"github.com/callsign-mq/callsign/internal/testing/history"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 var (
@@ -192,7 +192,8 @@ func (r *run) pause(longest time.Duration) {
 func (r *run) staysHalted() (halted bool) {
 	var since time.Time
 	testproc.Eventually(r.t, "the channel to go on or to stop", func() bool {
-		if halted = r.all[0].halted(); !halted {
+		halted = r.all[0].halted()
+		if !halted {
 			since = time.Now()
 			return slowly(!slices.ContainsFunc(r.all, func(n *node) bool { return !n.Ready() }))
 		}

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/callsign-mq/callsign/internal/testkit"
-	"github.com/callsign-mq/callsign/internal/testproc"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
 var released = flag.String("released", "", "the `program` of an earlier release, whose cluster TestUpgrade upgrades")

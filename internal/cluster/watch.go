@@ -10,25 +10,25 @@ import (
 type watch struct {
 	node       *Node
 	reachable  map[string]bool
-	differing  map[string]*spell
+	differing  map[string]*conditionTimer
 	warned     map[string]bool
-	cutOff     spell
+	cutOff     conditionTimer
 	alone      bool
-	metaBad    spell
-	othersWell spell
+	metaBad    conditionTimer
+	othersWell conditionTimer
 }
 
 // report logs what has changed.
 func (w *watch) report() {
 	n, logger := w.node, w.node.config.Logger
 	if w.reachable == nil {
-		w.reachable, w.differing, w.warned = map[string]bool{}, map[string]*spell{}, map[string]bool{}
+		w.reachable, w.differing, w.warned = map[string]bool{}, map[string]*conditionTimer{}, map[string]bool{}
 	}
 	self, known := n.ownBeat(), n.roster.known()
 	for _, b := range known {
 		reachable := n.roster.answers(b)
 		if _, seen := w.reachable[b.Node]; !seen {
-			w.differing[b.Node] = new(spell)
+			w.differing[b.Node] = new(conditionTimer)
 			if len(w.differing) >= n.roster.size {
 				logger.Error("there are more nodes than peers lists; a node that replaces another must take its name", "node", b.Node)
 			}
@@ -42,13 +42,13 @@ func (w *watch) report() {
 
 		// A reload reaches the nodes one after another.
 		channels := differences(self, b)
-		differs := w.differing[b.Node].lasted(reachable && len(channels) > 0) > settleTime
+		differs := w.differing[b.Node].heldFor(reachable && len(channels) > 0) > settleTime
 		if differs && !w.warned[b.Node] {
 			logger.Warn("node's channel settings differ from this one's; each channel runs by its owner's", "node", b.Node, "channels", channels)
 		}
 		w.warned[b.Node] = differs
 	}
-	alone := w.cutOff.lasted(!n.roster.leased()) > settleTime
+	alone := w.cutOff.heldFor(!n.roster.leased()) > settleTime
 	if alone && !w.alone {
 		logger.Warn("this node cannot reach a majority, and serves no clients until it does", "peers", n.config.Peers)
 	}
@@ -64,14 +64,14 @@ func differences(a, b *beat) []string {
 	})
 }
 
-// ailing returns for how long part of this node's JetStream has been of no use
+// unhealthyFor returns for how long part of this node's JetStream has been of no use
 // while every other node has been well.
-func (w *watch) ailing(bus *bus) time.Duration {
+func (w *watch) unhealthyFor(bus *bus) time.Duration {
 	n := w.node
-	othersWell := w.othersWell.lasted(1+len(n.roster.ready()) >= n.roster.size)
-	longest := w.metaBad.lasted(!bus.server.JetStreamIsCurrent())
+	othersWell := w.othersWell.heldFor(1+len(n.roster.ready()) >= n.roster.size)
+	longest := w.metaBad.heldFor(!bus.server.JetStreamIsCurrent())
 	for _, r := range *n.replicas.Load() {
-		longest = max(longest, time.Duration(r.ailing.Load()))
+		longest = max(longest, time.Duration(r.unhealthyFor.Load()))
 	}
 	return min(longest, othersWell)
 }

@@ -11,11 +11,11 @@ import (
 	"os"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/wire"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 // The WebSocket subprotocols. A client that offers none speaks eFTL.

@@ -3,7 +3,7 @@ package edge
 import (
 	"net/http"
 
-	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/base/fault"
 )
 
 // PrepareHTTP sets the headers that every reply of an API has.

@@ -2,9 +2,9 @@ package edge
 
 import (
 	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/channel"
-	"github.com/callsign-mq/callsign/internal/connloop"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/transport/connloop"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 // WebSocketInput is a WebSocket as a connloop.Input. A frame's kind is its wsconn.Kind.

@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/budget"
-	"github.com/callsign-mq/callsign/internal/fault"
-	"github.com/callsign-mq/callsign/internal/wsconn"
+	"github.com/callsign-mq/callsign/internal/base/budget"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/base/fault"
 )
 
 // A Heartbeat says how a dead peer is found.

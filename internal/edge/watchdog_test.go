@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/fault"
+	"github.com/callsign-mq/callsign/internal/base/fault"
 )
 
 // A talker is heard all the time until a moment, and never after.
@@ -28,7 +28,8 @@ func watch(t *testing.T, talks, stopAfter time.Duration) (beats, expiries []int)
 		w := Watch(talker{start.Add(talks)}, Heartbeat{Interval: 5 * time.Second, Timeout: 12 * time.Second},
 			func() { note(&beats) },
 			func(cause *fault.Error) {
-				if note(&expiries); cause.Code != fault.Timeout {
+				note(&expiries)
+				if cause.Code != fault.Timeout {
 					t.Errorf("expired with %v", cause)
 				}
 			})

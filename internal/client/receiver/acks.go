@@ -1,0 +1,169 @@
+package receiver
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
+)
+
+const (
+	// Acknowledgements gather for ackDelay. Those that only free room in a window of
+	// at least roomyWindow gather for lazyDelay, which halves a light load's frames.
+	ackDelay    = time.Millisecond
+	lazyDelay   = 100 * time.Millisecond
+	roomyWindow = 1 << 12
+	// ConfirmEvery is how often acknowledgements are confirmed while few are kept.
+	ConfirmEvery = 100 * time.Millisecond
+	// confirmRanges is how many are kept before they are confirmed regardless.
+	confirmRanges = 256
+	// maxFrameRanges keeps a frame of ranges well below the largest frame.
+	maxFrameRanges = 1 << 15
+)
+
+// acks follows acknowledgements to the server's disk. Until they are there, a
+// broken connection may lose them, so they are kept to be sent again.
+type acks struct {
+	pending     message.Ranges // not sent
+	count       int            // positions added to pending since the last flush
+	sent        message.Ranges
+	confirming  message.Ranges // sent before a Sync that has no answer yet
+	lastConfirm time.Time
+}
+
+func (a *acks) confirmed() bool { return len(a.pending)+len(a.sent)+len(a.confirming) == 0 }
+
+func (a *acks) flushed(keep bool) {
+	if keep {
+		a.sent = a.sent.Union(a.pending)
+	}
+	a.pending, a.count = a.pending[:0], 0
+}
+
+func (a *acks) startConfirming(clock func() time.Time) bool {
+	if len(a.sent) == 0 || len(a.confirming) > 0 {
+		return false
+	}
+	now := clock()
+	if len(a.sent) < confirmRanges && now.Sub(a.lastConfirm) < ConfirmEvery {
+		return false
+	}
+	a.confirming, a.sent, a.lastConfirm = a.sent, a.confirming, now
+	return true
+}
+
+func (a *acks) rewind() {
+	*a = acks{pending: a.confirming.Union(a.sent).Union(a.pending)}
+}
+
+func parts(rs message.Ranges) iter.Seq[message.Ranges] { return slices.Chunk(rs, maxFrameRanges) }
+
+// Delay returns how long Collect may be put off when the urgency is Soon.
+func (r *Receiver) Delay() time.Duration {
+	if !r.keepsAcks() && r.window >= roomyWindow && 2*r.held.Len() < r.window {
+		return lazyDelay
+	}
+	return ackDelay
+}
+
+// Confirmed takes the answer to the Sync that Collect asked for.
+func (r *Receiver) Confirmed() { r.acks.confirming = r.acks.confirming[:0] }
+
+// Unconfirmed reports whether Collect should be called after ConfirmEvery even
+// if nothing else happens.
+func (r *Receiver) Unconfirmed() bool { return len(r.acks.sent) > 0 }
+
+// Holds reports whether the program has been handed m and has not settled it.
+func (r *Receiver) Holds(m *Meta) bool {
+	return m.generation == r.generation && r.held.Contains(m.Position)
+}
+
+// Ack acknowledges m, unless it is settled already.
+func (r *Receiver) Ack(m *Meta) {
+	if r.settle(m) {
+		r.acknowledge(message.Range{From: m.Position, To: m.Position + 1})
+		r.save()
+	}
+}
+
+// AckAll acknowledges every message that the program holds.
+func (r *Receiver) AckAll() {
+	if r.leaving {
+		return
+	}
+	for _, positions := range r.held {
+		r.acknowledge(positions)
+	}
+	r.held = r.held[:0]
+	r.save()
+}
+
+// Release gives m back, unless it is settled already. With hasDelay, it is to wait
+// for delay in place of the durable's back-off.
+func (r *Receiver) Release(m *Meta, hasDelay bool, delay time.Duration) {
+	held := r.settle(m)
+	if !held || !r.Attached() {
+		return
+	}
+	last := len(r.released) - 1
+	if last < 0 || r.released[last].HasDelay != hasDelay || r.released[last].Delay != delay {
+		r.released = append(r.released, wire.Release{HasDelay: hasDelay, Delay: delay})
+		last++
+	}
+	r.released[last].Positions = r.released[last].Positions.AddOne(m.Position)
+	r.raise(Now)
+}
+
+// settle takes m out of what the program holds, and reports whether it was there.
+func (r *Receiver) settle(m *Meta) bool {
+	if m.generation != r.generation || r.leaving || len(r.held) == 0 {
+		return false
+	}
+	front := &r.held[0]
+	if front.From != m.Position {
+		var removed message.Ranges
+		r.held, removed = r.held.Remove(message.Ranges{{From: m.Position, To: m.Position + 1}})
+		return len(removed) > 0
+	}
+	front.From++
+	if front.From == front.To {
+		r.held = popFront(r.held)
+	}
+	return true
+}
+
+// acknowledge sends at once when a quarter of the window is free, so that the server
+// refills it before the program runs out of messages.
+func (r *Receiver) acknowledge(positions message.Range) {
+	r.acks.pending = r.acks.pending.Add(positions)
+	r.acks.count += positions.Len()
+	if 4*r.acks.count >= r.window {
+		r.raise(Now)
+	} else {
+		r.raise(Soon)
+	}
+}
+
+// save records the position below which a replay has no unsettled message.
+func (r *Receiver) save() {
+	if r.store == nil || r.kind != Replay {
+		return
+	}
+	done := r.passed
+	if len(r.held) > 0 {
+		done = r.held[0].From - 1
+	}
+	r.store.Save(message.Bookmark{Epoch: r.epoch, Position: done})
+}
+
+// popFront removes the first element. A slice that empties keeps its memory, so
+// a reader that keeps up allocates nothing.
+func popFront[S ~[]T, T any](s S) S {
+	clear(s[:1])
+	if len(s) == 1 {
+		return s[:0]
+	}
+	return s[1:]
+}

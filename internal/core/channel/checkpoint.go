@@ -1,0 +1,239 @@
+package channel
+
+import (
+	"cmp"
+	"encoding/binary"
+	"maps"
+	"slices"
+
+	"github.com/callsign-mq/callsign/internal/base/codec"
+	"github.com/callsign-mq/callsign/internal/base/posset"
+	"github.com/callsign-mq/callsign/internal/core/match"
+)
+
+// changes is the recorded state that the store does not have yet.
+type changes struct {
+	durables   int  // how many are unsaved
+	deletions  bool // some durables have been deleted
+	names      map[string]*name
+	maps       map[string]*mapDelta
+	tombstones tombstones
+	bytes      int // roughly, of names and maps
+}
+
+func newChanges() changes {
+	return changes{names: map[string]*name{}, maps: map[string]*mapDelta{}, tombstones: tombstones{}}
+}
+
+// UnsavedBytes returns roughly how much memory the next checkpoint will free.
+func (c *Channel) UnsavedBytes() int { return c.unsaved.bytes }
+
+// A Writer changes the store. It copies its arguments.
+type Writer interface {
+	Set(key, value []byte)
+	Delete(key []byte)
+	DeleteRange(from, to []byte)
+}
+
+// A Checkpoint brings the store up to the batch with its Index. It shares
+// nothing with the channel that the channel will change.
+type Checkpoint struct {
+	Index uint64
+
+	entries  []entry
+	durables []durableChange
+	maps     map[string]*mapDelta
+	values   *codec.Coder // one buffer for all; if it moves as it grows, the old ones stay valid
+}
+
+// An entry sets a key or, with a nil value, deletes it.
+type entry struct{ key, value []byte }
+
+// A durableChange puts off all the work that it can, since publishers wait while
+// one is made.
+type durableChange struct {
+	*definition
+	owed     posset.Set
+	progress []byte   // nil if the durable was deleted, or large is set
+	large    *durable // a copy, if its progress would take long to encode
+	values   *valueChange
+}
+
+type valueChange struct {
+	replace bool
+	removed []match.Key
+	updates []keyedPosition
+}
+
+// Checkpoint begins to capture the changes since the last one. No record may be
+// waiting for an EndBatch. Complete must follow, the checkpoint may be stored only once that
+// its batch is, and Saved must come before the next.
+func (c *Channel) Checkpoint() *Checkpoint {
+	if len(c.records.Buffer()) > 0 {
+		panic("channel: checkpoint with records outside any batch")
+	}
+	cp := &Checkpoint{
+		Index: c.index, maps: c.unsaved.maps,
+		entries: make([]entry, 0, 1+len(c.unsaved.names)),
+		values:  codec.Encoder(make([]byte, 0, 64*len(c.unsaved.names))),
+	}
+	cp.entries = append(cp.entries, entry{[]byte{prefixTotals}, cp.encode(true, c.fields)})
+	for key, n := range c.unsaved.names {
+		cp.entries = append(cp.entries, entry{nameKey(key), cp.encode(!n.deleted, n.fields)})
+	}
+	for client, byName := range c.unsaved.tombstones {
+		for name, t := range byName {
+			cp.entries = append(cp.entries, entry{tombstoneKey(client, name), cp.encode(t != nil, t.fields)})
+		}
+	}
+	c.saving, c.unsaved, c.capturing = c.unsaved, newChanges(), cp
+	c.checkpoints++
+	return cp
+}
+
+// encode returns the value of something that exists, and else nil.
+func (cp *Checkpoint) encode(exists bool, fields func(*codec.Coder)) []byte {
+	if !exists {
+		return nil
+	}
+	start := len(cp.values.Buffer())
+	fields(cp.values)
+	return cp.values.Buffer()[start:]
+}
+
+// Complete captures the durables of the checkpoint that has been begun, in slices. One
+// that is about to change meanwhile is captured first, so all are as they were then.
+func (c *Channel) Complete(yield Yield) {
+	job := &slicer{yield: yield}
+	// Allocating megabytes can take tens of milliseconds while the collector runs.
+	var durables []durableChange
+	var values []byte
+	count := c.saving.durables
+	open := job.unlocked(func() { durables, values = make([]durableChange, 0, count), make([]byte, 0, 32*count) })
+	if !open {
+		return
+	}
+	c.capturing.durables, c.capturing.values = append(durables, c.capturing.durables...), codec.Encoder(values)
+	for i := 0; i < len(c.inOrder) && len(c.capturing.durables) < c.saving.durables; i++ {
+		work := 1
+		if f := &c.inOrder[i].backlog; f.changedIn != 0 {
+			c.captureBeforeChange(f)
+			work = changeWork
+		}
+		if !job.spend(work) {
+			return
+		}
+	}
+	c.capturing = nil
+	if c.saving.deletions {
+		c.inOrder = slices.DeleteFunc(c.inOrder, func(d *durable) bool { return d.deleted && d.changedIn == 0 })
+	}
+}
+
+// touch must precede any change to a durable's recorded state. It puts the durable in
+// the next checkpoint.
+func (c *Channel) touch(f *backlog) {
+	if f.changedIn != c.checkpoints && f.durable != nil {
+		c.captureBeforeChange(f)
+		f.changedIn = c.checkpoints
+		c.unsaved.durables++
+	}
+}
+
+// captureBeforeChange adds a durable to the checkpoint that has been begun, if that is
+// still waiting for it.
+func (c *Channel) captureBeforeChange(f *backlog) {
+	if f.changedIn == 0 || f.changedIn == c.checkpoints {
+		return
+	}
+	const fewPositions = 256
+	d, cp := f.durable, c.capturing
+	d.changedIn = 0
+	change := durableChange{definition: d.definition, owed: d.owed.Clone(), values: d.values.takeChanges()}
+	if d.deleted || len(d.tries)+len(d.notBefore) <= fewPositions {
+		change.progress = cp.encode(!d.deleted, d.progressFields)
+	} else {
+		large := *d
+		large.dead, large.tries, large.notBefore = d.dead.Clone(), maps.Clone(d.tries), maps.Clone(d.notBefore)
+		change.large = &large
+	}
+	cp.durables = append(cp.durables, change)
+}
+
+func (v *lastValues) takeChanges() *valueChange {
+	if v == nil {
+		return nil
+	}
+	change := &valueChange{v.pruned, v.removed, v.changed}
+	v.changed, v.removed, v.pruned = nil, nil, false
+	return change
+}
+
+// Saved says that the store has the last Checkpoint.
+func (c *Channel) Saved() {
+	c.saving = changes{}
+	c.saves.Add(1)
+}
+
+// Write writes the checkpoint.
+func (cp *Checkpoint) Write(w Writer) {
+	put := func(key, value []byte) {
+		if value == nil {
+			w.Delete(key)
+		} else {
+			w.Set(key, value)
+		}
+	}
+	for _, e := range cp.entries {
+		put(e.key, e.value)
+	}
+	var scratch []byte
+	for i := range cp.durables {
+		d := &cp.durables[i]
+		if d.values != nil {
+			d.writeValues(w)
+		}
+		if d.large != nil {
+			d.progress = cp.encode(true, d.large.progressFields)
+		}
+		if d.progress == nil {
+			w.Delete(idKey(prefixDurable, d.id))
+			continue
+		}
+		out := codec.Encoder(scratch[:0])
+		d.fields(out)
+		d.owed.Code(out)
+		scratch = append(out.Buffer(), d.progress...)
+		w.Set(idKey(prefixDurable, d.id), scratch)
+	}
+	for name, delta := range cp.maps {
+		if delta.destroyed {
+			w.DeleteRange(mapBound(name, 0), mapBound(name, 1))
+		}
+		for key, value := range delta.values {
+			put(mapKey(name, key), value)
+		}
+	}
+}
+
+func (d *durableChange) writeValues(w Writer) {
+	prefix := idKey(prefixValue, d.id)
+	if d.values.replace {
+		w.DeleteRange(prefix, idKey(prefixValue, d.id+1))
+	}
+	d.values.updates = current(d.values.updates, &d.owed)
+	// The store takes keys several times faster in their order.
+	slices.SortFunc(d.values.updates, func(a, b keyedPosition) int { return cmp.Compare(a.key.Hi, b.key.Hi) })
+	key, value := slices.Clone(prefix), []byte(nil)
+	keyOf := func(k match.Key) []byte {
+		key = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(key[:len(prefix)], k.Hi), k.Lo)
+		return key
+	}
+	for _, k := range d.values.removed { // first, since a key may have come back
+		w.Delete(keyOf(k))
+	}
+	for _, u := range d.values.updates {
+		value = binary.AppendUvarint(value[:0], uint64(u.position))
+		w.Set(keyOf(u.key), value)
+	}
+}

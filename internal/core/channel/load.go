@@ -1,0 +1,85 @@
+package channel
+
+import (
+	"encoding/binary"
+
+	"github.com/callsign-mq/callsign/internal/base/codec"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/core/match"
+)
+
+// Load reads the store into a new channel. Names and maps stay there until needed.
+func (c *Channel) Load() error {
+	key := []byte{prefixTotals}
+	if value := c.get(key); value != nil {
+		c.decodeEntry(key, value, c.fields)
+		c.require(key, c.head > 0)
+	}
+	if c.version > checkpointVersion {
+		return newerFormat("the checkpoint, of version %d,", c.version)
+	}
+	c.scan([]byte{prefixDurable}, []byte{prefixDurable + 1}, c.loadDurable)
+	for _, d := range c.byID {
+		if d.values != nil {
+			c.loadValues(d)
+		}
+	}
+	return c.broken
+}
+
+// decodeEntry breaks the channel unless fields reads exactly the value, and reports
+// whether it is whole.
+func (c *Channel) decodeEntry(key, value []byte, fields func(*codec.Coder)) bool {
+	in := codec.Decoder(value)
+	fields(in)
+	if len(in.Buffer()) > 0 {
+		c.fail(newerFormat("the checkpoint's entry %q", key))
+	}
+	return c.require(key, in.Err() == nil)
+}
+
+// require breaks the channel unless an entry is sound, and reports whether it is whole.
+func (c *Channel) require(key []byte, sound bool) bool {
+	if !sound {
+		c.fail(fault.New(fault.Damaged, "the checkpoint's entry %q is malformed", key))
+	}
+	return c.broken == nil
+}
+
+func (c *Channel) loadDurable(key, value []byte) bool {
+	d := &durable{definition: new(definition)}
+	c.decodeEntry(key, value, func(in *codec.Coder) {
+		d.fields(in)
+		d.owed.Code(in)
+		d.progressFields(in)
+	})
+	highest := max(d.owed.Max(), d.dead.Max(), message.Position(d.caughtUpTo.messages))
+	if !c.require(key, highest < c.head && c.byID[d.id] == nil) {
+		return false
+	}
+	followed := d.caughtUpTo
+	c.install(d)
+	d.caughtUpTo = followed
+	return true
+}
+
+func (c *Channel) loadValues(d *durable) {
+	prefix := idKey(prefixValue, d.id)
+	d.values.pruned, d.values.newest = false, make(map[match.Key]message.Position, d.owed.Len())
+	c.scan(prefix, idKey(prefixValue, d.id+1), func(key, value []byte) bool {
+		position, size := binary.Uvarint(value)
+		if !c.require(key, size > 0 && len(key) == len(prefix)+16) {
+			return false
+		}
+		hash := key[len(prefix):]
+		d.values.newest[match.Key{Hi: binary.BigEndian.Uint64(hash), Lo: binary.BigEndian.Uint64(hash[8:])}] = message.Position(position)
+		return true
+	})
+}
+
+// Head returns the position of the next message.
+func (c *Channel) Head() message.Position { return c.head }
+
+// Index returns the index of the last batch that the state reflects.
+func (c *Channel) Index() uint64 { return c.index }

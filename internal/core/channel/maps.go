@@ -1,0 +1,133 @@
+package channel
+
+import (
+	"bytes"
+
+	"github.com/callsign-mq/callsign/internal/base/codec"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/limit"
+)
+
+// A mapDelta is what has happened to one map since a checkpoint. The rest of
+// the map is in the store.
+type mapDelta struct {
+	destroyed bool              // before any of values
+	values    map[string][]byte // nil: removed
+	bytes     int               // roughly, of values
+}
+
+func (cmd MapCall) handle(c *Channel, s *Session) {
+	r := Result{Op: cmd.Op, Kind: OfMap}
+	switch {
+	case !c.persistent():
+		r.Err = fault.New(fault.NotPersistent, "maps need a persistent channel")
+	case cmd.Verb < MapGet || cmd.Verb > MapDestroy:
+		r.Err = fault.New(fault.BadRequest, "unknown map verb %d", cmd.Verb)
+	case cmd.Map == "":
+		r.Err = fault.New(fault.BadRequest, "a map needs a name")
+	case len(cmd.Map) > limit.NameBytes || len(cmd.Key) > limit.MapKeyBytes:
+		r.Err = fault.New(fault.Limit, "a map's name may have %d bytes and a key %d", limit.NameBytes, limit.MapKeyBytes)
+	case cmd.Verb == MapSet && cmd.checked.pending(cmd.Value):
+		c.unfinished = func() Command {
+			cmd.checked = checkBody(cmd.Value)
+			return cmd
+		}
+		return
+	case cmd.Verb != MapGet:
+		r.Err = c.once(s, cmd.Op, func() *fault.Error { return c.changeMap(s, cmd) })
+	default:
+		r.Err = c.maySubscribe(s.logon.Identity)
+		if r.Err != nil {
+			break
+		}
+		var unsaved bool
+		r.Body, unsaved = c.unsavedMapValue(cmd.Map, cmd.Key)
+		if !unsaved && !cmd.read {
+			c.unfinished = func() Command {
+				cmd.stored, cmd.read = c.readEntry(mapKey(cmd.Map, cmd.Key)), true
+				return cmd
+			}
+			return
+		}
+		if !unsaved {
+			defer c.useEntry(cmd.stored)()
+			r.Body = c.get(mapKey(cmd.Map, cmd.Key))
+		}
+	}
+	c.send(s, r)
+}
+
+func (c *Channel) changeMap(s *Session, cmd MapCall) *fault.Error {
+	if err := c.mayPublish(s.logon.Identity); err != nil {
+		return err
+	}
+	r := &mapChanged{verb: cmd.Verb, name: cmd.Map, key: cmd.Key}
+	if cmd.Verb == MapSet {
+		if err := cmd.checked.outcome(cmd.Value); err != nil {
+			return err
+		}
+		size := RoomFor(cmd)
+		if size > c.space.room {
+			return c.noRoom()
+		}
+		c.space.room -= size
+		r.value = cmd.Value
+	}
+	c.recordSync(r)
+	return nil
+}
+
+// unsavedMapValue reports whether memory is ahead of the store for a key.
+func (c *Channel) unsavedMapValue(name, key string) (value []byte, unsaved bool) {
+	for _, delta := range [...]*mapDelta{c.unsaved.maps[name], c.saving.maps[name]} {
+		if delta == nil {
+			continue
+		}
+		if value, ok := delta.values[key]; ok || delta.destroyed {
+			return value, true
+		}
+	}
+	return nil, false
+}
+
+type mapChanged struct {
+	verb      MapVerb
+	name, key string
+	value     []byte
+}
+
+func (*mapChanged) kind() recordKind { return kindMapChanged }
+func (r *mapChanged) fields(c *codec.Coder) {
+	codec.Uint(c, &r.verb)
+	codec.String(c, &r.name)
+	codec.String(c, &r.key)
+	codec.Bytes(c, &r.value)
+}
+
+func (r *mapChanged) apply(c *Channel) {
+	delta := c.unsaved.maps[r.name]
+	if delta != nil {
+		c.unsaved.bytes -= delta.bytes
+	}
+	if delta == nil || r.verb == MapDestroy {
+		delta = &mapDelta{destroyed: r.verb == MapDestroy, values: map[string][]byte{}, bytes: len(r.name) + entryBytes}
+		c.unsaved.maps[r.name] = delta
+	}
+	switch r.verb {
+	case MapSet:
+		delta.put(r.name, r.key, bytes.Clone(r.value))
+	case MapRemove:
+		delta.put(r.name, r.key, nil)
+	case MapGet, MapDestroy:
+	}
+	c.unsaved.bytes += delta.bytes
+}
+
+func (d *mapDelta) put(name, key string, value []byte) {
+	old, known := d.values[key]
+	if !known {
+		d.bytes += len(name) + len(key) + entryBytes
+	}
+	d.values[key] = value
+	d.bytes += len(value) - len(old)
+}

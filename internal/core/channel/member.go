@@ -1,0 +1,187 @@
+package channel
+
+import (
+	"container/list"
+	"slices"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/limit"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/core/match"
+)
+
+// A member is one subscription of one session.
+type member struct {
+	session    *Session
+	sub        SubID
+	backlog    *backlog
+	durable    *durable // nil for a replay or a live subscription
+	dispatcher dispatcher
+
+	window      int
+	held        message.Ranges
+	holding     int // held.Len()
+	paused      bool
+	ignoresGaps bool
+	acksGaps    bool
+	starved     bool // it is in one of the session's lists
+	detached    bool
+	place       int // among its durable's subscribers
+
+	// Positions below history were put in the backlog unseen, when it was made, and
+	// filter picks from them as they are read.
+	history  message.Position
+	filter   *match.Matcher
+	snapshot bool             // SnapshotEnd is still to be sent
+	progress message.Position // the last Progress, or how far skipReplaced has got
+
+	// For a shared durable.
+	heard   time.Duration // the uptime of its last acknowledgement, or of getting work while idle
+	ackWait *deadline
+	turn    *list.Element // in the durable's line
+	probed  bool
+	suspect bool // it holds a message on its last try, and gets no other meanwhile
+}
+
+// room returns how many more messages m may be given.
+func (m *member) room() int {
+	if m.paused || m.probed || m.suspect {
+		return 0
+	}
+	room := m.window - m.holding
+	if s := m.session; s.logon.Window > 0 {
+		room = min(room, s.logon.Window-s.held)
+	}
+	return max(0, room)
+}
+
+func clampWindow(window int) int { return min(max(window, 1), limit.Window) }
+
+// releaseWindow frees the room that positions take up in m's window, and returns those
+// that it really held.
+func (c *Channel) releaseWindow(m *member, positions message.Ranges) (released message.Ranges) {
+	m.held, released = m.held.Remove(positions)
+	s, n := m.session, released.Len()
+	if n == 0 {
+		return nil
+	}
+	m.holding, s.held, m.suspect = m.holding-n, s.held-n, false
+	m.backlog.holding -= n
+	for i, starved := range s.starved {
+		for _, other := range starved {
+			other.starved = false
+			c.schedule(other)
+		}
+		s.starved[i] = starved[:0]
+	}
+	c.schedule(m)
+	return released
+}
+
+// schedule has the next EndBatch look at a member that may have gained room.
+func (c *Channel) schedule(m *member) {
+	m.dispatcher.schedule(m)
+	c.wake(m.backlog)
+}
+
+// giveBack returns messages from a member to its backlog, for delivery at once. It
+// returns those that the backlog is still owed.
+func (c *Channel) giveBack(m *member, positions message.Ranges) message.Ranges {
+	back := m.backlog.owed.Within(c.releaseWindow(m, positions)...)
+	m.backlog.retry = m.backlog.retry.Union(back)
+	return back
+}
+
+func (cmd Ack) handle(c *Channel, s *Session) {
+	m := s.members[cmd.Sub]
+	if m == nil {
+		return
+	}
+	held := c.releaseWindow(m, cmd.Positions)
+	c.counters.Acknowledged += uint64(held.Len())
+	if len(held) > 0 && !m.acksGaps && m.durable != nil && m.durable.informed == m {
+		c.ackGapsBefore(m, held.End()-1)
+	}
+	m.dispatcher.acknowledge(c, m, held, cmd.Positions)
+}
+
+func (cmd Release) handle(c *Channel, s *Session) {
+	if m := s.members[cmd.Sub]; m != nil {
+		m.dispatcher.release(c, m, cmd)
+	}
+}
+
+// adjust changes a member, if it is still there, and has its backlog looked at.
+func (c *Channel) adjust(s *Session, sub SubID, change func(*member)) {
+	if m := s.members[sub]; m != nil {
+		change(m)
+		c.schedule(m)
+	}
+}
+
+func (cmd SetWindow) handle(c *Channel, s *Session) {
+	c.adjust(s, cmd.Sub, func(m *member) { m.window = clampWindow(cmd.Window) })
+}
+
+func (cmd Pause) handle(c *Channel, s *Session) {
+	c.adjust(s, cmd.Sub, func(m *member) {
+		m.paused = true
+		c.send(s, Paused(cmd))
+	})
+}
+
+func (cmd Resume) handle(c *Channel, s *Session) {
+	c.adjust(s, cmd.Sub, func(m *member) { m.paused = false })
+}
+
+func (cmd Ready) handle(c *Channel, s *Session) {
+	c.adjust(s, cmd.Sub, func(m *member) { m.probed = false })
+}
+
+// detach ends a subscription. With failed, it failed on what it still holds.
+func (c *Channel) detach(m *member, failed bool) {
+	delete(m.session.members, m.sub)
+	m.dispatcher.detach(c, m, failed)
+	m.detached = true
+	c.setWakeOnPublish(m.backlog)
+	c.wake(m.backlog)
+	d := m.durable
+	if d == nil {
+		return
+	}
+	if d.informed == m {
+		d.informed, d.notices = nil, nil
+		c.wake(&d.backlog)
+	}
+	if len(d.subscribers()) == 0 {
+		c.recordLazy(&attended{d.id, false, c.uptimeNow()})
+		c.setIdleDeadline(d)
+	}
+}
+
+// with adds m to a durable's subscribers.
+func with(members []*member, m *member) []*member {
+	m.place = len(members)
+	return append(members, m)
+}
+
+// without undoes with, in constant time.
+func without(members []*member, m *member) []*member {
+	last := len(members) - 1
+	members[last].place = m.place
+	members[m.place], members[last] = members[last], nil
+	return members[:last]
+}
+
+// evict ends a subscription that did not ask for it.
+func (c *Channel) evict(m *member, why *fault.Error) {
+	c.detach(m, false)
+	c.send(m.session, Ended{m.sub, why})
+}
+
+func (c *Channel) evictAll(d *durable, why *fault.Error) {
+	for _, m := range slices.Clone(d.subscribers()) {
+		c.evict(m, why)
+	}
+}

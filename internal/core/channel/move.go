@@ -1,0 +1,139 @@
+package channel
+
+import (
+	"maps"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/base/codec"
+	"github.com/callsign-mq/callsign/internal/base/message"
+)
+
+// A move is something that happens to messages in a durable.
+type move uint8
+
+// These numbers are on disk.
+const (
+	moveSettled     move = iota + 1 // acknowledged
+	moveDropped                     // expired, pushed out or lost; it may name some that are not owed
+	moveRedelivered                 // handed out again
+	moveUnseen                      // their last delivery does not count
+	moveParked                      // now dead letters
+	moveRequeued                    // dead letters that are owed again
+	moveDiscarded                   // dead letters that are gone
+)
+
+// move records what happened to some of a durable's messages. Only an
+// acknowledgement may be undone by a crash.
+func (c *Channel) move(d *durable, how move, positions message.Ranges) {
+	switch r := (&moved{d.id, how, positions}); {
+	case len(positions) == 0:
+	case how == moveSettled:
+		c.recordLazy(r)
+		c.hasAcks = true
+	default:
+		c.recordSync(r)
+	}
+}
+
+type moved struct {
+	id        DurableID
+	how       move
+	positions message.Ranges
+}
+
+func (*moved) kind() recordKind { return kindMoved }
+func (r *moved) fields(c *codec.Coder) {
+	codec.Uint(c, &r.id)
+	codec.Uint(c, &r.how)
+	r.positions.Code(c)
+}
+
+func (r *moved) apply(c *Channel) {
+	d := c.changeDurable(r.id)
+	if d == nil {
+		return
+	}
+	switch r.how {
+	case moveSettled:
+		d.settle(r.positions)
+		// A late acknowledgement shows that a dead letter was dealt with after all.
+		d.dead.Remove(r.positions...)
+		d.dispatcher.moved(c, r.how, r.positions)
+	case moveDropped:
+		before := d.owed.Len()
+		d.settle(r.positions)
+		d.dropped += uint64(before - d.owed.Len())
+		d.dispatcher.moved(c, r.how, r.positions)
+	case moveParked:
+		d.dead.Add(d.owed.Within(r.positions...)...)
+		d.settle(r.positions)
+		d.dispatcher.moved(c, r.how, r.positions)
+	case moveRedelivered:
+		d.recount(r.positions, func(n int) int { return n + 1 })
+		deletePositions(d.notBefore, r.positions)
+	case moveUnseen:
+		d.recount(r.positions, func(n int) int { return max(0, n-1) })
+	case moveRequeued:
+		letters := d.dead.Within(r.positions...)
+		d.dead.Remove(letters...)
+		d.owed.Add(letters...)
+		d.recount(letters, func(int) int { return 0 })
+		d.retry = d.retry.Union(letters)
+	case moveDiscarded:
+		d.dead.Remove(r.positions...)
+		d.dispatcher.moved(c, r.how, r.positions)
+	}
+}
+
+func (d *durable) settle(positions message.Ranges) {
+	d.forget(positions)
+	deletePositions(d.tries, positions)
+	deletePositions(d.notBefore, positions)
+}
+
+func deletePositions[V int | time.Duration | []string](table map[message.Position]V, positions message.Ranges) {
+	switch {
+	case len(table) == 0:
+	case len(table) < positions.Len():
+		maps.DeleteFunc(table, func(p message.Position, _ V) bool { return positions.Contains(p) })
+	default:
+		for p := range positions.All() {
+			delete(table, p)
+		}
+	}
+}
+
+// deliveries returns how often an owed message has been delivered.
+func (d *durable) deliveries(p message.Position) int {
+	if n, ok := d.tries[p]; ok || p >= d.sent {
+		return n
+	}
+	return 1
+}
+
+func (d *durable) recount(positions message.Ranges, count func(int) int) {
+	if d.tries == nil {
+		d.tries = map[message.Position]int{}
+	}
+	for p := range d.owed.Within(positions...).All() {
+		d.tries[p] = count(d.deliveries(p))
+	}
+}
+
+// handedOut says how far a shared durable has got with first deliveries.
+type handedOut struct {
+	id   DurableID
+	upTo message.Position
+}
+
+func (*handedOut) kind() recordKind { return kindHandedOut }
+func (r *handedOut) fields(c *codec.Coder) {
+	codec.Uint(c, &r.id)
+	codec.Uint(c, &r.upTo)
+}
+
+func (r *handedOut) apply(c *Channel) {
+	if d := c.changeDurable(r.id); d != nil {
+		d.sent = min(r.upTo, c.head)
+	}
+}

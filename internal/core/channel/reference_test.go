@@ -1,0 +1,77 @@
+package channel
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/callsign-mq/callsign/internal/base/message"
+)
+
+// A reference is the durable part of a channel, done in the plainest way. It shares
+// no code with the real one.
+type reference struct {
+	messages []plainMessage // the one at position p has index p-1
+	names    map[string]plainName
+	durables map[string]*plainDurable // by full name
+}
+
+// A plainMessage has a topic and a key. Key zero is none.
+type plainMessage struct{ topic, key int }
+
+func (m plainMessage) String() string {
+	if m.key == 0 {
+		return fmt.Sprintf(`{"t":%d}`, m.topic)
+	}
+	return fmt.Sprintf(`{"t":%d,"k":%d}`, m.topic, m.key)
+}
+
+type plainName struct {
+	user    string
+	token   Token
+	lastSeq Seq
+}
+
+type plainDurable struct {
+	typ     Type
+	topic   int // zero selects all
+	client  string
+	static  bool
+	owed    map[message.Position]int // with how often each has been delivered
+	creator string
+	resting map[message.Position]bool // they wait for a retry
+}
+
+func (ref reference) clone() reference {
+	clone := reference{slices.Clone(ref.messages), maps.Clone(ref.names), map[string]*plainDurable{}}
+	for name, d := range ref.durables {
+		clone.durables[name] = &plainDurable{d.typ, d.topic, d.client, d.static, maps.Clone(d.owed), d.creator, maps.Clone(d.resting)}
+	}
+	return clone
+}
+
+func (ref reference) hasState(name string) bool {
+	return ref.names[name].lastSeq > 0 ||
+		slices.ContainsFunc(slices.Collect(maps.Values(ref.durables)), func(d *plainDurable) bool { return d.client == name })
+}
+
+func (ref *reference) store(m plainMessage) message.Position {
+	ref.messages = append(ref.messages, m)
+	position := message.Position(len(ref.messages))
+	for _, d := range ref.durables {
+		if d.typ == LastValue && d.selects(m) {
+			maps.DeleteFunc(d.owed, func(p message.Position, _ int) bool { return ref.messages[p-1].key == m.key })
+		}
+		if d.selects(m) {
+			d.owed[position] = 0
+		}
+	}
+	return position
+}
+
+func (d *plainDurable) selects(m plainMessage) bool {
+	return cmp.Or(d.topic, m.topic) == m.topic && (d.typ != LastValue || m.key != 0)
+}
+
+func (d *plainDurable) backlog() []message.Position { return slices.Sorted(maps.Keys(d.owed)) }

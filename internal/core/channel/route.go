@@ -1,0 +1,145 @@
+package channel
+
+import (
+	"github.com/callsign-mq/callsign/internal/base/codec"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/base/posset"
+)
+
+// stored marks the place, among a batch's records, of its next messages. Unlike
+// other records it is applied only from the log: store routes first, to learn the count.
+type stored struct{ count, bytes int }
+
+func (*stored) kind() recordKind { return kindStored }
+func (r *stored) fields(c *codec.Coder) {
+	codeCount(c, &r.count)
+	codec.Uint(c, &r.bytes)
+}
+
+// codeCount codes how many messages one command had.
+func codeCount(c *codec.Coder, count *int) {
+	const most = 1 << 26 // far more than fit in a frame
+	codec.Uint(c, count)
+	if c.Decoding() && *count > most {
+		c.Fail()
+	}
+}
+
+func (r *stored) apply(c *Channel) {
+	messages, rest := c.unrouted, message.Block(nil)
+	if r.bytes != len(messages) {
+		messages, rest = messages.Cut(r.count)
+	}
+	c.route(r.count, messages, everything)
+	c.unrouted = rest
+}
+
+// route gives messages their positions and adds them to the backlogs that select them.
+// Backlogs that take everything catch up when they are next looked at. It stops soon
+// after it has done maxWork, and returns the messages that it has routed.
+func (c *Channel) route(count int, messages message.Block, maxWork int) (routed int, _ message.Block) {
+	routed = count
+	if c.selective.Len() > 0 {
+		matched := c.selective.MatchAll(messages, maxWork, func(i int, body []byte, f *backlog) int {
+			if i < count {
+				c.collect(f, c.head+message.Position(i), body)
+			}
+			return f.workPerMessage()
+		})
+		if maxWork < everything && matched < count {
+			routed = matched
+			messages, _ = messages.Cut(routed)
+		}
+		c.distribute()
+	}
+	c.head += message.Position(routed)
+	c.bytes += uint64(len(messages))
+	return routed, messages
+}
+
+// A matchGroup is the backlogs that have one matcher. The index has only the group's own
+// backlog, which gathers a run of messages; each member then takes them in one step.
+type matchGroup struct {
+	backlog
+	backlogs []*backlog
+}
+
+func (f *backlog) workPerMessage() int {
+	const lastValueWork, membersPerUnit = 16, 16
+	switch {
+	case f.keyed:
+		return lastValueWork
+	case f.gathers:
+		return 1 + len(f.group.backlogs)/membersPerUnit
+	}
+	return 1
+}
+
+func (g *matchGroup) add(f *backlog) {
+	f.group, f.placeInGroup = g, len(g.backlogs)
+	g.backlogs = append(g.backlogs, f)
+}
+
+// addSelective enters a backlog in the index, by itself or in a group. A last-value
+// durable looks at each message, so it gains nothing from one.
+func (c *Channel) addSelective(f *backlog) {
+	var peer *backlog
+	if !f.keyed {
+		peer = c.peerOf(f)
+	}
+	if peer == nil {
+		c.selective.Add(f.matcher, f)
+		return
+	}
+	if peer.group == nil {
+		g := new(matchGroup)
+		g.backlog = backlog{matcher: f.matcher, group: g, gathers: true}
+		g.add(peer)
+		c.selective.Add(f.matcher, &g.backlog)
+		c.selective.Remove(f.matcher, peer)
+	}
+	peer.group.add(f)
+}
+
+func (c *Channel) peerOf(f *backlog) *backlog {
+	for other := range c.selective.Equal(f.matcher) {
+		if !other.keyed {
+			return other
+		}
+	}
+	return nil
+}
+
+func (c *Channel) removeSelective(f *backlog) {
+	g := f.group
+	if g == nil {
+		c.selective.Remove(f.matcher, f)
+		return
+	}
+	last := len(g.backlogs) - 1
+	g.backlogs[last].placeInGroup = f.placeInGroup
+	g.backlogs[f.placeInGroup], g.backlogs[last] = g.backlogs[last], nil
+	f.group, g.backlogs = nil, g.backlogs[:last]
+	if len(g.backlogs) == 0 {
+		c.selective.Remove(g.matcher, &g.backlog)
+	}
+}
+
+// distribute hands what the groups have gathered to their members.
+func (c *Channel) distribute() {
+	for _, g := range c.gathered {
+		for _, f := range g.backlogs {
+			c.touch(f)
+			f.owed.AppendSet(&g.owed)
+			f.collected.messages += g.collected.messages
+			f.collected.bytes += g.collected.bytes
+			c.noteCollected(f)
+			if f.durable != nil {
+				c.space.grown += positionBytes * int64(g.collected.messages-1)
+			}
+		}
+		g.owed, g.collected = posset.Set{}, tally{}
+	}
+	clear(c.gathered)
+	c.gathered = c.gathered[:0]
+}

@@ -1,0 +1,108 @@
+package channel
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+
+	"github.com/callsign-mq/callsign/internal/base/codec"
+	"github.com/callsign-mq/callsign/internal/base/message"
+)
+
+// The store's keys. Numbers in them are big-endian.
+//
+//	'c'                           totals
+//	'd' id(8)                     a durable: its definition, owed set and progress
+//	'k' id(8) key(16)             the position of a last value
+//	'm' length(2) map 0x00 key    a map's value
+//	'n' name                      a name
+//	'x' length(2) client 0 name   a tombstone
+//
+// A later release may add fields at a value's end, and raises checkpointVersion.
+const (
+	prefixTotals    = 'c'
+	prefixDurable   = 'd'
+	prefixValue     = 'k'
+	prefixMap       = 'm'
+	prefixName      = 'n'
+	prefixTombstone = 'x'
+)
+
+// checkpointVersion is in the totals, which every checkpoint writes. Version 1 has none.
+const checkpointVersion = 2
+
+func nameKey(name string) []byte { return append([]byte{prefixName}, name...) }
+
+func idKey(prefix byte, id DurableID) []byte {
+	return binary.BigEndian.AppendUint64([]byte{prefix}, uint64(id))
+}
+
+// mapBound returns the key before (edge 0) or after (edge 1) a map's values.
+func mapBound(name string, edge byte) []byte {
+	return append(append(binary.BigEndian.AppendUint16([]byte{prefixMap}, uint16(len(name))), name...), edge)
+}
+
+func mapKey(name, key string) []byte { return append(mapBound(name, 0), key...) }
+
+func (t *totals) fields(c *codec.Coder) {
+	codec.Uint(c, &t.index)
+	codec.Uint(c, &t.term)
+	codec.Uint(c, &t.head)
+	codec.Uint(c, &t.bytes)
+	codec.Uint(c, &t.duplicates)
+	codec.Uint(c, &t.stamp)
+	codec.Uint(c, &t.uptime)
+	codec.Uint(c, &t.generation)
+	codec.Uint(c, &t.assigned)
+	codec.Uint(c, &t.lastDurable)
+	codec.List(c, &t.epochs, func(e *epoch) {
+		codec.Uint(c, &e.id)
+		codec.Uint(c, &e.first)
+		codec.Uint(c, &e.generation)
+	})
+	if c.More() {
+		t.version = checkpointVersion
+		codec.Uint(c, &t.version)
+		codec.Uint(c, &t.tombstoneCount)
+	}
+}
+
+func (t *tally) fields(c *codec.Coder) {
+	codec.Uint(c, &t.messages)
+	codec.Uint(c, &t.bytes)
+}
+
+// progressFields codes what follows a durable's definition and owed set.
+func (d *durable) progressFields(c *codec.Coder) {
+	d.collected.fields(c)
+	d.caughtUpTo.fields(c)
+	codec.Bool(c, &d.attended)
+	codec.Uint(c, &d.idleSince)
+	codec.Uint(c, &d.dropped)
+	codec.Uint(c, &d.acknowledged)
+	codec.Uint(c, &d.sent)
+	d.dead.Code(c)
+	codeByPosition(c, &d.tries)
+	if c.More() {
+		codec.String(c, &d.creator)
+		codec.String(c, &d.predecessor)
+		codeByPosition(c, &d.notBefore)
+	}
+}
+
+// codeByPosition codes a count, and each position with its value.
+func codeByPosition[V codec.Integer](c *codec.Coder, table *map[message.Position]V) {
+	var positions []message.Position
+	if len(*table) > 0 {
+		positions = slices.Sorted(maps.Keys(*table))
+	}
+	codec.List(c, &positions, func(p *message.Position) {
+		codec.Uint(c, p)
+		value := (*table)[*p]
+		codec.Uint(c, &value)
+		if *table == nil {
+			*table = map[message.Position]V{}
+		}
+		(*table)[*p] = value
+	})
+}

@@ -1,0 +1,141 @@
+package channel
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/limit"
+)
+
+// A Session is one logon. It is the logon's generation too: once it has ended,
+// neither its commands nor its clean-up can touch a later holder of the name.
+type Session struct {
+	logon  Logon
+	events EventQueue
+	since  time.Time
+	name   *name // nil for a per-request session without one
+	ended  bool
+
+	refusalUnseen bool                // a publish by Seq was refused and AckRefusal has not come
+	refused       map[Op]*fault.Error // recent refusals, so that a repeat gets the same answer
+	lastRefused   Op
+
+	members map[SubID]*member
+	held    int // unacknowledged messages over all members
+	// Members that wait for room in the session's window: first those that got
+	// nothing last time, then those that got some.
+	starved [2][]*member
+
+	inbox  uint64
+	asking map[Op]bool
+	asked  []Op // in order; may list requests that have been answered
+}
+
+// Subscribed reports whether the session still has a subscription.
+func (s *Session) Subscribed(sub SubID) bool { return s.members[sub] != nil }
+
+// A Disconnect records why a connection ended or a logon was refused.
+type Disconnect struct {
+	Time     time.Time
+	Name     string
+	User     string
+	Protocol string
+	Address  string
+	Cause    *fault.Error
+	// Successor is the address of the process that took the name over.
+	Successor string
+}
+
+// Logoff ends a session. Only the first cause counts.
+func (c *Channel) Logoff(s *Session, cause *fault.Error) { c.end(s, cause, "") }
+
+// LogoffAll ends every session.
+func (c *Channel) LogoffAll(cause *fault.Error) {
+	for _, s := range c.sortedSessions() {
+		c.end(s, cause, "")
+	}
+	c.logLosses()
+}
+
+// Reauthorize brings every session up to date with the users' groups, and ends
+// those whose user lookup no longer knows.
+func (c *Channel) Reauthorize(lookup func(user string) (Identity, bool)) {
+	for _, s := range c.sortedSessions() {
+		if id, ok := lookup(s.logon.User); ok {
+			s.logon.Identity = id
+		} else {
+			c.end(s, fault.New(fault.Unauthenticated, "the credentials of user %q are no longer valid", s.logon.User), "")
+		}
+	}
+	c.enforceGroups()
+}
+
+func (c *Channel) end(s *Session, cause *fault.Error, successor string) {
+	if s.ended {
+		return
+	}
+	s.ended = true
+	for _, m := range s.sortedMembers() {
+		// A server that is stopping says nothing against the messages.
+		c.detach(m, cause.Code != fault.Unavailable)
+	}
+	delete(c.sessions, s)
+	if s.name != nil {
+		c.leaveName(s, cause)
+	}
+	if !s.logon.Protocol.PerRequest || cause.Code != fault.Closed {
+		c.report(s, cause, successor)
+	}
+	c.flushAcks()
+	c.send(s, Closed{cause})
+}
+
+func (c *Channel) leaveName(s *Session, cause *fault.Error) {
+	if c.inboxes[s.inbox] == s {
+		delete(c.inboxes, s.inbox)
+	}
+	rest := slices.DeleteFunc(c.holders[s.logon.Name], func(h *Session) bool { return h == s })
+	c.holders[s.logon.Name] = rest
+	if len(rest) == 0 {
+		delete(c.holders, s.logon.Name)
+	}
+	if slices.ContainsFunc(rest, func(h *Session) bool { return h.name == s.name }) {
+		return
+	}
+	c.recordLazy(&loggedOff{s.name.key, c.uptimeNow()})
+	delete(c.online, s.name.key)
+	if !c.persistent() && s.logon.Protocol.SharesNames && cause.Code == fault.Closed {
+		c.deleteName(s.name, LostToDeletion, "its client has left")
+	}
+}
+
+func (c *Channel) report(s *Session, cause *fault.Error, successor string) {
+	l := s.logon
+	if len(l.Name) > limit.NameBytes { // it was refused, and could be of any size
+		l.Name = strings.ToValidUTF8(l.Name[:limit.NameBytes], "") + "..."
+	}
+	c.counters.disconnected(cause.Code)
+	c.env.Disconnected(Disconnect{c.now, l.Name, l.User, l.Protocol.Name, l.Address, cause, successor})
+}
+
+// The sorted views keep the order of records and events independent of Go's
+// map order, so that a seeded run repeats exactly.
+
+func (c *Channel) sortedSessions() []*Session {
+	return slices.SortedFunc(maps.Keys(c.sessions), func(a, b *Session) int {
+		return cmp.Or(cmp.Compare(a.logon.Name, b.logon.Name), cmp.Compare(a.logon.Token, b.logon.Token))
+	})
+}
+
+func (s *Session) sortedMembers() []*member {
+	return slices.SortedFunc(maps.Values(s.members), func(a, b *member) int { return cmp.Compare(a.sub, b.sub) })
+}
+
+func (cmd Sync) handle(c *Channel, s *Session) {
+	c.flushAcks()
+	c.send(s, Result{Op: cmd.Op, Kind: OfSync})
+}

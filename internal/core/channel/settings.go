@@ -1,0 +1,93 @@
+package channel
+
+import (
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/core/match"
+)
+
+// Persistence says what stands behind a channel.
+type Persistence string
+
+// The kinds of channel.
+const (
+	Durable Persistence = "durable"
+	EMS     Persistence = "ems"
+	None    Persistence = "none"
+)
+
+// A Type is a kind of durable. In a call, the empty Type names none.
+type Type string
+
+// The kinds of durable.
+const (
+	Standard  Type = "standard"
+	Shared    Type = "shared"
+	LastValue Type = "last-value"
+)
+
+// DefaultTemplate is the template for calls that name no type.
+const DefaultTemplate = "default"
+
+// Settings are one channel's rules, as the configuration gives them.
+type Settings struct {
+	Persistence     Persistence
+	ImplicitLogon   bool
+	AssignedNameTTL time.Duration
+	Publish         Groups
+	Subscribe       Groups
+	// Templates is keyed by DefaultTemplate or by a Type.
+	Templates map[string]Template
+	// Durables are the static durables, by name.
+	Durables map[string]Static
+	// StaticNames leads from the name in a subscribe call to a static durable.
+	StaticNames map[string]string
+	// AllowDurables are the patterns, with * for any text, of which one must
+	// admit a durable's full name on an ems channel.
+	AllowDurables []string
+}
+
+// A Template makes dynamic durables.
+type Template struct {
+	Type Type
+	Policy
+}
+
+// A Static is a durable that the configuration defines.
+type Static struct {
+	Type  Type
+	Key   string         // last-value only
+	Match *match.Matcher // nil matches everything
+	// Groups, if not nil, are the only ones that may attach, and they may empty it.
+	Groups Groups
+	Policy
+}
+
+// A Policy bounds a durable. Zero means no bound.
+type Policy struct {
+	AckWait       time.Duration // shared only
+	MaxDeliveries int           // shared only
+	Retry         Retry         // shared only
+	MessageTTL    time.Duration
+	IdleTTL       time.Duration // dynamic only
+	MaxMessages   int
+	DropOldest    bool // when full, instead of refusing the publisher
+}
+
+// DefaultAckWait is how long a member of a shared durable may be silent.
+const DefaultAckWait = 30 * time.Second
+
+// DefaultSettings returns the settings of a channel that is configured with
+// nothing but its persistence.
+func DefaultSettings(p Persistence) Settings {
+	return Settings{
+		Persistence:     p,
+		AssignedNameTTL: 24 * time.Hour,
+		AllowDurables:   []string{"*"},
+		Templates: map[string]Template{
+			DefaultTemplate:   {Type: Standard},
+			string(Shared):    {Type: Shared, Policy: Policy{AckWait: DefaultAckWait}},
+			string(LastValue): {Type: LastValue},
+		},
+	}
+}

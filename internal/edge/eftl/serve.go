@@ -1,0 +1,176 @@
+// Package eftl speaks the wire protocol of TIBCO's eFTL SDKs: one JSON object per
+// WebSocket text message, told apart by its "op".
+//
+// It turns frames into channel commands and channel events into frames. The rules
+// are the channel's. What is kept here is only what eFTL alone has: acknowledgement
+// modes, event numbers and its narrower set of value types.
+package eftl
+
+import (
+	"cmp"
+	"errors"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/callsign-mq/callsign/internal/base/budget"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/limit"
+	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/edge"
+	"github.com/callsign-mq/callsign/internal/transport/connloop"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
+)
+
+// maxFrameBytes leaves room above the limit on a message, because SDKs count
+// characters or do not check at all. A message that is too big should fail its
+// own call; only a frame past this ends the connection.
+const maxFrameBytes = 4 * limit.MessageBytes
+
+// A session is what a connection's reader and sink share.
+type session struct {
+	conn *wsconn.Conn
+	env  edge.Env
+	core *broker.Session
+
+	dialect  dialect
+	token    string // the id_token
+	logon    channel.Logon
+	answered chan struct{} // closed once the welcome or the refusal is written
+	ended    chan struct{} // closed once the sink has had its last event
+
+	// mu is never held while writing to the socket or calling core.
+	mu     sync.Mutex
+	ledger ledger
+}
+
+// NewHandler returns a handler that speaks eFTL on conn.
+func NewHandler(conn *wsconn.Conn, env edge.Env) connloop.Handler {
+	return &reader{session: &session{conn: conn, env: env, answered: make(chan struct{}), ended: make(chan struct{})}}
+}
+
+// Open implements connloop.Handler.
+func (r *reader) Open(place *connloop.Conn) {
+	r.place = place
+	r.conn.SetReadDeadline(time.Now().Add(r.env.LogonTimeout))
+}
+
+// Frame implements connloop.Handler.
+func (r *reader) Frame(in connloop.Frame) error {
+	f, cause := decode(in.Payload)
+	switch {
+	case cause != nil:
+	case r.commands == nil:
+		cause = r.handleFirst(&f)
+	default:
+		cause = r.handle(&f)
+	}
+	if cause != nil {
+		return cause
+	}
+	if r.out.Len() >= budget.Allowance {
+		r.flush()
+	}
+	return nil
+}
+
+// handleFirst handles the login, or the frame that causes an implicit one.
+func (r *reader) handleFirst(f *frame) *fault.Error {
+	r.conn.SetReadDeadline(time.Time{})
+	if err := r.logOn(*f); err != nil {
+		return err
+	}
+	// An SDK must hear nothing before the welcome, so nothing more is read till then.
+	r.core.Commit()
+	<-r.answered
+
+	r.watchdog = edge.WatchSession(r.conn, r.core, r.env.EFTL, wsconn.Text, []byte(heartbeatFrame))
+	r.conn.SetReadLimit(maxFrameBytes)
+	r.commands, r.out = edge.NewSession(r.core, r.place), encoder{r.conn.NewWriter(), r.dialect}
+	if f.op == opLogin {
+		return nil
+	}
+	return r.handle(f)
+}
+
+// Drained implements connloop.Handler.
+func (r *reader) Drained() {
+	r.submit()
+	r.commands.Commit()
+	r.flush()
+}
+
+// flush writes the reader's own answers.
+func (r *reader) flush() {
+	if r.out.Len() > 0 {
+		r.place.Detach()
+		_ = r.out.Flush() // the next read reports a broken socket
+	}
+}
+
+// Closed implements connloop.Handler.
+func (r *reader) Closed(err error) {
+	cause := edge.Cause(err)
+	if errors.Is(err, wsconn.ErrProtocol) {
+		// The C SDK can echo a heartbeat in the middle of a fragmented message. On
+		// a new connection it sends that message again, whole.
+		cause = fault.New(fault.Disconnected, "%v", err)
+	}
+	if r.commands == nil {
+		r.env.LogRefusal(Protocol, cause)
+		r.hangUp(cause)
+		return
+	}
+	r.Drained()
+	r.core.Close(cause)
+	r.conn.EndReading()
+	<-r.ended
+	r.watchdog.Stop()
+}
+
+// logOn opens the session at the first frame.
+func (s *session) logOn(f frame) (err *fault.Error) {
+	if f.op != opLogin {
+		if !s.env.Broker.ImplicitLogon(s.env.Channel) {
+			return s.notLoggedOn(f.op)
+		}
+		f = frame{} // its fields are not a login's
+	} else {
+		s.logon.Name = cmp.Or(f.text("client_id"), s.env.ClientID)
+	}
+	credentials := edge.Credentials{User: f.text("user"), Password: f.text("password")}
+	if credentials == (edge.Credentials{}) {
+		credentials = s.env.Basic
+	}
+	s.dialect = dialect(f.text("client_type"))
+	s.logon.Protocol, s.logon.QueuesEvents = Protocol, s.dialect.queuesEvents()
+	s.logon.Window = int(min(f.number("max_pending_acks"), limit.Window))
+
+	// The C SDK always returns its first token, so one is never replaced, even if
+	// another server issued it.
+	s.token = f.text("id_token")
+	s.logon.Resume = s.token != ""
+	if !s.logon.Resume {
+		s.token = strconv.FormatUint(uint64(channel.NewToken()), 16)
+	}
+	s.logon.Token = channel.Token(xxh3.HashString(s.token) | 1<<63)
+
+	s.core, err = s.env.Logon(credentials, s.logon, &sink{session: s, out: encoder{s.conn.NewWriter(), s.dialect}})
+	return err
+}
+
+// notLoggedOn refuses a command that came before the login. While the C SDK, which
+// alone offers no subprotocol, reconnects, a publish on another thread can
+// overtake its login. It must not give up for that.
+func (s *session) notLoggedOn(early op) *fault.Error {
+	code := fault.Protocol
+	if s.conn.Protocol() == "" {
+		code = fault.Disconnected
+	}
+	return fault.New(code, "op %d came before the login", early)
+}
+
+func (s *session) hangUp(cause *fault.Error) { s.conn.Close(closeStatus(cause.Code), cause.Error()) }

@@ -1,0 +1,169 @@
+package native
+
+import (
+	"fmt"
+
+	"github.com/callsign-mq/callsign/internal/base/budget"
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/edge"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
+)
+
+const (
+	// packBytes is the size of a frame in which small chunks are gathered.
+	packBytes = 32 << 10
+	// chunkOverhead is more than a frame's type and a chunk's fields can take.
+	chunkOverhead = 64
+)
+
+// A sink is the writing half of one client.
+type sink struct {
+	socket *wsconn.Conn
+	out    *wsconn.Writer
+	times  edge.Heartbeat
+
+	// open is a Messages frame that has been begun and takes more chunks, up to
+	// the length openEnd. It is nil if there is none.
+	open    []byte
+	openEnd int
+
+	codec     wire.Codec
+	published wire.Published // reused, as it answers every publish
+}
+
+func newSink(socket *wsconn.Conn, times edge.Heartbeat) *sink {
+	return &sink{socket: socket, out: socket.NewWriter(), times: times}
+}
+
+// Event implements broker.Sink.
+func (s *sink) Event(event channel.Event) {
+	if closed, ok := event.(channel.Closed); ok {
+		s.hangUp(closed.Err)
+	} else {
+		s.send(s.toFrame(event))
+	}
+}
+
+func (s *sink) toFrame(event channel.Event) wire.Frame {
+	switch e := event.(type) {
+	case channel.Published:
+		s.published = wire.Published(e)
+		return &s.published
+	case channel.Welcome:
+		return &wire.Welcome{
+			Name: e.Name, Resumed: e.Resumed, LastSeq: uint64(e.LastSeq), Writer: e.Writer, Epoch: e.Epoch,
+			Heartbeat: s.times.Interval, Timeout: s.times.Timeout,
+		}
+	case channel.Result:
+		return &wire.Result{Op: uint64(e.Op), Body: e.Body, Err: e.Err}
+	case channel.Subscribed:
+		return &wire.Subscribed{
+			Sub: uint32(e.Sub), Durable: e.Durable, DurableType: string(e.Type), Created: e.Created, After: e.After,
+			Warning: e.Warning, Err: e.Err,
+		}
+	case channel.Left:
+		return &wire.Left{Sub: uint32(e.Sub), Err: e.Err}
+	case channel.Ended:
+		return &wire.Ended{Sub: uint32(e.Sub), Err: e.Err}
+	case channel.SnapshotEnd:
+		return &wire.SnapshotEnd{Sub: uint32(e.Sub)}
+	case channel.Gap:
+		mark := wire.GapMark{Durable: uint64(e.Mark.Durable), Total: e.Mark.Total}
+		return &wire.Gap{Sub: uint32(e.Sub), Dropped: e.Dropped, Deleted: e.Deleted, Mark: mark}
+	case channel.Progress:
+		return &wire.Progress{Sub: uint32(e.Sub), Position: e.Position}
+	case channel.Probe:
+		return &wire.Probe{Sub: uint32(e.Sub)}
+	}
+	panic(fmt.Sprintf("native: no frame for the event %T", event))
+}
+
+func (s *sink) send(f wire.Frame) {
+	s.endMessages()
+	s.out.End(s.codec.Append(s.out.Begin(wsconn.Binary, chunkOverhead), f))
+}
+
+// Messages implements broker.Sink.
+func (s *sink) Messages(d broker.Delivery) {
+	rest := wire.Chunk{Sub: uint32(d.Sub), Chunk: d.Chunk, Deliveries: d.Deliveries}
+	for len(rest.Messages) > wire.MaxFrameBytes-chunkOverhead {
+		head := rest
+		head.Chunk, rest.Chunk = split(rest.Chunk)
+		s.appendChunk(head)
+	}
+	if rest.Count > 0 {
+		s.appendChunk(rest)
+	}
+}
+
+// split cuts c after the message that reaches wire.BatchBytes.
+func split(c message.Chunk) (head, tail message.Chunk) {
+	head, tail = c, c
+	head.Messages, tail.Messages, head.Count = c.Messages.CutBytes(wire.BatchBytes)
+	if len(head.Messages) < wire.BatchBytes {
+		panic("native: the broker delivered a malformed block")
+	}
+	tail.First, tail.Count = head.Range().To, c.Count-head.Count
+	return head, tail
+}
+
+func (s *sink) appendChunk(chunk wire.Chunk) {
+	size := chunkOverhead + len(chunk.Messages)
+	if s.open == nil || len(s.open)+size > s.openEnd {
+		s.endMessages()
+		room := max(size, packBytes)
+		s.open = s.out.Begin(wsconn.Binary, room)
+		s.openEnd = len(s.open) + room
+		s.open = append(s.open, byte(wire.TypeMessages))
+	}
+	s.open = wire.AppendChunk(s.open, chunk)
+}
+
+func (s *sink) endMessages() {
+	if s.open != nil {
+		s.out.End(s.open)
+		s.open = nil
+	}
+}
+
+// Flush implements broker.Sink.
+func (s *sink) Flush() error {
+	s.endMessages()
+	return s.out.Flush()
+}
+
+// TryFlush implements broker.DirectSink.
+func (s *sink) TryFlush() bool { return s.out.TryFlush() }
+
+// Interrupt implements broker.Sink.
+func (s *sink) Interrupt() { s.socket.Interrupt() }
+
+// Budget implements broker.MeteredSink.
+func (s *sink) Budget() *budget.Budget { return s.socket.Budget() }
+
+// Flow implements broker.MeteredSink.
+func (s *sink) Flow() budget.Flow { return s.socket.Outflow() }
+
+// Overhead implements broker.MeteredSink. Messages are sent as they are stored.
+func (s *sink) Overhead(channel.SubID) int { return 0 }
+
+// hangUp tells the client why, if it still listens, and closes the socket.
+func (s *sink) hangUp(cause *fault.Error) {
+	s.socket.Interrupt()
+	s.send(&wire.Closed{Err: cause})
+	_ = s.Flush() // The cause is on record, and there is nobody else to tell.
+	status := wsconn.StatusPolicy
+	switch {
+	case cause.Code == fault.Closed:
+		status = wsconn.StatusNormal
+	case cause.Code == fault.Protocol:
+		status = wsconn.StatusProtocolError
+	case cause.Code.Retryable():
+		status = wsconn.StatusTryLater
+	}
+	s.socket.Close(status, cause.Error())
+}

@@ -1,0 +1,86 @@
+package rest
+
+import (
+	"bytes"
+
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/limit"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+)
+
+// logOnForDurable is logOn for a route whose path must name a durable.
+func (x *exchange) logOnForDurable(name string) (*session, *fault.Error) {
+	if x.call.Durable == "" {
+		return nil, fault.New(fault.DurableRequired, "the path must end with a durable's name")
+	}
+	return x.logOn(name)
+}
+
+// subscribe creates a durable. As in eFTL, the body may hold the matcher.
+func (x *exchange) subscribe() *fault.Error {
+	body, err := x.readBody(limit.MatcherBytes)
+	if err != nil {
+		return err
+	}
+	body = bytes.TrimSpace(body)
+	if len(body) > 0 {
+		if x.call.Matcher != "" {
+			return fault.New(fault.BadRequest, "the matcher is given twice: as a parameter and as the body")
+		}
+		x.call.Matcher = string(body)
+	}
+	s, err := x.logOnForDurable(x.eftlName())
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	answer, err := s.subscribe(x.call, 1)
+	if err == nil {
+		x.reply(nil, subscribed{Warning: answer.Warning})
+	}
+	return err
+}
+
+type subscribed struct {
+	Warning string `json:"warning,omitempty"`
+	outcome
+}
+
+func (x *exchange) unsubscribe() *fault.Error {
+	s, err := x.logOnForDurable(x.eftlName())
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	return x.succeed(s.call(channel.Unsubscribe{Durable: x.call.Durable, Type: x.call.Type}).Err)
+}
+
+// ack replies once the acknowledgement is on disk.
+func (x *exchange) ack() *fault.Error {
+	r, err := parseReceipt(x.receipt)
+	if err != nil {
+		return err
+	}
+	s, err := x.logOn(r.name)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	if err := r.checkEpoch(s.welcome); err != nil {
+		return err
+	}
+	call := channel.Subscribe{Call: channel.Call{Durable: r.durable, Type: r.typ}, Window: 1, MustExist: true}
+	if _, err := s.attach(call, r.acknowledge()...); err != nil {
+		return err
+	}
+	x.leases.release(x.receipt)
+	return x.succeed(s.call().Err)
+}
+
+// succeed replies, unless there is an error to return.
+func (x *exchange) succeed(err *fault.Error) *fault.Error {
+	if err == nil {
+		x.reply(nil, outcome{})
+	}
+	return err
+}

@@ -1,6 +1,0 @@
-package eftl
-
-import "github.com/callsign-mq/callsign/internal/channel"
-
-// Protocol is what this edge needs of its sessions. An SDK acknowledges events by number.
-var Protocol = channel.Protocol{Name: "eftl", NumbersDeliveries: true}

@@ -1,6 +1,0 @@
-package native
-
-import "github.com/callsign-mq/callsign/internal/channel"
-
-// Protocol is what this edge needs of its sessions.
-var Protocol = channel.Protocol{Name: "native", SharesNames: true}

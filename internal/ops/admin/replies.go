@@ -1,0 +1,178 @@
+package admin
+
+import (
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
+
+	"github.com/callsign-mq/callsign/internal/base/fault"
+)
+
+// A Page is part of a list.
+type Page[T any] struct {
+	Items []T `json:"items"`
+	// Next, given as the parameter "after", asks for the rest. It is empty at the end.
+	Next string `json:"next,omitempty"`
+	// Total counts all that the search found, in lists that know it.
+	Total *int `json:"total,omitempty"`
+}
+
+// Status is the overview of a server, or of a cluster.
+type Status struct {
+	Version  string             `json:"version"`
+	Started  time.Time          `json:"started"`
+	Time     time.Time          `json:"time"` // by the server's clock
+	Disk     Disk               `json:"disk"`
+	Users    bool               `json:"users"` // whether clients must authenticate
+	Channels []Summary          `json:"channels"`
+	Cluster  *clusterstate.View `json:"cluster,omitempty"`
+}
+
+// Disk is the file system under the data folder. It is zero if that does not say.
+type Disk struct {
+	TotalBytes uint64 `json:"total_bytes"`
+	FreeBytes  uint64 `json:"free_bytes"`
+}
+
+// A Summary sums a channel up.
+type Summary struct {
+	Name        string `json:"name"`
+	Persistence string `json:"persistence"`
+	// Problem says why the channel does not serve. The figures are then zero.
+	Problem     string `json:"problem,omitempty"`
+	Connections int    `json:"connections"`
+	Durables    int    `json:"durables"`
+	Stored      uint64 `json:"stored"` // messages, ever
+	Duplicates  uint64 `json:"duplicates"`
+	LogBytes    int64  `json:"log_bytes"`
+	MaxBytes    int64  `json:"max_bytes,omitempty"`
+	Fights      int    `json:"fights"` // names that processes are fighting over
+	Load
+	Rates Rates `json:"rates"`
+}
+
+// Load is what one durable holds, or all of a channel's.
+type Load struct {
+	Backlog int `json:"backlog"`
+	// BacklogBytes is estimated from the messages' average size.
+	BacklogBytes  uint64  `json:"backlog_bytes"`
+	OldestSeconds float64 `json:"oldest_seconds"`
+	Dead          int     `json:"dead"`
+}
+
+// Rates are messages a second.
+type Rates struct {
+	Published    float64 `json:"published"`
+	Delivered    float64 `json:"delivered"`
+	Acknowledged float64 `json:"acknowledged"`
+}
+
+// A Sample is a channel at one moment.
+type Sample struct {
+	Time time.Time `json:"time"`
+	Rates
+	Backlog     int `json:"backlog"`
+	Connections int `json:"connections"`
+}
+
+// A Name is a client's name, connected or not.
+type Name struct {
+	Name        string       `json:"name"`
+	User        string       `json:"user"`
+	Assigned    bool         `json:"assigned"`
+	LastSeq     uint64       `json:"last_seq"`
+	Duplicates  uint64       `json:"duplicates"`
+	Durables    int          `json:"durables"`
+	Connections []Connection `json:"connections"`
+	Disconnects []Disconnect `json:"disconnects"` // the last few, newest first
+}
+
+// A Connection holds a name.
+type Connection struct {
+	Protocol      string    `json:"protocol"`
+	Address       string    `json:"address"`
+	Since         time.Time `json:"since"`
+	Subscriptions int       `json:"subscriptions"`
+}
+
+// A Disconnect says why a connection ended or a logon was refused.
+type Disconnect struct {
+	Time     time.Time `json:"time"`
+	Name     string    `json:"name"`
+	User     string    `json:"user"`
+	Protocol string    `json:"protocol"`
+	Address  string    `json:"address"`
+	Cause    string    `json:"cause"`
+	Reason   string    `json:"reason"`
+	// Successor is the address of the process that took the name over.
+	Successor string `json:"successor,omitempty"`
+}
+
+// Takeovers are the recent takeovers of one name.
+type Takeovers struct {
+	Name   string       `json:"name"`
+	Fight  bool         `json:"fight"` // processes keep taking it from each other
+	Count  int          `json:"count"`
+	Hosts  []string     `json:"hosts"`
+	Recent []Disconnect `json:"recent"` // the last few, newest first
+}
+
+// A Durable is a subscription that the server keeps.
+type Durable struct {
+	ID      uint64 `json:"id"`
+	Name    string `json:"name"`
+	Client  string `json:"client,omitempty"` // the name that it belongs to
+	Type    string `json:"type"`
+	Static  bool   `json:"static"`
+	Retired bool   `json:"retired,omitempty"` // static, but no longer configured
+	Key     string `json:"key,omitempty"`
+	Matcher string `json:"matcher"`
+	Load
+	// OldestPosition is that of the first message in the backlog, or zero.
+	OldestPosition uint64   `json:"oldest_position"`
+	Dropped        uint64   `json:"dropped"`
+	Retrying       int      `json:"retrying"` // of the backlog, those that wait for a retry
+	Members        []Member `json:"members"`
+}
+
+// A Member is a subscriber to a durable.
+type Member struct {
+	Name    string `json:"name"`
+	Address string `json:"address"`
+	Holding int    `json:"holding"` // delivered and not yet acknowledged
+}
+
+// A Message is one from a channel's log.
+type Message struct {
+	Position uint64    `json:"position"`
+	Time     time.Time `json:"time"`
+	// Body is a string, so that no JSON parser rounds or reorders what was published.
+	Body string `json:"body"`
+}
+
+// Affected says how many messages a change has purged, requeued or discarded.
+type Affected struct {
+	Messages int `json:"messages"`
+}
+
+// NameChange asks for something to be done to a name.
+type NameChange struct {
+	Name string `json:"name"`
+	User string `json:"user,omitempty"` // who gets it, in a hand-over
+}
+
+// Letters picks dead letters: all, or those at some positions.
+type Letters struct {
+	All       bool     `json:"all,omitempty"`
+	Positions []uint64 `json:"positions,omitempty"`
+}
+
+// failure is the body of every reply that is not a success.
+type failure struct {
+	Error refusal `json:"error"`
+}
+
+type refusal struct {
+	Code   fault.Code `json:"code"`
+	Reason string     `json:"reason"`
+}

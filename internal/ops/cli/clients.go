@@ -1,0 +1,214 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/callsign-mq/callsign/internal/ops/admin"
+)
+
+func init() { register(newClientsCommand) }
+
+func newClientsCommand() *cobra.Command {
+	f, q := new(adminFlags), new(admin.Query)
+	cmd := f.channelCommand(&cobra.Command{
+		Use:   "clients",
+		Short: "List a channel's names, see why one was dropped, or act on one",
+		Example: `  callsign clients
+  callsign clients --channel orders --connected --search 10.0.4.
+  callsign clients show Blotter-mia-desk7
+  callsign clients takeovers`,
+		Args: arguments(0, 0),
+	}, func(r remote, _ []string) error {
+		return listing[admin.Name]{*q, r.api.Names, nameTable, "No such names"}.print(r)
+	})
+	addListFlags(cmd, q, "their name or, if connected, their user or address")
+	cmd.Flags().BoolVar(&q.Connected, "connected", false, "list only those that are connected")
+
+	history := f.channelCommand(&cobra.Command{
+		Use:     "history",
+		Short:   "List recent disconnects and refused logons, with their causes",
+		Example: "  callsign clients history\n  callsign clients history --search 'timed out'",
+		Args:    arguments(0, 0),
+	}, func(r remote, _ []string) error {
+		return listing[admin.Disconnect]{*q, r.api.Disconnects, disconnectTable, "No such disconnects"}.print(r)
+	})
+	addListFlags(history, q, "their name, user, address or cause")
+
+	takeovers := f.channelCommand(&cobra.Command{
+		Use:     "takeovers",
+		Short:   "List names that were taken over, and flag those that processes fight over",
+		Example: "  callsign clients takeovers --channel orders",
+		Args:    arguments(0, 0),
+	}, func(r remote, _ []string) error {
+		return listing[admin.Takeovers]{*q, r.api.Takeovers, takeoverTable, "No such takeovers"}.print(r)
+	})
+	addListFlags(takeovers, q, "their name or hosts")
+
+	cmd.AddCommand(history, takeovers)
+	cmd.AddCommand(newNameCommands(f)...)
+	return cmd
+}
+
+func newNameCommands(f *adminFlags) []*cobra.Command {
+	names := firstArgument(f.completion(func(ctx context.Context, api *admin.Client, typed string) []string {
+		page, _ := api.Names(ctx, admin.Query{Search: typed})
+		return namesOf(page.Items, func(n admin.Name) string { return n.Name })
+	}))
+	return []*cobra.Command{
+		f.channelCommand(&cobra.Command{
+			Use:     "show NAME",
+			Short:   "Show a name with its connections, durables and recent disconnects",
+			Example: "  callsign clients show Blotter-mia-desk7",
+			Args:    arguments(1, 1), ValidArgsFunction: names,
+		}, showName),
+		f.destructiveCommand(&cobra.Command{
+			Use:     "disconnect NAME",
+			Short:   "End a client's connection; it does not reconnect by itself",
+			Example: "  callsign clients disconnect Blotter-mia-desk7",
+			Args:    arguments(1, 1), ValidArgsFunction: names,
+		}, disconnectName),
+		f.destructiveCommand(&cobra.Command{
+			Use:     "delete NAME",
+			Short:   "Delete a name's highest sequence number and its standard durables",
+			Example: "  callsign clients delete Blotter-mia-desk7 --yes",
+			Args:    arguments(1, 1), ValidArgsFunction: names,
+		}, deleteName),
+		f.destructiveCommand(&cobra.Command{
+			Use:     "give NAME USER",
+			Short:   "Hand a name, with all its state, to another user",
+			Example: "  callsign clients give Blotter-mia-desk7 andy",
+			Args:    arguments(2, 2), ValidArgsFunction: names,
+		}, giveName),
+	}
+}
+
+func nameTable(names []admin.Name) *table {
+	t := newTable("NAME", "USER", "ADDRESS", "PROTOCOL", ">CONNECTED", ">LAST SEQ", ">DUPLICATES", ">DURABLES", "LAST DISCONNECT")
+	for _, n := range names {
+		var address, protocol, connected, left string
+		if len(n.Connections) > 0 {
+			c := n.Connections[0]
+			address, protocol, connected = c.Address, c.Protocol, span(time.Since(c.Since))
+		}
+		if more := len(n.Connections) - 1; more > 0 {
+			address += fmt.Sprintf(" +%d", more)
+		}
+		if len(n.Disconnects) > 0 {
+			left = fmt.Sprintf("%s, %s ago", n.Disconnects[0].Cause, span(time.Since(n.Disconnects[0].Time)))
+		}
+		t.add(shown(n.Name), shown(n.User), address, protocol, connected, strconv.FormatUint(n.LastSeq, 10), number(n.Duplicates), number(n.Durables), left)
+	}
+	return t
+}
+
+func disconnectTable(disconnects []admin.Disconnect) *table {
+	t := newTable("DISCONNECTED", "NAME", "USER", "ADDRESS", "PROTOCOL", "CAUSE")
+	for _, d := range disconnects {
+		t.add(clockTime(d.Time), shown(d.Name), shown(d.User), d.Address, d.Protocol, shown(d.Cause+": "+d.Reason))
+	}
+	return t
+}
+
+func takeoverTable(takeovers []admin.Takeovers) *table {
+	t := newTable("NAME", "FIGHT", ">TAKEOVERS", "LAST", "FROM", "BY", "HOSTS")
+	for _, o := range takeovers {
+		last, fight := o.Recent[0], ""
+		if o.Fight {
+			fight = "yes"
+		}
+		t.add(shown(o.Name), fight, number(o.Count), clockTime(last.Time), last.Address, last.Successor, strings.Join(o.Hosts, ", "))
+	}
+	return t
+}
+
+var errNoName = errors.New("there is no name")
+
+func findName(r remote, name string) (admin.Name, error) {
+	if name == "" {
+		return admin.Name{}, usagef("the name is empty")
+	}
+	page, err := r.api.Names(r.Context(), admin.Query{Name: name})
+	if err != nil {
+		return admin.Name{}, err
+	}
+	if len(page.Items) == 0 {
+		return admin.Name{}, fmt.Errorf("%w %q on channel %q; look for it with callsign clients --search", errNoName, name, r.api.Channel)
+	}
+	return page.Items[0], nil
+}
+
+func showName(r remote, args []string) error {
+	n, err := findName(r, args[0])
+	if errors.Is(err, errNoName) {
+		// Its disconnects may be all that is left, as on a channel without persistence.
+		if past, _ := r.api.Disconnects(r.Context(), admin.Query{Name: args[0], Limit: 10}); len(past.Items) > 0 {
+			n, err = admin.Name{Name: args[0], Connections: []admin.Connection{}, Disconnects: past.Items}, nil
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if r.json {
+		return printJSON(r.OutOrStdout(), n)
+	}
+	durables, err := r.api.Durables(r.Context(), admin.Query{Client: n.Name, Sort: admin.ByBytes, Limit: tableRows})
+	if err != nil {
+		return err
+	}
+	facts := newFacts()
+	facts.add("Name", shown(n.Name))
+	facts.add("User", shown(n.User))
+	facts.add("Last seq", strconv.FormatUint(n.LastSeq, 10))
+	facts.add("Duplicates", number(n.Duplicates))
+	facts.add("Durables", number(n.Durables))
+	connections := newTable("CONNECTED", "ADDRESS", "PROTOCOL", ">SUBSCRIPTIONS")
+	for _, c := range n.Connections {
+		connections.add(clockTime(c.Since), c.Address, c.Protocol, number(c.Subscriptions))
+	}
+	return printSections(r.OutOrStdout(), facts, connections, durableTable(durables.Items), disconnectTable(n.Disconnects))
+}
+
+func disconnectName(r remote, args []string) error {
+	return changeName(r, args[0], "Disconnected %q.", r.api.Disconnect, func(n admin.Name) error {
+		return r.confirm("disconnect %q from channel %q, and it will not reconnect by itself", n.Name, r.api.Channel)
+	})
+}
+
+func deleteName(r remote, args []string) error {
+	return changeName(r, args[0], "Deleted the name %q.", r.api.DeleteName, func(n admin.Name) error {
+		return r.confirm("disconnect %q from channel %q, forget its highest sequence number (%d), and delete its %s with every message held",
+			n.Name, r.api.Channel, n.LastSeq, countOf(int64(n.Durables), "durable"))
+	})
+}
+
+func giveName(r remote, args []string) error {
+	give := func(ctx context.Context, name string) error { return r.api.GiveName(ctx, name, args[1]) }
+	return changeName(r, args[0], "Handed %q over.", give, func(n admin.Name) error {
+		return r.confirm("disconnect %q from channel %q and hand it, with its %s, to user %q", n.Name, r.api.Channel, countOf(int64(n.Durables), "durable"), args[1])
+	})
+}
+
+func changeName(r remote, name, done string, change func(context.Context, string) error, confirm func(admin.Name) error) error {
+	n, err := findName(r, name)
+	if err == nil {
+		err = confirm(n)
+	}
+	if err == nil {
+		err = change(r.Context(), name)
+	}
+	if err != nil {
+		return err
+	}
+	if r.json {
+		return printJSON(r.OutOrStdout(), admin.NameChange{Name: name})
+	}
+	fmt.Fprintf(r.ErrOrStderr(), done+"\n", name)
+	return nil
+}

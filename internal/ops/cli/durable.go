@@ -1,0 +1,196 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/callsign-mq/callsign/internal/ops/admin"
+)
+
+// durableFlags belong to the commands that work on one durable.
+type durableFlags struct {
+	*adminFlags
+	id    uint64
+	all   bool
+	query admin.Query
+}
+
+type (
+	durableAction func(r remote, d admin.Durable, rest []string) error
+	commandMaker  func(*cobra.Command, func(remote, []string) error) *cobra.Command
+)
+
+func newDurableCommands(shared *adminFlags) []*cobra.Command {
+	f := &durableFlags{adminFlags: shared}
+	peek := f.about(f.channelCommand, "peek DURABLE", "List the messages that a durable holds, and change nothing",
+		"desk.fills --limit 5", f.lister((*admin.Client).Backlog, "No messages in that durable"))
+	dead := f.about(f.channelCommand, "dead DURABLE", "List a shared durable's dead letters",
+		"jobs", f.lister((*admin.Client).DeadLetters, "No dead letters in that durable"))
+	for _, cmd := range []*cobra.Command{peek, dead} {
+		cmd.Flags().IntVar(&f.query.Limit, "limit", tableRows, "list the oldest `N`; 0 for all")
+	}
+	requeue := f.about(f.channelCommand, "requeue DURABLE [POSITION...]", "Have dead letters delivered again", "jobs 1042 1077", f.requeue)
+	discard := f.about(f.destructiveCommand, "discard DURABLE [POSITION...]", "Delete dead letters", "jobs --all", f.discard)
+	for _, cmd := range []*cobra.Command{requeue, discard} {
+		cmd.Args = arguments(1, math.MaxInt)
+		cmd.Flags().BoolVar(&f.all, "all", false, "every dead letter, in place of positions")
+	}
+	return []*cobra.Command{
+		peek, dead, requeue, discard,
+		f.about(f.channelCommand, "show DURABLE", "Show a durable with its members", "desk.fills", showDurable),
+		f.about(f.destructiveCommand, "purge DURABLE", "Discard a durable's backlog, and keep the durable", "desk.fills", purgeDurable),
+		f.about(f.destructiveCommand, "delete DURABLE", "Delete a durable with all that it holds; a static one is emptied", "desk.fills --yes", deleteDurable),
+	}
+}
+
+// about makes a command whose first argument is a durable's full name.
+func (f *durableFlags) about(maker commandMaker, use, short, example string, act durableAction) *cobra.Command {
+	verb, _, _ := strings.Cut(use, " ")
+	cmd := maker(&cobra.Command{
+		Use: use, Short: short, Example: "  callsign durables " + verb + " " + example, Args: arguments(1, 1),
+		ValidArgsFunction: firstArgument(f.completion(func(ctx context.Context, api *admin.Client, typed string) []string {
+			page, _ := api.Durables(ctx, admin.Query{Search: typed})
+			return namesOf(page.Items, func(d admin.Durable) string { return d.Name })
+		})),
+	}, func(r remote, args []string) error {
+		d, err := f.find(r, args[0])
+		if err != nil {
+			return err
+		}
+		return act(r, d, args[1:])
+	})
+	cmd.Flags().Uint64Var(&f.id, "id", 0, "the durable's `ID`, if several have that name")
+	return cmd
+}
+
+func (f *durableFlags) find(r remote, name string) (admin.Durable, error) {
+	if name == "" {
+		return admin.Durable{}, usagef("the durable's name is empty")
+	}
+	page, err := r.api.Durables(r.Context(), admin.Query{Name: name, Limit: admin.MaxLimit})
+	if err != nil {
+		return admin.Durable{}, err
+	}
+	var choices []string
+	for _, d := range page.Items {
+		if d.ID == f.id || f.id == 0 && len(page.Items) == 1 {
+			return d, nil
+		}
+		choice := fmt.Sprintf("--id %d for the %s %s one", d.ID, durableKind(d), d.Type)
+		if d.Client != "" {
+			choice += fmt.Sprintf(" of client %q", d.Client)
+		}
+		choices = append(choices, choice)
+	}
+	if len(choices) == 0 {
+		return admin.Durable{}, fmt.Errorf("channel %q has no durable %q; a client's own is named CLIENT.DURABLE, as callsign durables lists it", r.api.Channel, name)
+	}
+	return admin.Durable{}, fmt.Errorf("say which durable %q is meant: %s", name, strings.Join(choices, ", or "))
+}
+
+func (f *durableFlags) lister(list func(*admin.Client, context.Context, uint64, admin.Query) (admin.Page[admin.Message], error), none string) durableAction {
+	return func(r remote, d admin.Durable, _ []string) error {
+		fetch := func(ctx context.Context, q admin.Query) (admin.Page[admin.Message], error) {
+			return list(r.api, ctx, d.ID, q)
+		}
+		return listing[admin.Message]{f.query, fetch, messageTable, none}.print(r)
+	}
+}
+
+func messageTable(messages []admin.Message) *table {
+	t := newTable(">POSITION", "STORED", "MESSAGE")
+	for _, m := range messages {
+		t.add(strconv.FormatUint(m.Position, 10), clockTime(m.Time), shownJSON(m.Body))
+	}
+	return t
+}
+
+func purgeDurable(r remote, d admin.Durable, _ []string) error {
+	if err := r.confirm("discard the backlog of durable %q on channel %q, now %s", d.Name, r.api.Channel, countOf(int64(d.Backlog), "message")); err != nil {
+		return err
+	}
+	affected, err := r.api.Purge(r.Context(), d.ID)
+	return reportAffected(r, "Purged %s.", affected, err)
+}
+
+func deleteDurable(r remote, d admin.Durable, _ []string) error {
+	verb, done := "delete", "Deleted the durable and %s."
+	if d.Static && !d.Retired {
+		verb, done = "empty the static", "Discarded %s. The durable stays, because it is in the configuration."
+	}
+	if err := r.confirm("%s durable %q on channel %q, which holds %s and has %s", verb, d.Name, r.api.Channel,
+		countOf(int64(d.Backlog+d.Dead), "message"), countOf(int64(len(d.Members)), "subscriber")); err != nil {
+		return err
+	}
+	affected, err := r.api.DeleteDurable(r.Context(), d.ID)
+	return reportAffected(r, done, affected, err)
+}
+
+func (f *durableFlags) letters(positions []string) (admin.Letters, error) {
+	letters := admin.Letters{All: f.all}
+	if f.all == (len(positions) > 0) {
+		return letters, usagef("give either --all, or positions as callsign durables dead lists them")
+	}
+	for _, text := range positions {
+		p, err := strconv.ParseUint(text, 10, 64)
+		if err != nil {
+			return letters, usagef("%q is not a position", text)
+		}
+		letters.Positions = append(letters.Positions, p)
+	}
+	return letters, nil
+}
+
+func (f *durableFlags) requeue(r remote, d admin.Durable, positions []string) error {
+	letters, err := f.letters(positions)
+	if err != nil {
+		return err
+	}
+	affected, err := r.api.Requeue(r.Context(), d.ID, letters)
+	return reportLetters(r, "Requeued %s.", letters, affected, err)
+}
+
+func (f *durableFlags) discard(r remote, d admin.Durable, positions []string) error {
+	letters, err := f.letters(positions)
+	if err != nil {
+		return err
+	}
+	count := len(positions)
+	if f.all {
+		count = d.Dead
+	}
+	if err := r.confirm("delete %s of durable %q on channel %q", countOf(int64(count), "dead letter"), d.Name, r.api.Channel); err != nil {
+		return err
+	}
+	affected, err := r.api.Discard(r.Context(), d.ID, letters)
+	return reportLetters(r, "Discarded %s.", letters, affected, err)
+}
+
+// reportLetters is reportAffected, but fails if a position that was asked for was not found.
+func reportLetters(r remote, done string, asked admin.Letters, affected admin.Affected, err error) error {
+	if err := reportAffected(r, done, affected, err); err != nil {
+		return err
+	}
+	slices.Sort(asked.Positions)
+	if missed := len(slices.Compact(asked.Positions)) - affected.Messages; missed > 0 {
+		return fmt.Errorf("%s had no dead letter; callsign durables dead lists them", countOf(int64(missed), "position"))
+	}
+	return nil
+}
+
+func reportAffected(r remote, done string, affected admin.Affected, err error) error {
+	switch {
+	case err != nil:
+		return err
+	case r.json:
+		return printJSON(r.OutOrStdout(), affected)
+	}
+	fmt.Fprintf(r.ErrOrStderr(), done+"\n", countOf(int64(affected.Messages), "message"))
+	return nil
+}

@@ -1,0 +1,215 @@
+package config
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/core/match"
+)
+
+func defaultChannel(p channel.Persistence) broker.ChannelConfig {
+	return broker.ChannelConfig{Rules: channel.DefaultSettings(p), RetainAge: 24 * time.Hour, RetainBytes: 1 << 30}
+}
+
+// A channel's name is a step in its URL and the name of its folder, which must
+// work on every system that a backup may be restored to.
+const maxFolderNameBytes = 128
+
+var (
+	folderName  = regexp.MustCompile(`^\w([\w.-]*[\w-])?$`)
+	deviceName  = regexp.MustCompile(`^(con|prn|aux|nul|com\d|lpt\d)(\.|$)`)
+	serverPaths = []string{"api", "metrics", "healthz", "readyz", "console"}
+)
+
+func readChannels(n Node) map[string]broker.ChannelConfig {
+	channels := map[string]broker.ChannelConfig{}
+	spellings := map[string]string{}
+	for name, entry := range n.Entries() {
+		folded := strings.ToLower(name)
+		switch {
+		case !folderName.MatchString(name) || len(name) > maxFolderNameBytes:
+			entry.Fail("a channel's name has up to %d of A-Z, a-z, 0-9 and _, with - and . allowed inside", maxFolderNameBytes)
+		case deviceName.MatchString(folded):
+			entry.Fail("Windows cannot have a folder of this name; choose another")
+		case slices.Contains(serverPaths, folded):
+			entry.Fail("the server uses the path /%s itself; choose another name", folded)
+		case spellings[folded] != "":
+			entry.Fail("this name differs from %q only in letter case, so they could share a folder", spellings[folded])
+		}
+		spellings[folded] = name
+		channels[name] = readChannel(entry)
+	}
+	if len(channels) == 0 {
+		n.Fail("name at least one channel, or leave the key out to get the default ones")
+	}
+	return channels
+}
+
+// keysNeeding lists the channel keys that only some kinds of persistence can use.
+var keysNeeding = map[string][]channel.Persistence{
+	"retain":         {channel.Durable, channel.EMS},
+	"max_size":       {channel.Durable, channel.EMS},
+	"templates":      {channel.Durable, channel.EMS},
+	"durables":       {channel.Durable},
+	"map":            {channel.Durable},
+	"allow_durables": {channel.EMS},
+}
+
+func readChannel(n Node) broker.ChannelConfig {
+	c := defaultChannel(channel.Durable)
+	rules := &c.Rules
+	present := n.Read(Fields{
+		"persistence":       func(n Node) { rules.Persistence = OneOf(n, channel.Durable, channel.EMS, channel.None) },
+		"implicit_logon":    func(n Node) { rules.ImplicitLogon = n.Bool() },
+		"assigned_name_ttl": func(n Node) { rules.AssignedNameTTL = n.PositiveDuration() },
+		"publish":           func(n Node) { rules.Publish = n.Texts() },
+		"subscribe":         func(n Node) { rules.Subscribe = n.Texts() },
+		"allow_durables":    func(n Node) { rules.AllowDurables = n.Texts() },
+		"max_size":          func(n Node) { c.MaxBytes = n.Size() },
+		"durables":          func(n Node) { rules.Durables = readStatics(n) },
+		"templates":         func(Node) {}, // below, once the persistence is known
+		"map":               func(n Node) { rules.StaticNames = readMap(n) },
+		"retain": func(n Node) {
+			n.Read(Fields{
+				"age":  func(n Node) { c.RetainAge = n.Duration() },
+				"size": func(n Node) { c.RetainBytes = n.Size() },
+			})
+		},
+	})
+	for key, kinds := range keysNeeding {
+		if node, ok := present[key]; ok && rules.Persistence != "" && !slices.Contains(kinds, rules.Persistence) {
+			node.Fail("a channel with persistence: %s cannot use this; remove it, or set persistence: %s", rules.Persistence, kinds[0])
+		}
+	}
+	if node, ok := present["templates"]; ok {
+		rules.Templates = readTemplates(node, rules.Persistence)
+	}
+	return c
+}
+
+func readTemplates(n Node, p channel.Persistence) map[string]channel.Template {
+	if n.IsNull() {
+		n.Fail("write {} for no templates, or leave the key out to get the default ones")
+	}
+	templates := map[string]channel.Template{}
+	fields := Fields{}
+	for _, key := range []string{channel.DefaultTemplate, string(channel.Standard), string(channel.Shared), string(channel.LastValue)} {
+		fields[key] = func(n Node) { templates[key] = readTemplate(n, key, p) }
+	}
+	n.Read(fields)
+	return templates
+}
+
+func readTemplate(n Node, key string, p channel.Persistence) channel.Template {
+	t := channel.Template{Type: channel.Type(key)}
+	if key == channel.DefaultTemplate {
+		t.Type = channel.Standard
+	}
+	fields := policyFields(&t.Type, &t.Policy)
+	fields["idle_ttl"] = func(n Node) { t.IdleTTL = n.Duration() }
+	present := n.Read(fields)
+	settlePolicy(present, t.Type, &t.Policy)
+	switch {
+	case t.Type == "": // misspelled, and reported
+	case key != channel.DefaultTemplate && string(t.Type) != key:
+		present["type"].Fail("only the default template can choose its type")
+	case p == channel.EMS && (key != channel.DefaultTemplate || t.Type != channel.Standard):
+		n.Fail("an ems channel has only the default template, and only standard durables")
+	}
+	return t
+}
+
+func readStatics(n Node) map[string]channel.Static {
+	statics := map[string]channel.Static{}
+	for name, entry := range n.Entries() {
+		checkName(entry, name)
+		statics[name] = readStatic(entry)
+	}
+	return statics
+}
+
+func readStatic(n Node) channel.Static {
+	s := channel.Static{Type: channel.Standard}
+	fields := policyFields(&s.Type, &s.Policy)
+	fields["key"] = func(n Node) {
+		s.Key = n.Text()
+		checkName(n, s.Key)
+	}
+	fields["groups"] = func(n Node) { s.Groups = n.Texts() }
+	fields["match"] = func(n Node) {
+		var err error
+		if s.Match, err = match.Parse(n.MatcherJSON()); err != nil {
+			n.Fail("%v", err)
+		}
+	}
+	present := n.Read(fields)
+	settlePolicy(present, s.Type, &s.Policy)
+	if s.Type == channel.LastValue {
+		n.Require(present, "key")
+	}
+	onlyFor(channel.LastValue, s.Type, present, "key")
+	return s
+}
+
+// policyFields reads what templates and static durables have in common.
+func policyFields(t *channel.Type, p *channel.Policy) Fields {
+	return Fields{
+		"type":           func(n Node) { *t = OneOf(n, channel.Standard, channel.Shared, channel.LastValue) },
+		"ack_wait":       func(n Node) { p.AckWait = n.PositiveDuration() },
+		"max_deliveries": func(n Node) { p.MaxDeliveries = n.Int(0) },
+		"retry":          func(n Node) { p.Retry = readRetry(n) },
+		"message_ttl":    func(n Node) { p.MessageTTL = n.Duration() },
+		"max_messages":   func(n Node) { p.MaxMessages = n.Int(0) },
+		"when_full":      func(n Node) { p.DropOldest = OneOf(n, "refuse", "drop_oldest") == "drop_oldest" },
+	}
+}
+
+// readRetry lets a bound that is left out give way to the one that is given.
+func readRetry(n Node) channel.Retry {
+	var first, most time.Duration
+	n.Read(Fields{
+		"first": func(n Node) { first = n.PositiveDuration() },
+		"max":   func(n Node) { most = n.PositiveDuration() },
+	})
+	most = cmp.Or(most, max(first, channel.DefaultRetry.Max))
+	first = cmp.Or(first, min(most, channel.DefaultRetry.First))
+	if first > most || most > channel.MaxRetryDelay {
+		n.Fail("first may not be above max, nor max above %d days", channel.MaxRetryDelay/(24*time.Hour))
+	}
+	return channel.Retry{First: first, Max: most}
+}
+
+// settlePolicy applies what depends on the type, once all keys have been read.
+func settlePolicy(present map[string]Node, t channel.Type, p *channel.Policy) {
+	onlyFor(channel.Shared, t, present, "ack_wait", "max_deliveries", "retry")
+	if t == channel.Shared && p.AckWait == 0 {
+		p.AckWait = channel.DefaultAckWait
+	}
+	_, bounded := present["max_messages"]
+	if node, ok := present["when_full"]; ok && !bounded {
+		node.Fail("this needs max_messages, to say when the durable is full")
+	}
+}
+
+func onlyFor(needed, actual channel.Type, present map[string]Node, keys ...string) {
+	for _, key := range keys {
+		if node, ok := present[key]; ok && actual != needed && actual != "" {
+			node.Fail("only a %s durable can use this, and this one is %s", needed, actual)
+		}
+	}
+}
+
+// readMap allows entries that lead nowhere; the channel warns of them.
+func readMap(n Node) map[string]string {
+	names := map[string]string{}
+	for name, entry := range n.Entries() {
+		checkName(entry, name)
+		names[name] = entry.Text()
+	}
+	return names
+}

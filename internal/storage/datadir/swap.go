@@ -1,0 +1,155 @@
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/callsign-mq/callsign/internal/storage/disk"
+)
+
+// A channel's folder is replaced by renames among its siblings, whose names
+// end in these suffixes. No channel's folder has an "@" in its name.
+//
+//	name@incoming -> name@ready      the new files are complete
+//	name          -> name@removed    the point of no return; or to another Fate
+//	name@ready    -> name
+const (
+	incomingSuffix = "@incoming"
+	readySuffix    = "@ready"
+	removedSuffix  = "@removed"
+	asideSuffix    = "@aside"
+)
+
+// A Fate is what becomes of the files that Supersede replaces. Those that are kept
+// take the place of any that had that fate before.
+type Fate string
+
+// The fates.
+const (
+	Deleted Fate = removedSuffix
+	Aside   Fate = asideSuffix // kept while there is room
+	Foreign Fate = "@foreign"  // kept for good: they come from outside the cluster
+)
+
+// FormerPath returns where a channel's files are kept once they have met a fate.
+func (d *Dir) FormerPath(channel string, fate Fate) string {
+	return d.channelPath(channel) + string(fate)
+}
+
+// Supersede gives a channel that is not running the files from a backup of that
+// channel alone, in the same epoch. After a crash or an error the channel has
+// all of its old files or all of the new. If the disk itself failed, it may have
+// none until the next call here or the next Open.
+func (d *Dir) Supersede(channel string, r io.Reader, old Fate) error {
+	err := d.swapKeeping(channel, old, func(folder string) error {
+		found, err := unpack(d.fs, r, func(name string) (string, error) {
+			if name != channel {
+				return "", fmt.Errorf("the backup is of channel %q", name)
+			}
+			return folder, nil
+		})
+		if err == nil && len(found) == 0 {
+			return errors.New("the backup has no channel")
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("replace the files of channel %q: %w", channel, err)
+	}
+	return nil
+}
+
+// swap replaces a channel's folder by one that fill makes durable.
+func (d *Dir) swap(channel string, fill func(folder string) error) error {
+	return d.swapKeeping(channel, Deleted, fill)
+}
+
+func (d *Dir) swapKeeping(channel string, old Fate, fill func(folder string) error) error {
+	folder := d.channelPath(channel)
+	if err := d.finishSwap(folder); err != nil {
+		return err
+	}
+	if err := fill(folder + incomingSuffix); err != nil {
+		return errors.Join(err, d.finishSwap(folder))
+	}
+	err := disk.Rename(d.fs, folder+incomingSuffix, folder+readySuffix)
+	if err == nil {
+		err = d.move(folder, string(old))
+	}
+	return errors.Join(err, d.finishSwap(folder))
+}
+
+// RemoveAside deletes the files of a channel that were set aside.
+func (d *Dir) RemoveAside(channel string) error {
+	return disk.RemoveAll(d.fs, d.FormerPath(channel, Aside))
+}
+
+// StoredBytes returns the size of a channel's files, and of those that were set aside.
+func (d *Dir) StoredBytes(channel string) (inUse, aside int64) {
+	return d.folderBytes(d.channelPath(channel)), d.folderBytes(d.FormerPath(channel, Aside))
+}
+
+// StateBytes returns the size of a channel's checkpoints.
+func (d *Dir) StateBytes(channel string) int64 {
+	return d.folderBytes(d.channelPath(channel, stateName))
+}
+
+// Remove deletes the files of a channel that is not running, all or none.
+func (d *Dir) Remove(channel string) error {
+	folder := d.channelPath(channel)
+	err := d.finishSwap(folder)
+	if err == nil {
+		err = d.move(folder, removedSuffix)
+	}
+	if err = errors.Join(err, d.finishSwap(folder)); err != nil {
+		return fmt.Errorf("remove the files of channel %q: %w", channel, err)
+	}
+	return nil
+}
+
+// move adds a suffix to a folder's name, if the folder exists.
+func (d *Dir) move(folder, suffix string) error {
+	if found, err := disk.Exists(d.fs, folder); !found {
+		return err
+	}
+	if err := disk.RemoveAll(d.fs, folder+suffix); err != nil {
+		return err
+	}
+	return disk.Rename(d.fs, folder, folder+suffix)
+}
+
+// finishSwap completes a swap that is past its point of no return, undoes any
+// other, and deletes what is left over.
+func (d *Dir) finishSwap(folder string) error {
+	present, err := disk.Exists(d.fs, folder)
+	if err != nil {
+		return err
+	}
+	ready, err := disk.Exists(d.fs, folder+readySuffix)
+	switch {
+	case ready && present:
+		// Half deleted, it must not look ready.
+		err = d.move(folder+readySuffix, removedSuffix)
+	case ready:
+		err = disk.Rename(d.fs, folder+readySuffix, folder)
+	}
+	for _, suffix := range []string{incomingSuffix, removedSuffix, readySuffix + removedSuffix} {
+		if err == nil {
+			err = disk.RemoveAll(d.fs, folder+suffix)
+		}
+	}
+	return err
+}
+
+func (d *Dir) finishSwaps() error {
+	entries, err := d.fs.List(d.join(channelsName))
+	for i := 0; i < len(entries) && err == nil; i++ {
+		folder, _, suffixed := strings.Cut(entries[i], "@")
+		if _, ours := channelOf(folder); ours && suffixed {
+			err = d.finishSwap(d.join(channelsName, folder))
+		}
+	}
+	return err
+}

@@ -1,0 +1,57 @@
+package sim
+
+import (
+	"flag"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+)
+
+var mutants = flag.Bool("mutants", false, "show that the simulation fails without each safeguard, at the cost of a build for each")
+
+var safeguards = []struct{ name, file, text, instead string }{
+	{"sync", "internal/storage/txlog/writer.go", "return w.file.SyncData()", "return nil"},
+	{"rewrite after a failed sync", "internal/storage/txlog/tail.go", "if t.header.synced < t.end {", "if false {"},
+	{"backlog kept by compaction", "internal/broker/compact.go", "owed := kept.Within(r)", "owed := kept.Within(r)[:0]"},
+	{"duplicate check", "internal/core/channel/publish.go", "case !p.byOp && Seq(p.first) <= s.name.lastSeq:", "case false:"},
+	{"duplicate check for eFTL", "internal/core/channel/publish.go", "p.byOp && Op(p.first) <= s.name.lastOp ||", ""},
+	{"hold after a refusal", "internal/core/channel/publish.go", "s.unconfirmed = true", ""},
+	{"generation check on commands", "internal/core/channel/channel.go", "if !s.ended {", "if _, publish := cmd.(Publish); publish && s.name != nil || !s.ended {"},
+	{"generation check on logon", "internal/core/channel/logon.go", "l.Resume && n.token != l.Token", "false"},
+	{"sync of confirmed acknowledgements", "internal/core/channel/session.go", "c.flushAcks()\n\tc.tell(s, Result{", "c.tell(s, Result{"},
+	{"notice of a drop", "internal/core/channel/gap.go", "m := d.memberForGaps()", "m := (*member)(nil)"},
+	{"notice kept until acknowledged", "internal/core/channel/gap.go", "d.informed, d.notices = m, append(d.notices, notice)", "c.ackGaps(d, d.dropped)"},
+	{"notice of an expired durable", "internal/core/channel/tombstone.go", "d.dropped, d.predecessor = t.messages, t.why", ""},
+	{"record of an acknowledged notice", "internal/core/channel/gap.go", "c.note(&gapAcknowledged{d.id, total})", "d.acknowledgeGaps(total)"},
+	{"back-off", "internal/core/channel/redeliver.go", "return d.policy.Retry.delay(p, d.deliveries(p))\n", "return 0\n"},
+	{"back-off through a restart", "internal/core/channel/redeliver.go", "at > c.uptimeNow() {", "false {"},
+	{"acknowledgement only of what was given", "internal/core/channel/shared.go", "held.Union(d.deliveredEarlier(c, m.session.logon.Name, deliverable(named, d.sent)))", "d.owed.Within(named...)"},
+	{"deletion only by the creator", "internal/core/channel/access.go", "!d.static && d.creator != id.User", "false"},
+	{"account of disk space", "internal/broker/account.go", "d.lastAvailable() - d.claimed.Load() - d.reserve }", "unlimited }"},
+}
+
+var verdict = regexp.MustCompile(`seed \d+ failed:\n.*`)
+
+// Without -mutants, this checks only that each one still applies.
+func TestSimulationFailsWithoutEachSafeguard(t *testing.T) {
+	for _, s := range safeguards {
+		t.Run(s.name, func(t *testing.T) {
+			overlay := testkit.Mutant{File: s.file, Text: s.text, Instead: s.instead}.Overlay(t)
+			if !*mutants {
+				return
+			}
+			test := "^TestSimulation$"
+			if strings.HasSuffix(s.file, "/account.go") {
+				test = "^TestFillingDisk$"
+			}
+			output, err := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-failfast", "-run", test, ".", "-seeds", "1000").CombinedOutput()
+			if err == nil || !verdict.Match(output) {
+				t.Fatalf("the checker did not object:\n%s", output)
+			}
+			t.Logf("%s", verdict.Find(output))
+		})
+	}
+}

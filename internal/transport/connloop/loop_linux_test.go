@@ -1,0 +1,229 @@
+package connloop_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/callsign-mq/callsign/internal/edge"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/transport/connloop"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
+)
+
+const patience = 20 * time.Second
+
+func TestMain(m *testing.M) {
+	runtime.GOMAXPROCS(2) // all connections share one poller
+	goleak.VerifyTestMain(m)
+}
+
+// An echo answers a frame with its length, and with where it was handled.
+type echo struct {
+	*site
+	socket *wsconn.Conn
+	conn   *connloop.Conn
+	out    *wsconn.Writer
+}
+
+func (e *echo) Open(conn *connloop.Conn) {
+	e.conn = conn
+	if e.deadline > 0 {
+		e.socket.SetReadDeadline(time.Now().Add(e.deadline))
+	}
+}
+
+func (e *echo) Frame(f connloop.Frame) error {
+	if string(f.Payload) == "wait" {
+		e.conn.Detach()
+		e.waiting <- struct{}{}
+		<-e.proceed
+	}
+	e.out.Append(wsconn.Text, fmt.Appendf(nil, "%d bytes, on the loop: %t", len(f.Payload), e.conn.OnLoop()))
+	return nil
+}
+
+func (e *echo) Drained() { _ = e.out.Flush() }
+
+func (e *echo) Closed(err error) {
+	e.socket.Abort()
+	e.closed <- err
+}
+
+type site struct {
+	t                *testing.T
+	url              string
+	deadline         time.Duration
+	accepted         chan *wsconn.Conn
+	waiting, proceed chan struct{}
+	closed           chan error
+}
+
+func newSite(t *testing.T, deadline time.Duration) *site {
+	s := &site{
+		t: t, deadline: deadline, accepted: make(chan *wsconn.Conn, 1),
+		waiting: make(chan struct{}), proceed: make(chan struct{}), closed: make(chan error, 1000),
+	}
+	var loop connloop.Loop
+	var served sync.WaitGroup
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		socket, err := wsconn.Upgrade(w, r)
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		served.Add(1)
+		s.accepted <- socket
+		loop.Serve(edge.WebSocketInput{Conn: socket}, &echo{site: s, socket: socket, out: socket.NewWriter()}, served.Done)
+	}))
+	t.Cleanup(func() {
+		server.Close()
+		served.Wait()
+		loop.Close()
+	})
+	s.url = strings.Replace(server.URL, "http", "ws", 1)
+	return s
+}
+
+func (s *site) dial() (client, server *wsconn.Conn) {
+	client, err := wsconn.Dial(s.t.Context(), s.url, wsconn.DialOptions{})
+	testkit.Must(s.t, err)
+	s.t.Cleanup(client.Abort)
+	client.SetReadDeadline(time.Now().Add(patience))
+	return client, <-s.accepted
+}
+
+func (s *site) answer(client *wsconn.Conn) string {
+	s.t.Helper()
+	_, answer, err := client.Read()
+	testkit.Must(s.t, err)
+	return string(answer)
+}
+
+func (s *site) ask(client *wsconn.Conn, text string) string {
+	s.t.Helper()
+	testkit.Must(s.t, client.Send(wsconn.Text, []byte(text)))
+	return s.answer(client)
+}
+
+func (s *site) await(what string, done func() bool) {
+	s.t.Helper()
+	for end := time.Now().Add(patience); !done(); time.Sleep(time.Millisecond) {
+		if time.Now().After(end) {
+			s.t.Fatal("gave up waiting until " + what)
+		}
+	}
+}
+
+func (s *site) awaitLoop(client *wsconn.Conn) {
+	s.t.Helper()
+	s.await("the loop serves the client", func() bool { return s.ask(client, "x") == "1 bytes, on the loop: true" })
+}
+
+func (s *site) wantClosed(want error) {
+	s.t.Helper()
+	select {
+	case err := <-s.closed:
+		if !errors.Is(err, want) {
+			s.t.Errorf("closed with %v, want %v", err, want)
+		}
+	case <-time.After(patience):
+		s.t.Fatal("the handler was not closed")
+	}
+}
+
+func TestIdleConnectionsHaveNoGoroutine(t *testing.T) {
+	s, before := newSite(t, 0), runtime.NumGoroutine()
+	for range 200 {
+		client, _ := s.dial()
+		s.ask(client, "x")
+	}
+	s.await("few goroutines are left", func() bool { return runtime.NumGoroutine() < before+10 })
+}
+
+func TestAHandlerThatWaitsHoldsUpNobodyAndReturnsToTheLoop(t *testing.T) {
+	s := newSite(t, 0)
+	slow, _ := s.dial()
+	other, _ := s.dial()
+	s.awaitLoop(slow)
+	testkit.Must(t, slow.Send(wsconn.Text, []byte("wait")))
+	<-s.waiting
+	testkit.Must(t, slow.Send(wsconn.Text, []byte("second")))
+	s.awaitLoop(other)
+	close(s.proceed)
+	if first, second := s.answer(slow), s.answer(slow); first != "4 bytes, on the loop: false" || !strings.HasPrefix(second, "6 bytes") {
+		t.Errorf("got %q and %q", first, second)
+	}
+	s.awaitLoop(slow)
+}
+
+func TestHalfAFrameHoldsUpNobody(t *testing.T) {
+	s := newSite(t, 0)
+	var socket net.Conn
+	slow, err := wsconn.Dial(t.Context(), s.url, wsconn.DialOptions{NetDial: func(_ context.Context, network, address string) (_ net.Conn, err error) {
+		socket, err = net.Dial(network, address)
+		return socket, err
+	}})
+	testkit.Must(t, err)
+	defer slow.Abort()
+	<-s.accepted
+	other, _ := s.dial()
+	frame := []byte{0x81, 0x83, 0, 0, 0, 0, 'a', 'b', 'c'}
+	for _, split := range []int{1, 7} {
+		s.awaitLoop(slow)
+		_, err = socket.Write(frame[:split])
+		testkit.Must(t, err)
+		for range 3 {
+			s.awaitLoop(other)
+		}
+		time.Sleep(150 * time.Millisecond) // longer than a connection stays detached
+		_, err = socket.Write(frame[split:])
+		testkit.Must(t, err)
+		if got := s.answer(slow); got != "3 bytes, on the loop: false" {
+			t.Errorf("got %q", got)
+		}
+	}
+}
+
+func TestALargeFrameIsHandledOffTheLoop(t *testing.T) {
+	s := newSite(t, 0)
+	client, _ := s.dial()
+	for range 3 { // the read buffer grows until one read takes it whole
+		time.Sleep(150 * time.Millisecond) // longer than a connection stays detached
+		if got := s.ask(client, strings.Repeat("x", 20_000)); got != "20000 bytes, on the loop: false" {
+			t.Errorf("got %q", got)
+		}
+	}
+}
+
+func TestClosingAnIdleConnectionClosesItsHandler(t *testing.T) {
+	s := newSite(t, 0)
+	client, server := s.dial()
+	s.awaitLoop(client)
+	s.await("it is idle", func() bool { return server.Silence() > 10*time.Millisecond })
+	server.Close(wsconn.StatusRestart, "")
+	s.wantClosed(wsconn.ErrClosed)
+
+	client, _ = s.dial()
+	s.awaitLoop(client)
+	client.Abort()
+	s.wantClosed(io.EOF)
+}
+
+func TestAHandlersReadDeadlineHolds(t *testing.T) {
+	s := newSite(t, 50*time.Millisecond)
+	s.dial()
+	s.wantClosed(os.ErrDeadlineExceeded)
+}

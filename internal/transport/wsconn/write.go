@@ -1,0 +1,192 @@
+package wsconn
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gobwas/ws"
+
+	"github.com/callsign-mq/callsign/internal/base/budget"
+)
+
+// maxWriteBytes is how much is written, or encrypted, for one system call.
+const maxWriteBytes = 480 << 10
+
+// A Writer gathers messages that leave in one write. It belongs to one goroutine
+// at a time. A connection may have several, whose writes never interleave.
+// Between Flush and the next message it holds no buffer.
+type Writer struct {
+	conn   *Conn
+	buf    []byte
+	recent int  // size of the last flush, as a guess at the next
+	begun  bool // TryFlush has left the connection bytes to send
+
+	kind   Kind // of the message between Begin and End
+	header int  // bytes left for its header
+}
+
+// NewWriter returns an empty Writer.
+func (c *Conn) NewWriter() *Writer { return &Writer{conn: c} }
+
+// Append adds a message whose payload is a copy of the parts, joined.
+func (w *Writer) Append(kind Kind, parts ...[]byte) {
+	w.acquire()
+	w.buf = appendFrame(w.buf, w.conn.side, kind, parts...)
+}
+
+// Begin starts a message that is built in place. Append the payload to the
+// result, leaving the bytes already there alone, and pass it to End before any
+// other call. A good sizeHint saves a copy; a wrong one does no harm. Without
+// End, the message is dropped.
+func (w *Writer) Begin(kind Kind, sizeHint int) []byte {
+	w.acquire()
+	w.kind, w.header = kind, headerBytes(w.conn.side, sizeHint)
+	w.buf = growBuffer(w.buf, ws.MaxHeaderSize+sizeHint)
+	return w.buf[:len(w.buf)+w.header]
+}
+
+// End finishes the message that Begin started.
+func (w *Writer) End(b []byte) {
+	start := len(w.buf)
+	n := len(b) - start - w.header
+	// A length must be written in its shortest form, so the payload may have to move.
+	if header := headerBytes(w.conn.side, n); header != w.header {
+		b = growBuffer(b, header-w.header)
+		payload := b[start+w.header:]
+		b = b[:start+header+n]
+		copy(b[start+header:], payload)
+	}
+	seal(b[start:], w.conn.side, w.kind, n)
+	w.buf = b
+}
+
+func (w *Writer) acquire() {
+	if w.buf == nil {
+		w.buf = getBuffer(w.recent)
+	}
+}
+
+// Len returns the number of bytes that wait for Flush.
+func (w *Writer) Len() int { return len(w.buf) }
+
+// Flush writes what has been gathered, and blocks while the peer does not read.
+// After an error every later write fails too.
+func (w *Writer) Flush() error {
+	if len(w.buf) == 0 && !w.begun {
+		return nil
+	}
+	if cap(w.buf) > budget.Allowance && len(w.buf) < cap(w.buf)/4 && w.conn.Budget() != nil {
+		w.buf = moveBuffer(w.buf, len(w.buf)) // the write may block, and the budget counts only what is sent
+	}
+	err := w.conn.write(w.buf)
+	putBuffer(w.buf)
+	w.buf, w.recent, w.begun = nil, len(w.buf), false
+	return err
+}
+
+// TryFlush writes as much as the socket takes at once, which is nothing under TLS.
+// If it reports false, Flush must follow, and reports any error.
+func (w *Writer) TryFlush() bool {
+	c := w.conn
+	if c.direct == nil || !c.writeMu.TryLock() {
+		return false
+	}
+	defer c.writeMu.Unlock()
+	if c.closing.Load() || c.writeErr != nil || c.unsent != nil {
+		return false
+	}
+	rest := c.direct.writeNow(w.buf)
+	c.wrote = true
+	c.bytesWritten.Add(int64(len(w.buf) - len(rest)))
+	if len(rest) > 0 {
+		c.unsent, w.begun = slices.Clone(rest), true
+	}
+	putBuffer(w.buf)
+	w.buf, w.recent = nil, len(w.buf)
+	return !w.begun
+}
+
+// Send writes one message, whose payload is the parts joined. It blocks like Flush.
+func (c *Conn) Send(kind Kind, parts ...[]byte) error {
+	frame := appendFrame(nil, c.side, kind, parts...)
+	defer putBuffer(frame)
+	return c.write(frame)
+}
+
+// Beat sends a heartbeat without blocking, and keeps payload until then. One that
+// is still waiting for the socket is replaced.
+func (c *Conn) Beat(kind Kind, payload []byte) { c.post(&c.beat, kind, payload) }
+
+// A posted frame is written by a goroutine of its own, so that neither a timer
+// nor the reader ever waits behind a blocked writer.
+type posted struct {
+	op      ws.OpCode
+	payload []byte
+}
+
+func (c *Conn) post(slot **posted, op ws.OpCode, payload []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closing.Load() {
+		return
+	}
+	*slot = &posted{op, payload}
+	if !c.posting {
+		c.posting = true
+		c.done.Go(c.writePosted)
+	}
+}
+
+func (c *Conn) writePosted() {
+	for {
+		c.mu.Lock()
+		frames := [...]*posted{c.pong, c.beat}
+		more := c.pong != nil || c.beat != nil
+		c.pong, c.beat, c.posting = nil, nil, more
+		c.mu.Unlock()
+		if !more {
+			return
+		}
+		for _, f := range frames {
+			if f != nil {
+				_ = c.Send(f.op, f.payload) // the next Read or Flush reports a broken socket
+			}
+		}
+	}
+}
+
+func (c *Conn) write(frames []byte) error {
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
+	if c.closing.Load() {
+		return ErrClosed
+	}
+	return c.writeLocked(frames)
+}
+
+func (c *Conn) writeLocked(frames []byte) error {
+	if c.writeErr != nil {
+		return c.writeErr
+	}
+	if c.interrupted.Load() {
+		_ = c.transport.SetWriteDeadline(time.Now().Add(interruptGrace))
+	}
+	if c.unsent != nil {
+		frames, c.unsent = append(c.unsent, frames...), nil
+	}
+	c.wrote = true
+	c.writing.Store(true)
+	defer c.writing.Store(false)
+	for part := range slices.Chunk(frames, maxWriteBytes) {
+		if c.records != nil {
+			c.writeErr = c.records.writeTogether(c.transport, part)
+		} else {
+			_, c.writeErr = c.transport.Write(part)
+		}
+		if c.writeErr != nil {
+			break
+		}
+		c.bytesWritten.Add(int64(len(part)))
+	}
+	return c.writeErr
+}
