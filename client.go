@@ -28,9 +28,10 @@ type Client struct {
 	name    string // fixed by the first logon
 
 	// These belong to Connect, and then to run.
-	welcomed bool
-	urlIndex int
-	notified chan struct{} // closed when the last OnConnection call has returned
+	welcomed      bool
+	urlIndex      int
+	logonPatience time.Duration // see logonTurn
+	notified      chan struct{} // closed when the last OnConnection call has returned
 
 	stopping context.Context // its cause is why the client stops
 	stop     context.CancelCauseFunc

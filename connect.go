@@ -97,10 +97,11 @@ func (c *Client) connect(ctx context.Context, persist bool) (*link, error) {
 	racing, end := context.WithCancel(ctx)
 	defer end()
 	attempts := make([]attempt, len(c.options.urls))
+	turn := &logonTurn{taken: make(chan struct{}, 1), patience: max(c.logonPatience, firstLogonPatience)}
 	var racers sync.WaitGroup
 	for i := range attempts {
 		a := &attempts[i]
-		a.index, a.failed = (c.urlIndex+i)%len(attempts), make(chan struct{})
+		a.index, a.failed, a.turn = (c.urlIndex+i)%len(attempts), make(chan struct{}), turn
 		if i > 0 && !pause(racing, headStart, attempts[i-1].failed) {
 			break
 		}
@@ -112,6 +113,9 @@ func (c *Client) connect(ctx context.Context, persist bool) (*link, error) {
 		})
 	}
 	racers.Wait()
+	if turn.overlapped.Load() { // or the next race could end the same way
+		c.logonPatience = min(2*turn.patience, longestLogonPatience)
+	}
 
 	var failures []error
 	var won *attempt

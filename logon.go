@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
@@ -22,11 +23,35 @@ const (
 	longestLogonTimeout = 32 * time.Second
 )
 
+// A logonTurn keeps the attempts of a race from logging on at once. The logon that
+// reaches the server last ends the others' sessions, and so perhaps the winner's.
+type logonTurn struct {
+	taken chan struct{}
+	// patience is how long an attempt waits, besides four times what its dial took.
+	patience   time.Duration
+	overlapped atomic.Bool // one has given up waiting
+}
+
+const firstLogonPatience, longestLogonPatience = time.Second, 16 * time.Second
+
+// take waits for the turn, or long enough, and returns the function that passes it on.
+func (t *logonTurn) take(ctx context.Context, dialTook time.Duration) (pass func()) {
+	select {
+	case t.taken <- struct{}{}:
+		return func() { <-t.taken }
+	case <-time.After(t.patience + 4*dialTook):
+		t.overlapped.Store(true)
+	case <-ctx.Done():
+	}
+	return func() {}
+}
+
 // An attempt is one URL's part in a race. It ends with a connection, with the last
 // error, or with neither if the race was over first.
 type attempt struct {
 	index   int
 	failed  chan struct{} // closed at the first error
+	turn    *logonTurn
 	conn    *wsconn.Conn
 	welcome *wire.Welcome
 	// roundTrip is the shorter of the dial and the logon, each of which takes at least one.
@@ -78,7 +103,13 @@ func (c *Client) connectTo(ctx context.Context, a *attempt, logonTimeout time.Du
 	} else if err != nil {
 		return c.dialError(err)
 	}
-	dialed := time.Now()
+	dialTook := time.Since(began)
+	passTurn := a.turn.take(ctx, dialTook)
+	if ctx.Err() != nil {
+		conn.Abort()
+		return ctx.Err()
+	}
+	sent := time.Now()
 	keep := context.AfterFunc(ctx, conn.Abort)
 	welcome, err := c.logon(conn, logonTimeout)
 	if !keep() {
@@ -86,9 +117,10 @@ func (c *Client) connectTo(ctx context.Context, a *attempt, logonTimeout time.Du
 	}
 	if err != nil {
 		conn.Abort()
+		passTurn()
 		return err
 	}
-	a.conn, a.welcome, a.roundTrip = conn, welcome, min(dialed.Sub(began), time.Since(dialed))
+	a.conn, a.welcome, a.roundTrip = conn, welcome, min(dialTook, time.Since(sent))
 	return nil
 }
 

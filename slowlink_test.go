@@ -2,9 +2,14 @@ package callsign_test
 
 import (
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/transport/wire"
+	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 func TestASubscriptionFetchesNoMoreThanTheProgramExpects(t *testing.T) {
@@ -42,5 +47,23 @@ func TestAnAnswerDoesNotWaitBehindABacklogOnASlowLink(t *testing.T) {
 	must(t, far.Publish(patient(t), numbered(0)))
 	if ahead := p.carried.Load() - before; ahead > 2<<20 {
 		t.Fatalf("%d bytes came before the answer", ahead)
+	}
+}
+
+func TestOnlyOneOfSeveralSlowURLsIsSentTheLogon(t *testing.T) {
+	t.Parallel()
+	var logons atomic.Int32
+	slow := func(conn *wsconn.Conn) {
+		if _, _, err := conn.Read(); err != nil {
+			return
+		}
+		logons.Add(1)
+		time.Sleep(600 * time.Millisecond) // two head starts
+		send(conn, &wire.Welcome{Name: "far", Heartbeat: time.Minute, Timeout: time.Hour})
+		_, _, _ = conn.Read()
+	}
+	connect(t, strings.Join([]string{mockURL(t, slow), mockURL(t, slow), mockURL(t, slow)}, ","))
+	if n := logons.Load(); n != 1 {
+		t.Fatalf("%d logons were sent, and the last would have ended the first's session", n)
 	}
 }
