@@ -54,13 +54,9 @@ func TestOnlyOneOfSeveralSlowURLsIsSentTheLogon(t *testing.T) {
 	t.Parallel()
 	var logons atomic.Int32
 	slow := func(conn *wsconn.Conn) {
-		if _, _, err := conn.Read(); err != nil {
-			return
-		}
 		logons.Add(1)
 		time.Sleep(600 * time.Millisecond) // two head starts
 		send(conn, &wire.Welcome{Name: "far", Heartbeat: time.Minute, Timeout: time.Hour})
-		_, _, _ = conn.Read()
 	}
 	connect(t, strings.Join([]string{mockURL(t, slow), mockURL(t, slow), mockURL(t, slow)}, ","))
 	if n := logons.Load(); n != 1 {
