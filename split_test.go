@@ -48,7 +48,7 @@ func (p barePeer) send(f wire.Frame) error {
 
 func (p barePeer) receive() (wire.Frame, error) {
 	for {
-		frame, err := ws.ReadFrame(p)
+		frame, err := ws.ReadFrame(p) //nolint:staticcheck // the peer is our own
 		if err != nil {
 			return nil, err
 		}

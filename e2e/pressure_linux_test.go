@@ -120,7 +120,10 @@ func TestAClientThatStopsReadingItsAnswersIsTimedOut(t *testing.T) {
 	for key, calls := range map[string]int{"k": 10, "small": 1280} {
 		c := p.dial(edge.NativeProtocol)
 		go func() {
-			for op := 1; op <= calls && c.send(mapGet(op, key)) == nil; op++ {
+			for op := 1; op <= calls; op++ {
+				if c.send(mapGet(op, key)) != nil {
+					return
+				}
 			}
 			for c.send(wire.Append(nil, &wire.Heartbeat{})) == nil {
 				time.Sleep(50 * time.Millisecond)
@@ -238,7 +241,7 @@ func TestAFloodOfRefusalsTakesLittleMemory(t *testing.T) {
 		})
 		clients.Go(func() error {
 			for in, refusals := bufio.NewReader(c), 0; refusals < 50_000; refusals++ {
-				frame, err := ws.ReadFrame(in)
+				frame, err := ws.ReadFrame(in) //nolint:staticcheck // the peer is our own
 				if want := fmt.Sprintf(`{"op":9,"seq":%d,"err"`, refusals+1); err != nil || !bytes.HasPrefix(frame.Payload, []byte(want)) {
 					return fmt.Errorf("got %s (%w), want %s", frame.Payload, err, want)
 				}

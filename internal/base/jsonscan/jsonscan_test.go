@@ -48,7 +48,7 @@ func TestEveryByteIsJudgedAtEveryPlaceInAString(t *testing.T) {
 	const size = longRun + blockBytes + 80
 	for place := range size {
 		for b := range 256 {
-			if place >= 48 && !strings.Contains("\x00\x1f \"\\\x7f\x80\xff", string([]byte{byte(b)})) {
+			if place >= 48 && strings.IndexByte("\x00\x1f \"\\\x7f\x80\xff", byte(b)) < 0 {
 				continue // further on, only the bytes at the edges of what is plain
 			}
 			text := []byte(`"` + strings.Repeat("x", size) + `"`)

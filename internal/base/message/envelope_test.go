@@ -25,7 +25,7 @@ func TestEnvelopedMessageLiesAmongPlainOnes(t *testing.T) {
 	}
 	_, second := b.Cut(1)
 	second, _ = second.Cut(1)
-	for n := range len(second) {
+	for n := range second {
 		if _, _, ok := second[:n].Next(); ok {
 			t.Fatalf("its first %d bytes pass for a message", n)
 		}

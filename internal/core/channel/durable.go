@@ -159,12 +159,13 @@ func (r *defined) apply(c *Channel) {
 		}
 		d = nil
 	}
-	if d == nil {
+	switch {
+	case d == nil:
 		d = &durable{idleSince: r.at}
 		c.inheritTombstone(d, r.durableKey)
-	} else if !d.retired {
+	case !d.retired:
 		c.stopCollecting(&d.backlog)
-	} else if !r.retired {
+	case !r.retired:
 		d.predecessor = whyRetired
 	}
 	d.definition = &r.definition
