@@ -52,7 +52,7 @@ func (c *committer) run() {
 	}
 }
 
-// request has run commit soon. It never blocks.
+// request asks the run goroutine to commit soon. It never blocks.
 func (c *committer) request() {
 	select {
 	case c.requests <- struct{}{}:
@@ -114,19 +114,19 @@ func (c *committer) betweenCommits(act func()) {
 // commit ends the batch, stores it and posts its events. capture may be nil. The caller holds mu.
 func (c *committer) commit(capture func(*channel.Channel)) {
 	role := c.role.get()
-	var cut channel.Output
+	var output channel.Output
 	var term channel.Term
 	var err error
 	ran := c.core.do(func(core *channel.Channel) {
 		if capture != nil {
 			core.Flush()
 		}
-		cut, err = role.endBatch(core)
+		output, err = role.endBatch(core)
 		term = core.Term()
 		if capture != nil {
 			capture(core)
 		}
-		c.inFlight.Store(batchBytes(cut.Batch))
+		c.inFlight.Store(batchBytes(output.Batch))
 		c.core.wakeWaiters()
 		if role.hasWork(core) { // more subscribers are due than one batch serves
 			c.request()
@@ -141,20 +141,20 @@ func (c *committer) commit(capture func(*channel.Channel)) {
 	}
 
 	began := time.Now()
-	allowed := role.replicate(cut)
+	allowed := role.replicate(output)
 	if !allowed {
 		c.core.halt(errNotOwner)
 		return
 	}
-	if cut.Batch.Index != 0 {
-		err = c.store(cut.Batch, term)
+	if output.Batch.Index != 0 {
+		err = c.store(output.Batch, term)
 		c.channel.Commits.since(began)
 	}
 	if err != nil {
 		c.fail(err)
 		return
 	}
-	postAll(cut.Events)
+	postAll(output.Events)
 }
 
 // follow applies and stores a batch that another node's core has made.

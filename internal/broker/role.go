@@ -54,19 +54,19 @@ type leasedOwner struct {
 	replicator Replicator
 }
 
-func (o leasedOwner) replicate(cut channel.Output) bool {
-	return len(cut.Events) == 0 || o.replicator.Leased()
+func (o leasedOwner) replicate(output channel.Output) bool {
+	return len(output.Events) == 0 || o.replicator.Leased()
 }
 
 // A replicatingOwner owns a persistent channel in a cluster. A majority has each batch
 // before this node stores it.
 type replicatingOwner struct{ leasedOwner }
 
-func (o replicatingOwner) replicate(cut channel.Output) bool {
-	if cut.Batch.Index == 0 {
-		return o.leasedOwner.replicate(cut)
+func (o replicatingOwner) replicate(output channel.Output) bool {
+	if output.Batch.Index == 0 {
+		return o.leasedOwner.replicate(output)
 	}
-	return o.replicator.Replicate(cut.Batch)
+	return o.replicator.Replicate(output.Batch)
 }
 
 func (o replicatingOwner) clusterRoom() int64 { return o.replicator.Room() }

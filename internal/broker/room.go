@@ -34,12 +34,12 @@ const (
 // A room decides how much more a persistent channel may store, and makes space when
 // that is too little. Under the core's lock it goes by the last measurement of the disk.
 type room struct {
-	files    *files
-	core     *lockedCore
-	role     *currentRole
-	claimant *claimant
-	upkeep   *upkeep
-	holders  holderReport
+	files      *files
+	core       *lockedCore
+	role       *currentRole
+	claimant   *claimant
+	upkeep     *upkeep
+	spaceUsers spaceReport
 
 	// The core's lock guards these.
 	reclaiming  bool // publishers wait, so that none takes the room that is being made
@@ -66,7 +66,7 @@ func (r *room) prepareForEntry() {
 	short := false
 	r.core.look(func(core *channel.Channel) { short = r.mayRefuseEntry(core) })
 	if short {
-		r.holders.refresh(r.core, r.files)
+		r.spaceUsers.refresh(r.core, r.files)
 	}
 }
 
@@ -81,8 +81,8 @@ func (r *room) StateRoom(core *channel.Channel) (bytes int64, why string) {
 	return onDisk, diskFull
 }
 
-// Holders implements channel.Account.
-func (r *room) Holders(why string) string { return r.holders.text(why) }
+// SpaceUsers implements channel.Account.
+func (r *room) SpaceUsers(why string) string { return r.spaceUsers.text(why) }
 
 func (r *room) runWithRoom(need int64, batchReady func(*channel.Channel) bool, act func(*channel.Channel)) (ran bool) {
 	if need == 0 {
@@ -126,7 +126,7 @@ func (r *room) runWithRoom(need int64, batchReady func(*channel.Channel) bool, a
 	}
 
 	// The core will refuse what does not fit, and say what holds the space.
-	r.holders.refresh(r.core, r.files)
+	r.spaceUsers.refresh(r.core, r.files)
 	return r.core.doWhen(ready, func(core *channel.Channel) {
 		r.grant(core, need)
 		act(core)
@@ -135,27 +135,27 @@ func (r *room) runWithRoom(need int64, batchReady func(*channel.Channel) bool, a
 
 // free returns how many more bytes of batches this node's disk has room for, and how
 // many the channel's max_size allows. Either may be negative.
-func (r *room) free(core *channel.Channel) (onDisk, own int64) {
+func (r *room) free(core *channel.Channel) (onDisk, underMaxSize int64) {
 	f := r.files
 	r.claimant.update(core, 0)
-	own = unlimited
+	underMaxSize = unlimited
 	if most := f.channel.Config().MaxBytes; most > 0 {
-		own = most - f.log.Bytes() - f.segmentBytes() // a segment's file grows ahead of its contents
+		underMaxSize = most - f.log.Bytes() - f.segmentBytes() // a segment's file grows ahead of its contents
 	}
-	return f.disk.lastFree() / f.copies(), own - r.claimant.unwrittenBytes(core)
+	return f.disk.lastFree() / f.copies(), underMaxSize - r.claimant.unwrittenBytes(core)
 }
 
 // grant gives the core a share of the free space, and reports whether that covers need.
 func (r *room) grant(core *channel.Channel, need int64) bool {
 	ch := r.files.channel
-	free, own := r.free(core)
+	free, underMaxSize := r.free(core)
 	why := diskFull
 	inCluster := r.role.get().clusterRoom()/replicatedCopies - r.claimant.unwrittenBytes(core)
 	if inCluster < free {
 		free, why = inCluster, clusterFull
 	}
-	if own < free {
-		free, why = own, fmt.Sprintf("the channel has reached its max_size of %s", humanize.IBytes(uint64(ch.Config().MaxBytes)))
+	if underMaxSize < free {
+		free, why = underMaxSize, fmt.Sprintf("the channel has reached its max_size of %s", humanize.IBytes(uint64(ch.Config().MaxBytes)))
 	}
 	free = max(0, free)
 	// Small batches take more room than their messages, hence a fraction.
@@ -202,20 +202,21 @@ func (r *room) keepWithinBounds() {
 // beginReclaim returns how many bytes this node lacks for need, after which reclaim must
 // follow. It returns zero if it lacks none, or if there is no point in trying now.
 func (r *room) beginReclaim(core *channel.Channel, need int64) (lack int64) {
-	onDisk, own := r.free(core)
+	onDisk, underMaxSize := r.free(core)
 	most := r.files.channel.Config().MaxBytes
 	hopeless := most > 0 && need > most
-	if need <= min(onDisk, own) || hopeless || r.reclaiming || time.Now().Before(r.pausedUntil) {
+	if need <= min(onDisk, underMaxSize) || hopeless || r.reclaiming || time.Now().Before(r.pausedUntil) {
 		return 0
 	}
 	r.reclaiming = true
-	return max((need-onDisk)*r.files.copies(), need-own)
+	return max((need-onDisk)*r.files.copies(), need-underMaxSize)
 }
 
 // reclaim frees what deleted and replaced state takes, and deletes history that is kept
 // only for replay, until need bytes fit on this node: this channel's first and, if it
-// is the disk that is full, then the others'. It runs first before any other publisher.
-func (r *room) reclaim(need, lack int64, first func(*channel.Channel)) {
+// is the disk that is full, then the others'. It then calls retry, before any other
+// publisher can take the room.
+func (r *room) reclaim(need, lack int64, retry func(*channel.Channel)) {
 	f, began := r.files, time.Now()
 	r.upkeep.reclaimHistory(lack)
 	for _, ch := range f.channel.broker.Channels() {
@@ -228,10 +229,10 @@ func (r *room) reclaim(need, lack int64, first func(*channel.Channel)) {
 	r.core.do(func(core *channel.Channel) {
 		r.reclaiming = false
 		r.core.wakeWaiters()
-		onDisk, own := r.free(core)
-		if need > min(onDisk, own) {
+		onDisk, underMaxSize := r.free(core)
+		if need > min(onDisk, underMaxSize) {
 			r.pausedUntil = time.Now().Add(reclaimPause * time.Since(began))
 		}
-		first(core)
+		retry(core)
 	})
 }

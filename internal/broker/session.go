@@ -62,7 +62,7 @@ type Session struct {
 
 // Do hands the channel a command, and copies what it keeps. One that stores
 // something waits while the channel has too much to write, and one that is answered
-// while there is no memory for the answer.
+// waits while there is no memory for the answer.
 func (s *Session) Do(cmd channel.Command) {
 	if channel.HasBodyForAnswer(cmd) {
 		s.doWithBody(cmd)

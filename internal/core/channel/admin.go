@@ -9,7 +9,7 @@ import (
 
 // Kick ends the connections that hold a name. Their clients do not reconnect.
 func (c *Channel) Kick(name string) *fault.Error {
-	if len(c.holders[name]) == 0 {
+	if len(c.sessionsByName[name]) == 0 {
 		return fault.New(fault.NotFound, "no client is connected as %q", name)
 	}
 	c.kick(name, "the connection was ended")
@@ -17,7 +17,7 @@ func (c *Channel) Kick(name string) *fault.Error {
 }
 
 func (c *Channel) kick(name, why string) {
-	for _, s := range slices.Clone(c.holders[name]) {
+	for _, s := range slices.Clone(c.sessionsByName[name]) {
 		c.Logoff(s, fault.New(fault.Kicked, "%s", why))
 	}
 }

@@ -42,104 +42,104 @@ type tally struct{ messages, bytes uint64 }
 
 func (c *Channel) tally() tally { return tally{uint64(c.head - 1), c.bytes} }
 
-// startCollecting makes f take the messages that are stored from now on.
-func (c *Channel) startCollecting(f *backlog) {
-	f.matchAll = f.matcher == nil && !f.keyed
-	if f.matchAll {
-		f.caughtUpTo = c.tally()
+// startCollecting makes b take the messages that are stored from now on.
+func (c *Channel) startCollecting(b *backlog) {
+	b.matchAll = b.matcher == nil && !b.keyed
+	if b.matchAll {
+		b.caughtUpTo = c.tally()
 		c.matchAllCount++
 	} else {
-		c.addSelective(f)
+		c.addSelective(b)
 	}
 }
 
-func (c *Channel) stopCollecting(f *backlog) {
-	if !f.matchAll {
-		c.removeSelective(f)
+func (c *Channel) stopCollecting(b *backlog) {
+	if !b.matchAll {
+		c.removeSelective(b)
 		return
 	}
-	c.catchUp(f)
-	f.matchAll = false
+	c.catchUp(b)
+	b.matchAll = false
 	c.matchAllCount--
-	delete(c.wakeOnBatch, f)
+	delete(c.wakeOnBatch, b)
 }
 
-func (c *Channel) collect(f *backlog, position message.Position, body []byte) {
-	c.touch(f)
-	if f.keyed && !c.replaceValue(f.durable, position, body) {
+func (c *Channel) collect(b *backlog, position message.Position, body []byte) {
+	c.touch(b)
+	if b.keyed && !c.replaceValue(b.durable, position, body) {
 		return
 	}
-	f.owed.Append(position)
-	f.collected.messages++
-	f.collected.bytes += uint64(len(body))
-	if f.gathers && f.collected.messages == 1 {
-		c.gathered = append(c.gathered, f.group)
+	b.owed.Append(position)
+	b.collected.messages++
+	b.collected.bytes += uint64(len(body))
+	if b.gathers && b.collected.messages == 1 {
+		c.gathered = append(c.gathered, b.group)
 	}
-	c.noteCollected(f)
+	c.noteCollected(b)
 }
 
-func (c *Channel) noteCollected(f *backlog) {
-	c.chargeCollected(f)
-	if f.wakeOnPublish {
-		c.wake(f)
+func (c *Channel) noteCollected(b *backlog) {
+	c.chargeCollected(b)
+	if b.wakeOnPublish {
+		c.wake(b)
 	}
 }
 
 // catchUp must precede any look at a backlog's owed set.
-func (c *Channel) catchUp(f *backlog) {
-	if now := c.tally(); f.matchAll && f.caughtUpTo != now {
-		c.captureBeforeChange(f)
-		f.owed.Add(message.Range{From: message.Position(f.caughtUpTo.messages + 1), To: c.head})
-		f.collected.messages += now.messages - f.caughtUpTo.messages
-		f.collected.bytes += now.bytes - f.caughtUpTo.bytes
-		f.caughtUpTo = now
+func (c *Channel) catchUp(b *backlog) {
+	if now := c.tally(); b.matchAll && b.caughtUpTo != now {
+		c.captureBeforeChange(b)
+		b.owed.Add(message.Range{From: message.Position(b.caughtUpTo.messages + 1), To: c.head})
+		b.collected.messages += now.messages - b.caughtUpTo.messages
+		b.collected.bytes += now.bytes - b.caughtUpTo.bytes
+		b.caughtUpTo = now
 	}
 }
 
 // setWakeOnPublish must follow any change to a backlog's members or policy.
-func (c *Channel) setWakeOnPublish(f *backlog) {
-	f.wakeOnPublish = len(f.members) > 0 || f.durable != nil && f.durable.dropsOldest()
-	if f.wakeOnPublish && f.matchAll {
-		c.wakeOnBatch[f] = true
+func (c *Channel) setWakeOnPublish(b *backlog) {
+	b.wakeOnPublish = len(b.members) > 0 || b.durable != nil && b.durable.dropsOldest()
+	if b.wakeOnPublish && b.matchAll {
+		c.wakeOnBatch[b] = true
 	} else {
-		delete(c.wakeOnBatch, f)
+		delete(c.wakeOnBatch, b)
 	}
 }
 
-// wake has the next EndBatch look at f.
-func (c *Channel) wake(f *backlog) {
-	if !f.awake {
-		f.awake = true
-		c.awake = append(c.awake, f)
+// wake has the next EndBatch look at b.
+func (c *Channel) wake(b *backlog) {
+	if !b.awake {
+		b.awake = true
+		c.awake = append(c.awake, b)
 	}
 }
 
 // waiting returns the first n messages below a position that nobody holds:
 // those that came back if there are any, else new ones.
-func (f *backlog) waiting(n int, below message.Position) (positions message.Ranges, again bool) {
-	positions = f.retry.First(n, below)
+func (b *backlog) waiting(n int, below message.Position) (positions message.Ranges, again bool) {
+	positions = b.retry.First(n, below)
 	if len(positions) > 0 {
 		return positions, true
 	}
-	return f.owed.First(n, message.Range{From: f.cursor, To: below}), false
+	return b.owed.First(n, message.Range{From: b.cursor, To: below}), false
 }
 
 // take is waiting, for a caller that hands the messages out or drops them.
-func (f *backlog) take(n int, below message.Position) (positions message.Ranges, again bool) {
-	positions, again = f.waiting(n, below)
+func (b *backlog) take(n int, below message.Position) (positions message.Ranges, again bool) {
+	positions, again = b.waiting(n, below)
 	if again {
-		f.retry, _ = f.retry.Remove(positions)
+		b.retry, _ = b.retry.Remove(positions)
 	} else if len(positions) > 0 {
-		f.cursor = positions[len(positions)-1].To
+		b.cursor = positions[len(positions)-1].To
 	}
 	return positions, again
 }
 
 // forget takes positions out of the backlog.
-func (f *backlog) forget(positions message.Ranges) {
-	f.owed.Remove(positions...)
-	f.retry, _ = f.retry.Remove(positions)
-	if f.owed.Empty() {
-		f.collected = tally{}
+func (b *backlog) forget(positions message.Ranges) {
+	b.owed.Remove(positions...)
+	b.retry, _ = b.retry.Remove(positions)
+	if b.owed.Empty() {
+		b.collected = tally{}
 	}
 }

@@ -100,18 +100,18 @@ type Channel struct {
 	headAtStart message.Position // an earlier run may have delivered what is below it
 
 	// Who is connected.
-	holders  map[string][]*Session // by name
-	online   map[string]*name      // by key
-	inboxes  map[uint64]*Session
-	sessions map[*Session]bool
-	private  map[*backlog]bool // backlogs of subscriptions that have no durable of their own
+	sessionsByName map[string][]*Session // by name
+	online         map[string]*name      // by key
+	inboxes        map[uint64]*Session
+	sessions       map[*Session]bool
+	private        map[*backlog]bool // backlogs of subscriptions that have no durable of their own
 
 	// The batch that is being gathered.
 	open, spare Output
 	records     *codec.Coder
 	sending     senderRun
-	needsSync   bool // it must be synced before more events leaves
-	hasAcks     bool // it has acknowledgements
+	needsSync   bool // it must be synced before more events leave
+	hasAcks     bool // it has acknowledgements or retry delays
 	flushing    bool // it is urgent if it has any record at all
 	awake       []*backlog
 	space       space
@@ -150,21 +150,21 @@ type totals struct {
 // then Start it.
 func New(env Env) *Channel {
 	return &Channel{
-		env:         env,
-		totals:      totals{version: checkpointVersion, head: 1},
-		durables:    map[durableKey]*durable{},
-		byID:        map[DurableID]*durable{},
-		owned:       map[string]map[*durable]bool{},
-		unsaved:     newChanges(),
-		wakeOnBatch: map[*backlog]bool{},
-		holders:     map[string][]*Session{},
-		online:      map[string]*name{},
-		inboxes:     map[uint64]*Session{},
-		sessions:    map[*Session]bool{},
-		private:     map[*backlog]bool{},
-		open:        Output{Batch: message.Batch{Chunk: message.Chunk{First: 1}}},
-		records:     codec.Encoder(nil),
-		space:       space{room: math.MaxInt64},
+		env:            env,
+		totals:         totals{version: checkpointVersion, head: 1},
+		durables:       map[durableKey]*durable{},
+		byID:           map[DurableID]*durable{},
+		owned:          map[string]map[*durable]bool{},
+		unsaved:        newChanges(),
+		wakeOnBatch:    map[*backlog]bool{},
+		sessionsByName: map[string][]*Session{},
+		online:         map[string]*name{},
+		inboxes:        map[uint64]*Session{},
+		sessions:       map[*Session]bool{},
+		private:        map[*backlog]bool{},
+		open:           Output{Batch: message.Batch{Chunk: message.Chunk{First: 1}}},
+		records:        codec.Encoder(nil),
+		space:          space{room: math.MaxInt64},
 
 		checkpoints:  1,
 		expiryGroups: map[time.Duration]*expiryGroup{},

@@ -66,7 +66,7 @@ type valueChange struct {
 }
 
 // Checkpoint begins to capture the changes since the last one. No record may be
-// waiting for an EndBatch. Complete must follow, the checkpoint may be stored only once that
+// waiting for an EndBatch. Complete must follow. The checkpoint may be stored only after
 // its batch is, and Saved must come before the next.
 func (c *Channel) Checkpoint() *Checkpoint {
 	if len(c.records.Buffer()) > 0 {
@@ -116,8 +116,8 @@ func (c *Channel) Complete(yield Yield) {
 	c.capturing.durables, c.capturing.values = append(durables, c.capturing.durables...), codec.Encoder(values)
 	for i := 0; i < len(c.inOrder) && len(c.capturing.durables) < c.saving.durables; i++ {
 		work := 1
-		if f := &c.inOrder[i].backlog; f.changedIn != 0 {
-			c.captureBeforeChange(f)
+		if b := &c.inOrder[i].backlog; b.changedIn != 0 {
+			c.captureBeforeChange(b)
 			work = changeWork
 		}
 		if !job.spend(work) {
@@ -132,22 +132,22 @@ func (c *Channel) Complete(yield Yield) {
 
 // touch must precede any change to a durable's recorded state. It puts the durable in
 // the next checkpoint.
-func (c *Channel) touch(f *backlog) {
-	if f.changedIn != c.checkpoints && f.durable != nil {
-		c.captureBeforeChange(f)
-		f.changedIn = c.checkpoints
+func (c *Channel) touch(b *backlog) {
+	if b.changedIn != c.checkpoints && b.durable != nil {
+		c.captureBeforeChange(b)
+		b.changedIn = c.checkpoints
 		c.unsaved.durables++
 	}
 }
 
 // captureBeforeChange adds a durable to the checkpoint that has been begun, if that is
 // still waiting for it.
-func (c *Channel) captureBeforeChange(f *backlog) {
-	if f.changedIn == 0 || f.changedIn == c.checkpoints {
+func (c *Channel) captureBeforeChange(b *backlog) {
+	if b.changedIn == 0 || b.changedIn == c.checkpoints {
 		return
 	}
 	const fewPositions = 256
-	d, cp := f.durable, c.capturing
+	d, cp := b.durable, c.capturing
 	d.changedIn = 0
 	change := durableChange{definition: d.definition, owed: d.owed.Clone(), values: d.values.takeChanges()}
 	if d.deleted || len(d.tries)+len(d.notBefore) <= fewPositions {

@@ -67,7 +67,7 @@ type Command interface {
 // are dropped with no answer, and the client must send them again.
 type AckRefusal struct{}
 
-// Subscribe attaches the client to a durable, a replay or a live backlog. It is
+// Subscribe starts a durable, replay or live subscription. It is
 // answered by Subscribed.
 type Subscribe struct {
 	Sub SubID

@@ -22,8 +22,8 @@ type dispatcher interface {
 	acknowledge(c *Channel, m *member, held, named message.Ranges)
 	// release takes messages back that m has not handled.
 	release(c *Channel, m *member, r Release)
-	// detach takes m out with all that it holds. With failed, it failed on that.
-	detach(c *Channel, m *member, failed bool)
+	// detach takes m out with all that it holds. With blame, that counts as failed deliveries.
+	detach(c *Channel, m *member, blame bool)
 }
 
 // A durableDispatcher is the dispatcher of one durable.
@@ -62,20 +62,20 @@ const backlogsPerBatch = 1024
 // dispatch hands out the messages of the backlogs that something has happened to.
 func (c *Channel) dispatch() {
 	if c.open.Batch.Count > 0 {
-		for f := range c.wakeOnBatch {
-			c.wake(f)
+		for b := range c.wakeOnBatch {
+			c.wake(b)
 		}
 	}
 	served := 0
 	for ; served < min(len(c.awake), backlogsPerBatch); served++ { // serving one backlog may wake another
-		f := c.awake[served]
-		c.catchUp(f)
-		if d := f.durable; d != nil {
+		b := c.awake[served]
+		c.catchUp(b)
+		if d := b.durable; d != nil {
 			c.serveDurable(d)
-		} else if len(f.members) > 0 {
-			f.members[0].dispatcher.dispatch(c, f)
+		} else if len(b.members) > 0 {
+			b.members[0].dispatcher.dispatch(c, b)
 		}
-		f.awake = false
+		b.awake = false
 	}
 	c.awake = slices.Delete(c.awake, 0, served)
 }
@@ -94,30 +94,30 @@ func (c *Channel) serveDurable(d *durable) {
 // serve fills the window of a backlog's only member.
 func (c *Channel) serve(m *member) {
 	before := m.holding
-	for _, below := range [...]message.Position{m.history, posset.End} {
+	for _, below := range [...]message.Position{m.filterBelow, posset.End} {
 		for below > 0 {
-			positions, _ := m.backlog.take(m.room(), below)
+			positions, _ := m.backlog.take(m.freeWindow(), below)
 			if len(positions) == 0 {
 				break
 			}
 			c.give(m, positions, 0)
 		}
-		if m.snapshot && !m.backlog.waits(m.history) {
+		if m.snapshot && !m.backlog.waits(m.filterBelow) {
 			m.snapshot = false
 			c.send(m.session, SnapshotEnd{m.sub})
 		}
 	}
-	m.queueForRoom(m.holding > before)
+	m.queueForWindow(m.holding > before)
 }
 
 // waits reports whether a message below a position waits to be handed out.
-func (f *backlog) waits(below message.Position) bool {
-	positions, _ := f.waiting(1, below)
+func (b *backlog) waits(below message.Position) bool {
+	positions, _ := b.waiting(1, below)
 	return len(positions) > 0
 }
 
-// queueForRoom has m woken when its session's window, if that is full, opens.
-func (m *member) queueForRoom(served bool) {
+// queueForWindow has m woken when its session's window, if that is full, opens.
+func (m *member) queueForWindow(served bool) {
 	s := m.session
 	if s.logon.Window == 0 || s.held < s.logon.Window || m.starved {
 		return
@@ -135,7 +135,7 @@ func (c *Channel) give(m *member, positions message.Ranges, deliveries int) {
 	m.backlog.holding += n
 	c.counters.Delivered += uint64(n)
 	e := Deliver{Sub: m.sub, Positions: positions, Deliveries: deliveries}
-	if positions[0].From < m.history {
+	if positions[0].From < m.filterBelow {
 		e.Filter = m.filter
 	}
 	if s.logon.Protocol.NumbersDeliveries {

@@ -166,7 +166,7 @@ func (r *defined) apply(c *Channel) {
 	case !d.retired:
 		c.stopCollecting(&d.backlog)
 	case !r.retired:
-		d.predecessor = whyRetired
+		d.absence = whyRetired
 	}
 	d.definition = &r.definition
 	c.install(d)

@@ -28,8 +28,8 @@ type Welcome struct {
 	// messages at or below LastSeq may or may not have been stored.
 	LastSeq Seq
 	Writer  uint64
-	// Generation counts the name's logons, this one included.
-	Generation uint64
+	// Logons counts the name's logons, this one included.
+	Logons uint64
 	// Epoch turns positions into bookmarks. It is zero without persistence.
 	Epoch message.Epoch
 }

@@ -11,11 +11,11 @@ import (
 // gaps is what a durable has dropped, and how much of that its subscribers know.
 type gaps struct {
 	dropped      uint64
-	acknowledged uint64 // how much of dropped
-	// predecessor says why an earlier durable of this name was deleted, or why this one
+	droppedAcked uint64 // how much of dropped
+	// absence says why an earlier durable of this name was deleted, or why this one
 	// has not been collecting, until a subscriber has acknowledged that. What an earlier
 	// one held counts as dropped.
-	predecessor string
+	absence string
 
 	// The rest is not recorded. If all the drops that wait to be reported were one name's
 	// doing, causedBy is that name.
@@ -33,13 +33,13 @@ type gapNotice struct {
 }
 
 // sendGap tells one subscriber of the drops that none knows of. A last-value durable
-// tells only of a predecessor, since its subscribers are sent all current values.
+// tells only of an absence, since its subscribers are sent all current values.
 func (c *Channel) sendGap(d *durable) {
-	told, predecessor := d.acknowledged, d.predecessor
+	told, absence := d.droppedAcked, d.absence
 	if n := len(d.notices); n > 0 {
-		told, predecessor = d.notices[n-1].total, ""
+		told, absence = d.notices[n-1].total, ""
 	}
-	if predecessor == "" && (told == d.dropped || d.values != nil) {
+	if absence == "" && (told == d.dropped || d.values != nil) {
 		return
 	}
 	m := d.memberForGaps()
@@ -54,7 +54,7 @@ func (c *Channel) sendGap(d *durable) {
 		d.notices = d.notices[:n-1]
 	}
 	d.informed, d.notices = m, append(d.notices, notice)
-	c.send(m.session, Gap{Sub: m.sub, Dropped: d.dropped - told, Deleted: predecessor, Mark: GapMark{d.id, d.dropped}})
+	c.send(m.session, Gap{Sub: m.sub, Dropped: d.dropped - told, Deleted: absence, Mark: GapMark{d.id, d.dropped}})
 }
 
 // memberForGaps returns the member that is to get the next Gap, or nil.
@@ -97,7 +97,7 @@ func (c *Channel) ackGapsBefore(m *member, position message.Position) {
 }
 
 func (c *Channel) ackGaps(d *durable, total uint64) {
-	if total > d.acknowledged || d.predecessor != "" {
+	if total > d.droppedAcked || d.absence != "" {
 		c.recordLazy(&gapAcknowledged{d.id, total})
 		c.hasAcks = true
 		c.wake(&d.backlog)
@@ -105,8 +105,8 @@ func (c *Channel) ackGaps(d *durable, total uint64) {
 }
 
 func (g *gaps) acknowledgeGaps(total uint64) {
-	g.acknowledged, g.predecessor = max(g.acknowledged, min(total, g.dropped)), ""
-	g.notices = slices.DeleteFunc(g.notices, func(n gapNotice) bool { return n.total <= g.acknowledged })
+	g.droppedAcked, g.absence = max(g.droppedAcked, min(total, g.dropped)), ""
+	g.notices = slices.DeleteFunc(g.notices, func(n gapNotice) bool { return n.total <= g.droppedAcked })
 	if len(g.notices) == 0 {
 		g.informed = nil
 	}

@@ -201,7 +201,7 @@ func (c *Channel) WithName(e NameEntry, act func()) {
 func (c *Channel) DescribeName(text string) (info NameInfo, known bool) {
 	info = NameInfo{Name: text, Durables: len(c.owned[text])}
 	n, _ := c.storedName(text)
-	for _, s := range c.holders[text] {
+	for _, s := range c.sessionsByName[text] {
 		n, info.Connections = s.name, append(info.Connections, s.describe())
 	}
 	if n != nil {

@@ -53,7 +53,7 @@ func (c *Channel) replaceValue(d *durable, position message.Position, body []byt
 	}
 	v.newest[key], v.changed = position, append(v.changed, keyedPosition{key, position})
 	if len(v.members) > 0 {
-		v.watchers.Match(body, func(f *backlog) { c.collect(f, position, body) })
+		v.watchers.Match(body, func(b *backlog) { c.collect(b, position, body) })
 	}
 	return true
 }
@@ -106,14 +106,14 @@ func (v *lastValues) prune(c *Channel, job *slicer) {
 
 func (v *lastValues) subscribers() []*member { return v.members }
 
-func (v *lastValues) dispatch(c *Channel, f *backlog) {
+func (v *lastValues) dispatch(c *Channel, b *backlog) {
 	c.sendGap(v.durable)
-	v.privateDispatcher.dispatch(c, f)
+	v.privateDispatcher.dispatch(c, b)
 }
 
-func (v *lastValues) detach(c *Channel, m *member, failed bool) {
-	v.privateDispatcher.detach(c, m, failed)
-	v.members = without(v.members, m)
+func (v *lastValues) detach(c *Channel, m *member, blame bool) {
+	v.privateDispatcher.detach(c, m, blame)
+	v.members = removeMember(v.members, m)
 	v.watchers.Remove(m.backlog.matcher, m.backlog)
 }
 
@@ -127,27 +127,27 @@ func (*lastValues) policyChanged(*Channel)                        {}
 func (v *lastValues) attach(c *Channel, m *member, keys *match.Matcher) {
 	d := v.durable
 	c.expireMessages(d)
-	f := &backlog{matcher: keys, members: []*member{m}}
+	b := &backlog{matcher: keys, members: []*member{m}}
 	if exact, ok := keys.Keys(d.keyField); ok {
 		for _, key := range exact {
 			if p := v.newest[key]; d.owed.Contains(p) {
-				f.owed.Add(message.Range{From: p, To: p + 1})
+				b.owed.Add(message.Range{From: p, To: p + 1})
 			}
 		}
 	} else {
-		f.owed, m.filter = d.owed.Clone(), keys
+		b.owed, m.filter = d.owed.Clone(), keys
 	}
-	m.backlog, m.history, m.snapshot = f, c.head, true
-	v.members = with(v.members, m)
-	v.watchers.Add(keys, f)
-	c.private[f] = true
+	m.backlog, m.filterBelow, m.snapshot = b, c.head, true
+	v.members = addMember(v.members, m)
+	v.watchers.Add(keys, b)
+	c.private[b] = true
 }
 
 // skipReplaced spares a subscriber that has fallen behind the log's floor the
 // updates that have been replaced since. Their successors are in its backlog. Its
 // snapshot stays whole, or a key would be missing where that ends.
 func (m *member) skipReplaced(floor message.Position) {
-	from := max(m.backlog.cursor, m.history, m.progress)
+	from := max(m.backlog.cursor, m.filterBelow, m.progress)
 	if from >= floor {
 		return
 	}

@@ -29,7 +29,7 @@ func (c *Channel) Load() error {
 }
 
 // decodeEntry breaks the channel unless fields reads exactly the value, and reports
-// whether it is whole.
+// whether the channel is still unbroken.
 func (c *Channel) decodeEntry(key, value []byte, fields func(*codec.Coder)) bool {
 	in := codec.Decoder(value)
 	fields(in)
@@ -39,7 +39,8 @@ func (c *Channel) decodeEntry(key, value []byte, fields func(*codec.Coder)) bool
 	return c.require(key, in.Err() == nil)
 }
 
-// require breaks the channel unless an entry is sound, and reports whether it is whole.
+// require breaks the channel unless an entry is sound, and reports whether the channel
+// is still unbroken.
 func (c *Channel) require(key []byte, sound bool) bool {
 	if !sound {
 		c.fail(fault.New(fault.Damaged, "the checkpoint's entry %q is malformed", key))
@@ -58,9 +59,9 @@ func (c *Channel) loadDurable(key, value []byte) bool {
 	if !c.require(key, highest < c.head && c.byID[d.id] == nil) {
 		return false
 	}
-	followed := d.caughtUpTo
+	caughtUpTo := d.caughtUpTo
 	c.install(d)
-	d.caughtUpTo = followed
+	d.caughtUpTo = caughtUpTo
 	return true
 }
 

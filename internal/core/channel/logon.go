@@ -142,7 +142,7 @@ func (c *Channel) checkNotExpired(name string, n *name) *fault.Error {
 }
 
 func (c *Channel) checkOwner(name string, n *name, user string) *fault.Error {
-	holders := c.holders[name]
+	holders := c.sessionsByName[name]
 	if len(holders) > 0 && !sameUser(holders[len(holders)-1].logon.User, user) ||
 		n != nil && c.hasState(n) && !sameUser(n.user, user) {
 		return fault.New(fault.NameOwned, "%q is in use by another user; choose another name, or have an administrator hand it over", name)
@@ -155,7 +155,7 @@ func (c *Channel) takeOver(l Logon, key string) {
 	if c.online[key] == nil {
 		return
 	}
-	for _, old := range slices.Clone(c.holders[l.Name]) {
+	for _, old := range slices.Clone(c.sessionsByName[l.Name]) {
 		switch {
 		case old.name.key != key || old.logon.Protocol.PerRequest && l.Protocol.PerRequest:
 		case old.logon.Token == l.Token:
@@ -174,7 +174,7 @@ func (c *Channel) welcome(s *Session, key string, assigning bool) {
 	if before == nil && AwkwardName(l.Name) {
 		c.env.Logger.Warn("name has control characters or square brackets", "name", l.Name)
 	}
-	if !c.persistent() && l.Protocol.SharesNames && len(c.holders[l.Name]) > 0 {
+	if !c.persistent() && l.Protocol.SharesNames && len(c.sessionsByName[l.Name]) > 0 {
 		c.env.Logger.Info("name is shared by several connections", "name", l.Name, "address", l.Address)
 	}
 	c.recordSync(&loggedOn{key, l.User, assigning, l.Token})
@@ -187,8 +187,8 @@ func (c *Channel) welcome(s *Session, key string, assigning bool) {
 	digest := sha256.Sum256(fmt.Appendf(nil, "%d %q %q", l.Token, l.User, l.Name))
 	s.name, s.inbox = n, binary.LittleEndian.Uint64(digest[:])|1
 	c.sessions[s], c.online[key], c.inboxes[s.inbox] = true, n, s
-	c.holders[l.Name] = append(c.holders[l.Name], s)
-	c.send(s, Welcome{Name: l.Name, Resumed: resumed, Generation: n.logons, LastSeq: n.lastSeq, Writer: n.writer, Epoch: c.Epoch()})
+	c.sessionsByName[l.Name] = append(c.sessionsByName[l.Name], s)
+	c.send(s, Welcome{Name: l.Name, Resumed: resumed, Logons: n.logons, LastSeq: n.lastSeq, Writer: n.writer, Epoch: c.Epoch()})
 }
 
 // numberBeyondLostFuture returns an event number above any that a program can

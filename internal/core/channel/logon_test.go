@@ -193,7 +193,7 @@ func TestOfflineNameLeavesMemory(t *testing.T) {
 	r.named("desk").do(PublishSeq(3, block("{}"))).drop()
 	r.checkpoint()
 	equal(t, "the name in memory", r.cachedName("desk"), nil)
-	equal(t, "tables", len(r.holders)+len(r.inboxes)+len(r.sessions), 0)
+	equal(t, "tables", len(r.sessionsByName)+len(r.inboxes)+len(r.sessions), 0)
 	equal(t, "last number", r.named("desk").welcome.LastSeq, 3)
 }
 

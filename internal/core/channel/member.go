@@ -29,24 +29,24 @@ type member struct {
 	detached    bool
 	place       int // among its durable's subscribers
 
-	// Positions below history were put in the backlog unseen, when it was made, and
+	// Positions below filterBelow were put in the backlog unmatched, when it was made, and
 	// filter picks from them as they are read.
-	history  message.Position
-	filter   *match.Matcher
-	snapshot bool             // SnapshotEnd is still to be sent
-	progress message.Position // the last Progress, or how far skipReplaced has got
+	filterBelow message.Position
+	filter      *match.Matcher
+	snapshot    bool             // SnapshotEnd is still to be sent
+	progress    message.Position // the last Progress, or how far skipReplaced has got
 
 	// For a shared durable.
-	heard   time.Duration // the uptime of its last acknowledgement, or of getting work while idle
-	ackWait *deadline
-	turn    *list.Element // in the durable's line
-	probed  bool
-	suspect bool // it holds a message on its last try, and gets no other meanwhile
+	heard     time.Duration // the uptime of its last acknowledgement, or of getting work while idle
+	ackWait   *deadline
+	turn      *list.Element // in the durable's line
+	probed    bool
+	onLastTry bool // it holds a message on its last try, and gets no other meanwhile
 }
 
-// room returns how many more messages m may be given.
-func (m *member) room() int {
-	if m.paused || m.probed || m.suspect {
+// freeWindow returns how many more messages m may be given.
+func (m *member) freeWindow() int {
+	if m.paused || m.probed || m.onLastTry {
 		return 0
 	}
 	room := m.window - m.holding
@@ -66,7 +66,7 @@ func (c *Channel) releaseWindow(m *member, positions message.Ranges) (released m
 	if n == 0 {
 		return nil
 	}
-	m.holding, s.held, m.suspect = m.holding-n, s.held-n, false
+	m.holding, s.held, m.onLastTry = m.holding-n, s.held-n, false
 	m.backlog.holding -= n
 	for i, starved := range s.starved {
 		for _, other := range starved {
@@ -139,10 +139,10 @@ func (cmd Ready) handle(c *Channel, s *Session) {
 	c.adjust(s, cmd.Sub, func(m *member) { m.probed = false })
 }
 
-// detach ends a subscription. With failed, it failed on what it still holds.
-func (c *Channel) detach(m *member, failed bool) {
+// detach ends a subscription. With blame, what it still holds counts as failed deliveries.
+func (c *Channel) detach(m *member, blame bool) {
 	delete(m.session.members, m.sub)
-	m.dispatcher.detach(c, m, failed)
+	m.dispatcher.detach(c, m, blame)
 	m.detached = true
 	c.setWakeOnPublish(m.backlog)
 	c.wake(m.backlog)
@@ -160,14 +160,14 @@ func (c *Channel) detach(m *member, failed bool) {
 	}
 }
 
-// with adds m to a durable's subscribers.
-func with(members []*member, m *member) []*member {
+// addMember adds m to a durable's subscribers.
+func addMember(members []*member, m *member) []*member {
 	m.place = len(members)
 	return append(members, m)
 }
 
-// without undoes with, in constant time.
-func without(members []*member, m *member) []*member {
+// removeMember undoes addMember, in constant time.
+func removeMember(members []*member, m *member) []*member {
 	last := len(members) - 1
 	members[last].place = m.place
 	members[m.place], members[last] = members[last], nil

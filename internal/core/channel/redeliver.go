@@ -19,21 +19,21 @@ type returned struct {
 	// draining is the member that is given nothing new so that it will be one.
 	lastTries posset.Set
 	draining  *member
-	// holders has the names that held a message before. Anyone may have held one
+	// heldBy has the names that held a message before. Anyone may have held one
 	// below sentAtStart.
-	holders     map[message.Position][]string
+	heldBy      map[message.Position][]string
 	sentAtStart message.Position
 }
 
 // takeBack is giveBack, and remembers who held the messages.
 func (d *sharedDispatcher) takeBack(c *Channel, m *member, positions message.Ranges) message.Ranges {
 	back, name := c.giveBack(m, positions), m.session.logon.Name
-	if d.holders == nil && len(back) > 0 {
-		d.holders = map[message.Position][]string{}
+	if d.heldBy == nil && len(back) > 0 {
+		d.heldBy = map[message.Position][]string{}
 	}
 	for p := range back.All() {
-		if !slices.Contains(d.holders[p], name) {
-			d.holders[p] = append(d.holders[p], name)
+		if !slices.Contains(d.heldBy[p], name) {
+			d.heldBy[p] = append(d.heldBy[p], name)
 		}
 	}
 	return back
@@ -53,12 +53,12 @@ func (d *sharedDispatcher) moved(_ *Channel, how move, positions message.Ranges)
 		}
 	}
 	// A dead letter's holder may yet acknowledge it, but dead letters have no bound.
-	if how != moveParked || len(d.holders) > 2*MaxWaitingRetries {
-		deletePositions(d.holders, positions)
+	if how != moveParked || len(d.heldBy) > 2*MaxWaitingRetries {
+		deletePositions(d.heldBy, positions)
 	}
 }
 
-// All that was handed out has come back.
+// start treats all that was handed out before a restart as having come back.
 func (d *sharedDispatcher) start(c *Channel) {
 	d.sentAtStart = d.sent
 	d.suspects.Add(d.retry...)
@@ -166,7 +166,7 @@ func (d *sharedDispatcher) redeliver(c *Channel) {
 		if m == nil {
 			return
 		}
-		positions, _ := d.take(d.alike(d.deliveries(first), min(m.room(), maxRedeal)), posset.End)
+		positions, _ := d.take(d.alike(d.deliveries(first), min(m.freeWindow(), maxRedeal)), posset.End)
 		d.giveAgain(c, m, positions)
 		d.endTurn(m)
 	}
@@ -201,7 +201,7 @@ func (d *sharedDispatcher) giveLastTries(c *Channel) {
 		positions := d.lastTries.First(1, message.Range{To: posset.End})
 		d.lastTries.Remove(positions...)
 		d.giveAgain(c, m, positions)
-		m.suspect = true
+		m.onLastTry = true
 		d.endTurn(m)
 	}
 	switch m := d.draining; {

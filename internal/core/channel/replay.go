@@ -41,7 +41,7 @@ func (c *Channel) startOf(from From, ahead *subscribeAhead) (message.Position, *
 type privateDispatcher struct{}
 
 func (privateDispatcher) schedule(*member)                         {}
-func (privateDispatcher) dispatch(c *Channel, f *backlog)          { c.serve(f.members[0]) }
+func (privateDispatcher) dispatch(c *Channel, b *backlog)          { c.serve(b.members[0]) }
 func (privateDispatcher) release(c *Channel, m *member, r Release) { c.giveBack(m, r.Positions) }
 
 func (privateDispatcher) acknowledge(_ *Channel, m *member, held, _ message.Ranges) {
@@ -57,22 +57,22 @@ func (privateDispatcher) detach(c *Channel, m *member, _ bool) {
 // A replayDispatcher serves a subscription without a durable.
 type replayDispatcher struct{ privateDispatcher }
 
-func (r replayDispatcher) detach(c *Channel, m *member, failed bool) {
-	r.privateDispatcher.detach(c, m, failed)
+func (r replayDispatcher) detach(c *Channel, m *member, blame bool) {
+	r.privateDispatcher.detach(c, m, blame)
 	c.stopCollecting(m.backlog)
 }
 
 // attach gives a member a backlog of the history from start on, and then of what
 // is stored later. They meet at head, so there is no gap and no repeat.
 func (r replayDispatcher) attach(c *Channel, m *member, matcher *match.Matcher, start message.Position) {
-	f := &backlog{matcher: matcher, members: []*member{m}}
+	b := &backlog{matcher: matcher, members: []*member{m}}
 	if start < c.head {
-		f.owed.Add(message.Range{From: start, To: c.head})
+		b.owed.Add(message.Range{From: start, To: c.head})
 	}
-	m.backlog, m.history, m.filter, m.progress = f, c.head, matcher, start-1
+	m.backlog, m.filterBelow, m.filter, m.progress = b, c.head, matcher, start-1
 	m.dispatcher = r
-	c.startCollecting(f)
-	c.private[f] = true
+	c.startCollecting(b)
+	c.private[b] = true
 }
 
 // endOutrun ends a subscription whose next messages are gone.
@@ -89,15 +89,15 @@ func (c *Channel) endOutrun(m *member) {
 // log for want of a match.
 func (c *Channel) sweepPrivateBacklogs(job *slicer) (visits int) {
 	floor, _ := c.env.History.Floor()
-	for f := range c.private {
-		m := f.members[0]
-		c.catchUp(f)
+	for b := range c.private {
+		m := b.members[0]
+		c.catchUp(b)
 		switch {
 		case m.durable != nil:
 			m.skipReplaced(floor)
-		case f.owed.Min() < floor && f.waits(floor):
+		case b.owed.Min() < floor && b.waits(floor):
 			c.endOutrun(m)
-		case c.persistent() && f.matcher != nil && m.progress < c.head-1 && !f.waits(posset.End):
+		case c.persistent() && b.matcher != nil && m.progress < c.head-1 && !b.waits(posset.End):
 			m.progress = c.head - 1
 			c.send(m.session, Progress{m.sub, m.progress})
 		}

@@ -109,7 +109,7 @@ func (r *Resolution) definition(id DurableID) definition {
 	return definition{durableKey: r.key, id: id, typ: r.Type, keyField: r.keyField, matchText: r.matcher.String(), template: r.Template}
 }
 
-// locate finds the durable that a call names, without holding it against the call.
+// locate finds the durable that a call names, without comparing it with the call.
 func (c *Channel) locate(client string, call Call, matcher *match.Matcher) (Resolution, *fault.Error) {
 	r := Resolution{Phase: PhaseNone, matcher: matcher}
 	switch {
@@ -180,7 +180,7 @@ func (s Settings) template(call Call) (string, Type, *fault.Error) {
 	return "", call.Type, fault.New(fault.NoTemplate, "the channel has no template for %s durables; add templates.%[1]s, or map %[2]q to a static durable", call.Type, call.Durable)
 }
 
-// agree holds a call against the durable that exists.
+// agree checks that a call matches the durable that exists.
 func (r *Resolution) agree(d *durable, call Call) *fault.Error {
 	asked, own := r.matcher, d.matcher
 	if d.typ == LastValue {

@@ -34,10 +34,10 @@ func (c *Channel) Backlogs(below message.Position, yield Yield) Backlogs {
 		}
 	}
 	// These come last, since a snapshot may be taken from a durable until that is copied.
-	for f := range c.private {
-		if m := f.members[0]; m.durable != nil && f.owed.Min() < min(below, m.history) {
-			snapshot := f.owed.Clone()
-			snapshot.Remove(message.Range{From: m.history, To: posset.End})
+	for b := range c.private {
+		if m := b.members[0]; m.durable != nil && b.owed.Min() < min(below, m.filterBelow) {
+			snapshot := b.owed.Clone()
+			snapshot.Remove(message.Range{From: m.filterBelow, To: posset.End})
 			backlogs = append(backlogs, snapshot)
 		}
 	}
@@ -58,9 +58,9 @@ func (b Backlogs) Union() *posset.Set {
 // not acknowledged, or the next position if there is none.
 func (c *Channel) OldestUnacknowledged() message.Position {
 	lowest := c.head
-	for f := range c.private {
-		c.catchUp(f)
-		lowest = min(lowest, f.owed.Min())
+	for b := range c.private {
+		c.catchUp(b)
+		lowest = min(lowest, b.owed.Min())
 	}
 	return lowest
 }

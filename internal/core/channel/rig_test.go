@@ -221,7 +221,7 @@ func dump(c *Channel) string {
 	fmt.Fprintf(&out, "%+v\n", c.totals)
 	for _, d := range c.sortedDurables() {
 		c.catchUp(&d.backlog)
-		fmt.Fprintln(&out, *d.definition, d.owed.Within(all), d.collected, d.attended, d.idleSince, d.dropped, d.acknowledged, d.predecessor, d.sent, d.tries, d.notBefore, d.dead.Within(all))
+		fmt.Fprintln(&out, *d.definition, d.owed.Within(all), d.collected, d.attended, d.idleSince, d.dropped, d.droppedAcked, d.absence, d.sent, d.tries, d.notBefore, d.dead.Within(all))
 		if d.values != nil {
 			values := maps.Clone(d.values.newest)
 			for key, p := range values {

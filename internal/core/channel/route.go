@@ -40,11 +40,11 @@ func (r *stored) apply(c *Channel) {
 func (c *Channel) route(count int, messages message.Block, maxWork int) (routed int, _ message.Block) {
 	routed = count
 	if c.selective.Len() > 0 {
-		matched := c.selective.MatchAll(messages, maxWork, func(i int, body []byte, f *backlog) int {
+		matched := c.selective.MatchAll(messages, maxWork, func(i int, body []byte, b *backlog) int {
 			if i < count {
-				c.collect(f, c.head+message.Position(i), body)
+				c.collect(b, c.head+message.Position(i), body)
 			}
-			return f.workPerMessage()
+			return b.workPerMessage()
 		})
 		if maxWork < everything && matched < count {
 			routed = matched
@@ -64,45 +64,45 @@ type matchGroup struct {
 	backlogs []*backlog
 }
 
-func (f *backlog) workPerMessage() int {
+func (b *backlog) workPerMessage() int {
 	const lastValueWork, membersPerUnit = 16, 16
 	switch {
-	case f.keyed:
+	case b.keyed:
 		return lastValueWork
-	case f.gathers:
-		return 1 + len(f.group.backlogs)/membersPerUnit
+	case b.gathers:
+		return 1 + len(b.group.backlogs)/membersPerUnit
 	}
 	return 1
 }
 
-func (g *matchGroup) add(f *backlog) {
-	f.group, f.placeInGroup = g, len(g.backlogs)
-	g.backlogs = append(g.backlogs, f)
+func (g *matchGroup) add(b *backlog) {
+	b.group, b.placeInGroup = g, len(g.backlogs)
+	g.backlogs = append(g.backlogs, b)
 }
 
 // addSelective enters a backlog in the index, by itself or in a group. A last-value
 // durable looks at each message, so it gains nothing from one.
-func (c *Channel) addSelective(f *backlog) {
+func (c *Channel) addSelective(b *backlog) {
 	var peer *backlog
-	if !f.keyed {
-		peer = c.peerOf(f)
+	if !b.keyed {
+		peer = c.peerOf(b)
 	}
 	if peer == nil {
-		c.selective.Add(f.matcher, f)
+		c.selective.Add(b.matcher, b)
 		return
 	}
 	if peer.group == nil {
 		g := new(matchGroup)
-		g.backlog = backlog{matcher: f.matcher, group: g, gathers: true}
+		g.backlog = backlog{matcher: b.matcher, group: g, gathers: true}
 		g.add(peer)
-		c.selective.Add(f.matcher, &g.backlog)
-		c.selective.Remove(f.matcher, peer)
+		c.selective.Add(b.matcher, &g.backlog)
+		c.selective.Remove(b.matcher, peer)
 	}
-	peer.group.add(f)
+	peer.group.add(b)
 }
 
-func (c *Channel) peerOf(f *backlog) *backlog {
-	for other := range c.selective.Equal(f.matcher) {
+func (c *Channel) peerOf(b *backlog) *backlog {
+	for other := range c.selective.Equal(b.matcher) {
 		if !other.keyed {
 			return other
 		}
@@ -110,16 +110,16 @@ func (c *Channel) peerOf(f *backlog) *backlog {
 	return nil
 }
 
-func (c *Channel) removeSelective(f *backlog) {
-	g := f.group
+func (c *Channel) removeSelective(b *backlog) {
+	g := b.group
 	if g == nil {
-		c.selective.Remove(f.matcher, f)
+		c.selective.Remove(b.matcher, b)
 		return
 	}
 	last := len(g.backlogs) - 1
-	g.backlogs[last].placeInGroup = f.placeInGroup
-	g.backlogs[f.placeInGroup], g.backlogs[last] = g.backlogs[last], nil
-	f.group, g.backlogs = nil, g.backlogs[:last]
+	g.backlogs[last].placeInGroup = b.placeInGroup
+	g.backlogs[b.placeInGroup], g.backlogs[last] = g.backlogs[last], nil
+	b.group, g.backlogs = nil, g.backlogs[:last]
 	if len(g.backlogs) == 0 {
 		c.selective.Remove(g.matcher, &g.backlog)
 	}
@@ -128,13 +128,13 @@ func (c *Channel) removeSelective(f *backlog) {
 // distribute hands what the groups have gathered to their members.
 func (c *Channel) distribute() {
 	for _, g := range c.gathered {
-		for _, f := range g.backlogs {
-			c.touch(f)
-			f.owed.AppendSet(&g.owed)
-			f.collected.messages += g.collected.messages
-			f.collected.bytes += g.collected.bytes
-			c.noteCollected(f)
-			if f.durable != nil {
+		for _, b := range g.backlogs {
+			c.touch(b)
+			b.owed.AppendSet(&g.owed)
+			b.collected.messages += g.collected.messages
+			b.collected.bytes += g.collected.bytes
+			c.noteCollected(b)
+			if b.durable != nil {
 				c.space.grown += positionBytes * int64(g.collected.messages-1)
 			}
 		}

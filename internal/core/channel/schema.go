@@ -18,7 +18,7 @@ import (
 //	'n' name                      a name
 //	'x' length(2) client 0 name   a tombstone
 //
-// A later release may add fields at a value's end, and raises checkpointVersion.
+// A later release that adds fields at a value's end must raise checkpointVersion.
 const (
 	prefixTotals    = 'c'
 	prefixDurable   = 'd'
@@ -79,13 +79,13 @@ func (d *durable) progressFields(c *codec.Coder) {
 	codec.Bool(c, &d.attended)
 	codec.Uint(c, &d.idleSince)
 	codec.Uint(c, &d.dropped)
-	codec.Uint(c, &d.acknowledged)
+	codec.Uint(c, &d.droppedAcked)
 	codec.Uint(c, &d.sent)
 	d.dead.Code(c)
 	codeByPosition(c, &d.tries)
 	if c.More() {
 		codec.String(c, &d.creator)
-		codec.String(c, &d.predecessor)
+		codec.String(c, &d.absence)
 		codeByPosition(c, &d.notBefore)
 	}
 }

@@ -98,10 +98,10 @@ func (c *Channel) leaveName(s *Session, cause *fault.Error) {
 	if c.inboxes[s.inbox] == s {
 		delete(c.inboxes, s.inbox)
 	}
-	rest := slices.DeleteFunc(c.holders[s.logon.Name], func(h *Session) bool { return h == s })
-	c.holders[s.logon.Name] = rest
+	rest := slices.DeleteFunc(c.sessionsByName[s.logon.Name], func(h *Session) bool { return h == s })
+	c.sessionsByName[s.logon.Name] = rest
 	if len(rest) == 0 {
-		delete(c.holders, s.logon.Name)
+		delete(c.sessionsByName, s.logon.Name)
 	}
 	if slices.ContainsFunc(rest, func(h *Session) bool { return h.name == s.name }) {
 		return

@@ -63,7 +63,8 @@ type Static struct {
 	Policy
 }
 
-// A Policy bounds a durable. Zero means no bound.
+// A Policy bounds a durable. Zero means no bound, but for AckWait and Retry, where it
+// means the default.
 type Policy struct {
 	AckWait       time.Duration // shared only
 	MaxDeliveries int           // shared only

@@ -24,14 +24,14 @@ func (d *sharedDispatcher) attach(c *Channel, m *member, _ *match.Matcher) {
 	d.join(m)
 }
 
-func (d *sharedDispatcher) detach(c *Channel, m *member, failed bool) {
-	if failed {
+func (d *sharedDispatcher) detach(c *Channel, m *member, blame bool) {
+	if blame {
 		d.retryAbandoned(c, m)
 	} else {
 		d.takeBack(c, m, slices.Clone(m.held))
 	}
 	d.leaveLine(m)
-	d.members = without(d.members, m)
+	d.members = removeMember(d.members, m)
 	c.deadlines.cancel(m.ackWait)
 }
 
@@ -61,7 +61,7 @@ func (d *sharedDispatcher) nextMember(fits func(*member) bool) *member {
 	for e := d.line.Front(); e != nil; {
 		m := e.Value.(*member)
 		e = e.Next()
-		if m.room() == 0 {
+		if m.freeWindow() == 0 {
 			d.endTurn(m)
 		} else if fits(m) {
 			return m
@@ -72,12 +72,12 @@ func (d *sharedDispatcher) nextMember(fits func(*member) bool) *member {
 
 // endTurn sends m to the back of the line, or out of it if it has no room.
 func (d *sharedDispatcher) endTurn(m *member) {
-	if m.room() > 0 {
+	if m.freeWindow() > 0 {
 		d.line.MoveToBack(m.turn)
 		return
 	}
 	d.leaveLine(m)
-	m.queueForRoom(m.holding > 0)
+	m.queueForWindow(m.holding > 0)
 }
 
 // takesWork reports whether m is not being drained for a last try.
@@ -90,7 +90,7 @@ func (d *sharedDispatcher) deal(c *Channel) {
 	for m := d.nextMember(d.takesWork); m != nil; m = d.nextMember(d.takesWork) {
 		takers = cmp.Or(min(takers, d.line.Len()), d.line.Len())
 		// Members may hold messages that are no longer owed, so left can be too low.
-		positions, _ := d.take(min(m.room(), max(1, (left+takers-1)/takers)), posset.End)
+		positions, _ := d.take(min(m.freeWindow(), max(1, (left+takers-1)/takers)), posset.End)
 		if len(positions) == 0 {
 			break
 		}
@@ -151,11 +151,11 @@ func (d *sharedDispatcher) deliveredEarlier(c *Channel, name string, positions m
 	}
 	var earlier message.Ranges
 	for p := range pending.All() {
-		if p < d.sentAtStart || slices.Contains(d.holders[p], name) {
+		if p < d.sentAtStart || slices.Contains(d.heldBy[p], name) {
 			earlier = earlier.AddOne(p)
 		}
 	}
-	for _, other := range c.holders[name] { // per-request sessions share a name
+	for _, other := range c.sessionsByName[name] { // per-request sessions share a name
 		for _, m := range other.members {
 			if m.durable == d.durable {
 				_, held := slices.Clone(pending).Remove(m.held)

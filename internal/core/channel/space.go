@@ -25,8 +25,8 @@ type Account interface {
 	// StateRoom returns how many more bytes new names and durables may take, and
 	// why no more. It is more than messages get, so that a new client can drain.
 	StateRoom(*Channel) (bytes int64, why string)
-	// Holders returns what a refusal adds to the given reason, to say what takes the space.
-	Holders(why string) string
+	// SpaceUsers returns what a refusal adds to the given reason, to say what takes the space.
+	SpaceUsers(why string) string
 }
 
 // space is how much more may be stored, and how much the store will need.
@@ -154,10 +154,10 @@ func (c *Channel) roomForDurable(r Resolution) *fault.Error {
 }
 
 // chargeCollected counts what a message that a backlog has taken adds to the store.
-func (c *Channel) chargeCollected(f *backlog) {
-	if f.keyed {
+func (c *Channel) chargeCollected(b *backlog) {
+	if b.keyed {
 		c.space.grown += lastValueBytes
-	} else if f.durable != nil {
+	} else if b.durable != nil {
 		c.space.grown += positionBytes
 	}
 }
@@ -171,7 +171,7 @@ func (d *durable) checkpointBytes() int64 {
 	if d.deleted {
 		return entryBytes
 	}
-	size := int64(entryBytes+d.textBytes()+triesBytes*(len(d.tries)+len(d.notBefore))+len(d.creator)+len(d.predecessor)) + d.owed.CodedBytes() + d.dead.CodedBytes()
+	size := int64(entryBytes+d.textBytes()+triesBytes*(len(d.tries)+len(d.notBefore))+len(d.creator)+len(d.absence)) + d.owed.CodedBytes() + d.dead.CodedBytes()
 	if d.values != nil {
 		size += lastValueBytes * int64(min(len(d.values.changed), len(d.values.newest)))
 	}
@@ -221,7 +221,7 @@ func (c *Channel) MeasureCheckpoint(yield Yield) (size int64) {
 }
 
 // PendingBytes quickly returns by how much the store will grow, and how much more
-// a checkpoint may write: any durable that changes is written again in whole.
+// a checkpoint may write: any durable that changes is written again in full.
 func (c *Channel) PendingBytes() (growth, rewritten int64) {
 	s := &c.space
 	for _, d := range slices.Backward(c.inOrder) {

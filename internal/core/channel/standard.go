@@ -17,11 +17,13 @@ func (d standardDispatcher) attach(c *Channel, m *member, _ *match.Matcher) {
 	d.join(m)
 }
 
-func (d standardDispatcher) join(m *member) { m.backlog, d.members = &d.backlog, with(d.members, m) }
+func (d standardDispatcher) join(m *member) {
+	m.backlog, d.members = &d.backlog, addMember(d.members, m)
+}
 
 func (d standardDispatcher) detach(c *Channel, m *member, _ bool) {
 	c.giveBack(m, slices.Clone(m.held))
-	d.members = without(d.members, m)
+	d.members = removeMember(d.members, m)
 }
 
 func (d standardDispatcher) dispatch(c *Channel, _ *backlog) { c.serve(d.members[0]) }

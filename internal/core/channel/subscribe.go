@@ -149,7 +149,7 @@ func (c *Channel) unsubscribe(s *Session, d *durable, wasAttached bool) *fault.E
 	why := fmt.Sprintf("unsubscribed by name %q, user %q", l.Name, l.User)
 	switch {
 	case d.static && !d.retired:
-		if d.acknowledged == d.dropped && d.predecessor == "" {
+		if d.droppedAcked == d.dropped && d.absence == "" {
 			d.causedBy = l.Name
 		} else if d.causedBy != l.Name {
 			d.causedBy = ""

@@ -39,7 +39,7 @@ func (c *Channel) unreported(d *durable) uint64 {
 	if d.values != nil {
 		return held
 	}
-	return held + d.dropped - d.acknowledged
+	return held + d.dropped - d.droppedAcked
 }
 
 // tombstoneOwner returns the client under which a durable's tombstone is kept. That of a
@@ -98,7 +98,7 @@ func (c *Channel) setTombstone(client, name string, t *tombstone) {
 // inheritTombstone gives a new durable the loss of the last one with its key.
 func (c *Channel) inheritTombstone(d *durable, key durableKey) {
 	if t := c.findTombstone(key.tombstoneOwner(), key.name); t != nil {
-		d.dropped, d.predecessor = t.messages, t.why
+		d.dropped, d.absence = t.messages, t.why
 		d.causedBy = t.by
 		c.setTombstone(key.tombstoneOwner(), key.name, nil)
 	}

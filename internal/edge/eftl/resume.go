@@ -85,13 +85,13 @@ var connections = registry{latest: map[program]*connection{}}
 
 // arrive registers a session that has been welcomed, and gives it its resumeState.
 func (r *registry) arrive(s *session, w channel.Welcome) *connection {
-	c := &connection{session: s, program: program{s.env.Channel, w.Name, s.logon.Token}, generation: w.Generation}
+	c := &connection{session: s, program: program{s.env.Channel, w.Name, s.logon.Token}, generation: w.Logons}
 	r.mu.Lock()
 	before := r.latest[c.program]
 	r.removeLocked(before)
 	r.latest[c.program] = c
 	r.mu.Unlock()
-	if before == nil || !w.Resumed || before.generation+1 != w.Generation {
+	if before == nil || !w.Resumed || before.generation+1 != w.Logons {
 		return c
 	}
 	before.mu.Lock()

@@ -24,7 +24,7 @@ var safeguards = []struct{ name, file, text, instead string }{
 	{"sync of confirmed acknowledgements", "internal/core/channel/session.go", "c.flushAcks()\n\tc.send(s, Result{", "c.send(s, Result{"},
 	{"notice of a drop", "internal/core/channel/gap.go", "m := d.memberForGaps()", "m := (*member)(nil)"},
 	{"notice kept until acknowledged", "internal/core/channel/gap.go", "d.informed, d.notices = m, append(d.notices, notice)", "c.ackGaps(d, d.dropped)"},
-	{"notice of an expired durable", "internal/core/channel/tombstone.go", "d.dropped, d.predecessor = t.messages, t.why", ""},
+	{"notice of an expired durable", "internal/core/channel/tombstone.go", "d.dropped, d.absence = t.messages, t.why", ""},
 	{"record of an acknowledged notice", "internal/core/channel/gap.go", "c.recordLazy(&gapAcknowledged{d.id, total})", "d.acknowledgeGaps(total)"},
 	{"back-off", "internal/core/channel/redeliver.go", "return d.policy.Retry.delay(p, d.deliveries(p))\n", "return 0\n"},
 	{"back-off through a restart", "internal/core/channel/redeliver.go", "at > c.uptimeNow() {", "false {"},

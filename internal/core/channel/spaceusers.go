@@ -13,23 +13,25 @@ import (
 )
 
 const (
-	// holdersNamed is how many durables, and how many other holders, a refusal names.
-	holdersNamed = 3
+	// usersNamed is how many durables, and how many other users, a refusal names.
+	usersNamed = 3
 	// mapsWeighed bounds the work of finding the largest maps. Any others count as one.
 	mapsWeighed = 200
 )
 
-// A Holder is something that takes disk space.
-type Holder struct {
+// A SpaceUser is something that takes disk space.
+type SpaceUser struct {
 	What  string
 	Bytes int64
 }
 
-// ListHolders words the largest holders, and leaves out those below a size.
-func ListHolders(holders []Holder, leastBytes int64) string {
-	slices.SortFunc(holders, func(a, b Holder) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.What, b.What)) })
+// ListSpaceUsers describes the largest users, and leaves out those below a size.
+func ListSpaceUsers(users []SpaceUser, leastBytes int64) string {
+	slices.SortFunc(users, func(a, b SpaceUser) int {
+		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.What, b.What))
+	})
 	var parts []string
-	for _, h := range holders[:min(len(holders), holdersNamed)] {
+	for _, h := range users[:min(len(users), usersNamed)] {
 		if h.Bytes >= leastBytes {
 			parts = append(parts, fmt.Sprintf("%s (about %s)", h.What, humanize.IBytes(uint64(h.Bytes))))
 		}
@@ -43,21 +45,21 @@ func (c *Channel) noRoom() *fault.Error { return c.full(c.space.why) }
 // full returns a refusal that adds to its reason what holds the space.
 func (c *Channel) full(why string) *fault.Error {
 	if c.space.account != nil {
-		why += c.space.account.Holders(why)
+		why += c.space.account.SpaceUsers(why)
 	}
 	return fault.New(fault.Full, "%s", why)
 }
 
-// Holders words the largest backlogs, and returns what the recorded state consists of.
+// SpaceUsers describes the largest backlogs, and returns what the recorded state consists of.
 // It works in slices, and yields to read the store. storedBytes says how much that has
 // between two keys.
-func (c *Channel) Holders(storedBytes func(from, to []byte) int64, yield Yield) (backlogs string, inState []Holder) {
+func (c *Channel) SpaceUsers(storedBytes func(from, to []byte) int64, yield Yield) (backlogs string, inState []SpaceUser) {
 	job := &slicer{yield: yield}
 	largest := c.largestBacklogs(job)
 	if job.stopped {
 		return "", nil
 	}
-	return listBacklogs(largest), c.stateHolders(storedBytes, job)
+	return listBacklogs(largest), c.stateSpaceUsers(storedBytes, job)
 }
 
 func (c *Channel) largestBacklogs(job *slicer) (largest []DurableInfo) {
@@ -67,7 +69,7 @@ func (c *Channel) largestBacklogs(job *slicer) (largest []DurableInfo) {
 			info.Bytes += uint64(info.Dead) * averageBytes
 			largest = append(largest, info)
 			slices.SortFunc(largest, func(a, b DurableInfo) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.ID, b.ID)) })
-			largest = largest[:min(len(largest), holdersNamed)]
+			largest = largest[:min(len(largest), usersNamed)]
 		}
 		if !job.spend(changeWork) {
 			return nil
@@ -90,7 +92,7 @@ func listBacklogs(largest []DurableInfo) string {
 	return strings.Join(parts, ", ")
 }
 
-func (c *Channel) stateHolders(storedBytes func(from, to []byte) int64, job *slicer) (holders []Holder) {
+func (c *Channel) stateSpaceUsers(storedBytes func(from, to []byte) int64, job *slicer) (users []SpaceUser) {
 	mapBytes := map[string]int64{}
 	for name, delta := range c.unsaved.maps {
 		mapBytes[name] = int64(delta.bytes)
@@ -101,19 +103,19 @@ func (c *Channel) stateHolders(storedBytes func(from, to []byte) int64, job *sli
 	durables, measured := len(c.byID), c.space.measured
 	job.unlocked(func() {
 		under := func(prefix byte) int64 { return storedBytes([]byte{prefix}, []byte{prefix + 1}) }
-		holders = []Holder{
+		users = []SpaceUser{
 			{"clients' names", under(prefixName)},
 			{fmt.Sprintf("the definitions of %d durables", durables), max(under(prefixDurable), measured)},
 			{"the keys of last values", under(prefixValue)},
 		}
-		holders = append(holders, c.mapHolders(mapBytes, storedBytes)...)
+		users = append(users, c.mapSpaceUsers(mapBytes, storedBytes)...)
 	})
-	return holders
+	return users
 }
 
-// mapHolders adds the stored size of each map to its unsaved one. It may be called while
+// mapSpaceUsers adds the stored size of each map to its unsaved one. It may be called while
 // the channel is in use.
-func (c *Channel) mapHolders(sizes map[string]int64, storedBytes func(from, to []byte) int64) (holders []Holder) {
+func (c *Channel) mapSpaceUsers(sizes map[string]int64, storedBytes func(from, to []byte) int64) (users []SpaceUser) {
 	from := []byte{prefixMap}
 	for range mapsWeighed {
 		name, found := c.firstStoredMap(from)
@@ -124,12 +126,12 @@ func (c *Channel) mapHolders(sizes map[string]int64, storedBytes func(from, to [
 		sizes[name] += storedBytes(mapBound(name, 0), from)
 	}
 	if _, more := c.firstStoredMap(from); more {
-		holders = append(holders, Holder{"many other maps", storedBytes(from, []byte{prefixMap + 1})})
+		users = append(users, SpaceUser{"many other maps", storedBytes(from, []byte{prefixMap + 1})})
 	}
 	for name, size := range sizes {
-		holders = append(holders, Holder{fmt.Sprintf("map %q", name), size})
+		users = append(users, SpaceUser{fmt.Sprintf("map %q", name), size})
 	}
-	return holders
+	return users
 }
 
 // firstStoredMap returns the name of the first map that has a key from the given one on.

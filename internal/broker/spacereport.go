@@ -14,9 +14,9 @@ import (
 // holdersReuse is how long a report is used again, as making it looks at every durable.
 const holdersReuse = time.Second
 
-// A holderReport says what takes the space that a channel lacks. It is made ahead of
+// A spaceReport says what takes the space that a channel lacks. It is made ahead of
 // a refusal, since the core refuses under its lock.
-type holderReport struct {
+type spaceReport struct {
 	mu     sync.Mutex // callers wait for the report under way, and then reuse it
 	latest atomic.Pointer[holderTexts]
 }
@@ -27,25 +27,25 @@ type holderTexts struct {
 }
 
 // refresh makes a report, unless the last is recent.
-func (h *holderReport) refresh(core *lockedCore, f *files) {
+func (h *spaceReport) refresh(core *lockedCore, f *files) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if last := h.latest.Load(); last != nil && time.Since(last.made) < holdersReuse {
 		return
 	}
 	var backlogs string
-	var inState []channel.Holder
+	var inState []channel.SpaceUser
 	finished := core.doInSlices(func(core *channel.Channel, yield channel.Yield) {
-		backlogs, inState = core.Holders(f.state.BytesBetween, yield)
+		backlogs, inState = core.SpaceUsers(f.state.BytesBetween, yield)
 	})
 	if finished {
-		others := listOtherHolders(f.channel, inState)
+		others := listOtherSpaceUsers(f.channel, inState)
 		h.latest.Store(&holderTexts{backlogs, others, time.Now()})
 	}
 }
 
 // text returns what a refusal adds to the given reason. It does not wait.
-func (h *holderReport) text(why string) (text string) {
+func (h *spaceReport) text(why string) (text string) {
 	last := h.latest.Load()
 	if last == nil || time.Since(last.made) > 10*holdersReuse {
 		return "" // the room ran out after the command was admitted
@@ -59,15 +59,15 @@ func (h *holderReport) text(why string) (text string) {
 	return text
 }
 
-// listOtherHolders words what else than a channel's backlogs takes the disk.
-func listOtherHolders(own *Channel, holders []channel.Holder) string {
+// listOtherSpaceUsers describes what else than a channel's backlogs takes the disk.
+func listOtherSpaceUsers(own *Channel, users []channel.SpaceUser) string {
 	b := own.broker
 	var ours int64
 	for _, ch := range b.Channels() {
 		log, state := ch.engine.Load().storage.diskBytes()
 		ours += log
 		if ch != own {
-			holders = append(holders, channel.Holder{What: fmt.Sprintf("channel %q", ch.name), Bytes: log + state})
+			users = append(users, channel.SpaceUser{What: fmt.Sprintf("channel %q", ch.name), Bytes: log + state})
 		}
 	}
 	usage := b.dir.Usage(func(name string) bool {
@@ -75,18 +75,18 @@ func listOtherHolders(own *Channel, holders []channel.Holder) string {
 		return ch != nil && ch.Config().Persistent()
 	})
 	ours += usage.States + usage.Unconfigured + usage.Incoming + usage.SetAside + usage.Other + b.disk.ballastBytes()
-	holders = append(holders,
-		channel.Holder{What: "channels that are no longer configured", Bytes: usage.Unconfigured},
-		channel.Holder{What: "copies from other nodes", Bytes: usage.Incoming},
-		channel.Holder{What: "files that were set aside", Bytes: usage.SetAside},
-		channel.Holder{What: "the cluster's streams", Bytes: usage.Other},
+	users = append(users,
+		channel.SpaceUser{What: "channels that are no longer configured", Bytes: usage.Unconfigured},
+		channel.SpaceUser{What: "copies from other nodes", Bytes: usage.Incoming},
+		channel.SpaceUser{What: "files that were set aside", Bytes: usage.SetAside},
+		channel.SpaceUser{What: "the cluster's streams", Bytes: usage.Other},
 	)
 	// Files come and go during the count, so a small difference means nothing.
 	if fs, err := b.fs.GetDiskUsage(b.disk.dir); err == nil && int64(fs.UsedBytes)-ours > b.disk.reserve/2 {
-		holders = append(holders, channel.Holder{What: "files outside the data folder", Bytes: int64(fs.UsedBytes) - ours})
+		users = append(users, channel.SpaceUser{What: "files outside the data folder", Bytes: int64(fs.UsedBytes) - ours})
 	}
 	least := max(1, b.disk.reserve/8)
-	list := channel.ListHolders(holders, least)
+	list := channel.ListSpaceUsers(users, least)
 	if claimed := b.disk.claimed.Load(); list != "" && claimed >= least {
 		list += fmt.Sprintf(", and %s are kept free to rewrite checkpoints", humanize.IBytes(uint64(claimed)))
 	}
