@@ -2,9 +2,11 @@ package server
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 
+	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/cluster"
 	"github.com/callsign-mq/callsign/internal/transport/wsconn"
@@ -19,6 +21,11 @@ func (s *Server) openData(set *settings) (err error) {
 		}
 	}
 	s.broker, err = broker.Open(broker.Config{Dir: set.Data, Logger: s.logger, Channels: set.Channels, Replicated: c != nil})
+	if c != nil && errors.Is(err, fault.Damaged) && !errors.Is(err, fault.Unsupported) {
+		// The error is not wrapped, or a single server's remedy would be added to it.
+		return fmt.Errorf("%s; replace this node: move its data folder away and start it with an empty one, "+
+			"which it fills from the other nodes. Keep the old folder until the node is ready", err.Error())
+	}
 	if err != nil || c == nil {
 		return err
 	}

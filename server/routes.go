@@ -46,17 +46,29 @@ func (s *Server) handler(routes http.Handler) http.Handler {
 	})
 }
 
-// serveReady gives no details, because anyone may ask and the log has them.
 func (s *Server) serveReady(w http.ResponseWriter) {
-	if s.node != nil && s.node.Halted() {
-		http.Error(w, "not ready: a channel has stopped because acknowledged messages may be gone; see callsign status", http.StatusServiceUnavailable)
+	if s.running.Err() == nil && s.broker.Ready() == nil && (s.node == nil || s.node.Ready() && !s.node.Halted()) {
+		fmt.Fprintln(w, "ready")
 		return
 	}
-	if s.running.Err() != nil || s.broker.Ready() != nil || s.node != nil && !s.node.Ready() {
-		http.Error(w, "not ready", http.StatusServiceUnavailable)
-		return
+	http.Error(w, s.notReadyText(), http.StatusServiceUnavailable)
+}
+
+// notReadyText gives no details, because anyone may ask and the status has them.
+func (s *Server) notReadyText() string {
+	if s.node == nil {
+		return "not ready"
 	}
-	fmt.Fprintln(w, "ready")
+	losses := s.node.Losses()
+	switch {
+	case len(losses) > 0 && len(losses[0].FullNodes) > 0:
+		return "not ready: a channel has stopped until a node with a full disk has room; see callsign status"
+	case len(losses) > 0:
+		return "not ready: a channel has stopped because acknowledged messages may be gone; see callsign status"
+	case s.node.LacksRoom():
+		return "not ready: this node lacks disk space; see callsign status"
+	}
+	return "not ready"
 }
 
 // env describes a request to an edge. It refers to none of the request's memory.

@@ -55,9 +55,10 @@ func (n *Node) announce() {
 func (n *Node) ownBeat() *beat {
 	// The time comes first: all that the beat says was so after it.
 	b := &beat{
-		Node: n.config.Node, Address: n.config.Listen, Run: n.roster.run, Sent: n.roster.now(), Ready: n.Ready(),
+		Node: n.config.Node, Address: n.config.Listen, Run: n.roster.run, Sent: n.roster.now(), Problem: n.Problem(), Halted: n.Halted(),
 		Free: n.broker.FreeBytes(), standingState: n.standing.state(), Heard: map[string]int64{}, Copies: map[string]copyState{},
 	}
+	b.Ready = b.Problem == ""
 	for name, r := range *n.replicas.Load() {
 		b.Copies[name] = r.state()
 	}

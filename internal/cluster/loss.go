@@ -5,18 +5,18 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-
-	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
+	"time"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
 )
 
 // A channel whose acknowledged batches may be gone gets no owner: too few nodes vote,
 // or none can read its way to the stream's end. This file only says so, and carries
-// an administrator's word to go on. Then all nodes delete JetStream's files and start
-// anew, from the best copy of each channel that is left.
+// an administrator's word to go on. Then all nodes set JetStream's files aside and start
+// anew, from the best copy of each channel that is left (see rescue).
 
 // losses are the channels that have stopped.
 type losses struct {
@@ -65,34 +65,56 @@ func (n *Node) watchForLoss() {
 }
 
 func (n *Node) describeLoss(name string, beats []*beat) clusterstate.Loss {
-	loss := clusterstate.Loss{Channel: name}
-	var best copyState
-	var causes []string
 	slices.SortFunc(beats, func(a, b *beat) int { return strings.Compare(a.Node, b.Node) })
+	left := survey(name, beats)
+	loss := clusterstate.Loss{
+		Channel: name, Node: left.node, LastPosition: uint64(max(left.best.Head, 1) - 1), LastBatch: left.best.Tip.Index,
+		FullNodes: left.full, StrandedOn: left.stranded,
+	}
+	var causes []string
 	for _, b := range beats {
 		c := b.Copies[name]
 		switch {
+		case slices.Contains(left.full, b.Node):
+			causes = append(causes, fmt.Sprintf("the disk of node %q is full", b.Node))
+		case b.Blank && c.Tip.Index > 0:
+			causes = append(causes, fmt.Sprintf("node %q has a copy, but was replaced or rolled back", b.Node))
 		case b.Blank:
 			causes = append(causes, fmt.Sprintf("node %q has lost its files", b.Node))
+		case c.Broken && c.Sound:
+			causes = append(causes, fmt.Sprintf("node %q had fallen behind", b.Node))
 		case c.Broken:
-			causes = append(causes, fmt.Sprintf("the copy of node %q is damaged or too far behind", b.Node))
+			causes = append(causes, fmt.Sprintf("the copy of node %q is damaged", b.Node))
 		case !b.Votes:
 			causes = append(causes, fmt.Sprintf("node %q cannot write to its disk", b.Node))
-		}
-		if c.Sound && c.Tip.Compare(best.Tip) > 0 {
-			best, loss.Node, loss.LastPosition = c, b.Node, uint64(max(c.Head, 1)-1)
 		}
 	}
 	if missing := n.roster.size - len(beats); missing > 0 {
 		causes = append(causes, fmt.Sprintf("%d of %d nodes cannot be reached", missing, n.roster.size))
 	}
-	left := "No copy is left"
-	if loss.Node != "" {
-		left = fmt.Sprintf("The best copy, on node %q, ends at position %d, and may lack what came after", loss.Node, loss.LastPosition)
+	if len(left.full) > 0 {
+		loss.Reason = fmt.Sprintf("the channel has stopped: %s. %s", strings.Join(causes, "; "), askForRoom(left.full))
+		return loss
 	}
 	loss.Reason = fmt.Sprintf(`acknowledged messages may be gone, so the channel has stopped: %s. %s. `+
-		`Bring the nodes back with their files, or run "callsign cluster accept-loss"`, strings.Join(causes, "; "), left)
+		`Bring the nodes back with their files, or run "callsign cluster accept-loss"`, strings.Join(causes, "; "), describeBest(loss))
 	return loss
+}
+
+func describeBest(loss clusterstate.Loss) string {
+	text := "No copy is left"
+	if loss.Node != "" {
+		text = fmt.Sprintf("The best copy, on node %q, ends at %s, and may lack what came after", loss.Node, loss.End())
+	}
+	if len(loss.StrandedOn) > 0 {
+		text += fmt.Sprintf(". Later messages may be in the stream files of %s, but cannot be joined to a copy", clusterstate.NameNodes(loss.StrandedOn))
+	}
+	return text
+}
+
+func askForRoom(nodes []string) string {
+	return fmt.Sprintf("Free space on %s first: acknowledged messages may be only there. "+
+		"To give up a node's data instead, stop it and empty its data folder", clusterstate.NameNodes(nodes))
 }
 
 // Losses returns the channels that have stopped because acknowledged batches may be gone.
@@ -105,6 +127,11 @@ func (n *Node) Losses() []clusterstate.Loss {
 
 // Halted reports whether there are any Losses.
 func (n *Node) Halted() bool { return len(n.Losses()) > 0 }
+
+// anyHalted reports whether this node, or one in reach, has stopped a channel.
+func (n *Node) anyHalted() bool {
+	return n.Halted() || count(n.roster.reachable(), func(b *beat) bool { return b.Halted }) > 0
+}
 
 // An acceptance is an administrator's word to go on without what may be gone. It holds
 // only for the processes that ran when it was given.
@@ -125,6 +152,8 @@ func (r *roster) runs() uint64 {
 	return xxh3.Hash(fmt.Append(nil, runs)) // maps print in order
 }
 
+var errNodeMissing = fault.New(fault.BadRequest, "every node must be running; start each one whose disk is lost with an empty data folder")
+
 // AcceptLoss has the channels that have stopped go on from their best copies, each in
 // a new epoch. It returns them, and does not wait for that.
 func (n *Node) AcceptLoss() ([]clusterstate.Loss, error) {
@@ -134,7 +163,14 @@ func (n *Node) AcceptLoss() ([]clusterstate.Loss, error) {
 	}
 	// A node that came back later could have gone further than the others.
 	if !n.roster.complete() {
-		return nil, fault.New(fault.BadRequest, "every node must be running; start each one whose disk is lost with an empty data folder")
+		return nil, errNodeMissing
+	}
+	if err := n.awaitRescues(); err != nil {
+		return nil, err
+	}
+	losses = slices.Clone(losses)
+	for i, loss := range losses {
+		losses[i] = n.describeLoss(loss.Channel, n.everyone())
 	}
 	next := acceptance{Runs: n.roster.runs()}
 	for _, b := range n.everyone() {
@@ -143,6 +179,37 @@ func (n *Node) AcceptLoss() ([]clusterstate.Loss, error) {
 	n.standing.change(func(*standingState) { n.standing.asked = next })
 	n.announce()
 	return losses, nil
+}
+
+// awaitRescues returns nil once the copies have all that the nodes' stream files can add.
+// An acceptance ends every stream, so that goes for channels that have not stopped too.
+func (n *Node) awaitRescues() error {
+	for deadline := time.Now().Add(2 * settleTime); ; pause(n.running, stepEvery) {
+		var busy []string
+		beats := n.everyone()
+		for _, ch := range n.broker.Channels() {
+			if !ch.Config().Persistent() || n.owner(ch.Name()) != "" {
+				continue
+			}
+			left := survey(ch.Name(), beats)
+			if len(left.full) > 0 {
+				return fault.New(fault.BadRequest, "nothing was given up, since a disk is full. %s", askForRoom(left.full))
+			}
+			busy = append(busy, left.busy...)
+		}
+		if len(busy) == 0 && len(beats) >= n.roster.size {
+			return nil
+		}
+		if n.running.Err() == nil && time.Now().Before(deadline) {
+			continue
+		}
+		if len(busy) == 0 {
+			return errNodeMissing
+		}
+		slices.Sort(busy)
+		return fault.New(fault.BadRequest, "nothing was given up, since messages are still being recovered from the stream files of %s; try again shortly",
+			clusterstate.NameNodes(slices.Compact(busy)))
+	}
 }
 
 // dueAcceptance returns an acceptance on which this node has yet to act.
@@ -160,13 +227,13 @@ func (s *standing) dueAcceptance() (a acceptance, due bool) {
 	return a, due
 }
 
-// obey deletes JetStream's files, which are not in use, for an acceptance.
+// obey sets JetStream's files aside, which are not in use, for an acceptance.
 func (s *standing) obey(a acceptance) error {
 	s.node.config.Logger.Warn("an administrator has accepted a loss; replication starts anew from the best copy of each channel")
-	if err := s.deleteFiles(); err != nil {
+	if err := s.setFilesAside(); err != nil {
 		return err
 	}
-	s.founding, s.resting = true, false
+	s.founding, s.diskFull = true, false
 	clear(s.losses.ownerless)
 	pardoned := map[string]bool{}
 	for name := range *s.node.replicas.Load() {

@@ -27,6 +27,9 @@ func TestLoss(t *testing.T) {
 		"two harmed disks hide nothing":      twoHarmedDisks,
 		"a loss waits to be accepted":        acceptingALoss,
 		"a deposed owner gives no old value": deposedOwner,
+		"a survivor's stream is kept":        survivorWithALongerStream,
+		"a full survivor is waited for":      survivorWithAFullDisk,
+		"a stale node gives no backup":       backupOfANodeThatIsNotReady,
 	})
 }
 
@@ -107,10 +110,7 @@ func acceptingALoss(t *testing.T) {
 	}
 	createDurable(t, owner.Server)
 	publish(t, owner.Server, lines(1, 5))
-	survivor.Await("it had caught up", func() bool {
-		lag, known := owner.view().Channels["channel"].Lag[survivor.name]
-		return slowly(known && lag == 0)
-	})
+	survivor.awaitNoLag(owner)
 	survivor.Kill()
 	publish(t, owner.Server, lines(6, 10))
 	bookmarks := strings.Fields(owner.Client("sub", "--from", "start", "--bookmarks", "--count", "7").Output(t))

@@ -46,6 +46,7 @@ type replica struct {
 	unusable   conditionTimer
 	faltered   bool // the last term ended on a batch that could not be replicated
 	complaints rate.Sometimes
+	nextRescue time.Time
 
 	successor    chan string               // a node to hand the channel to
 	term         atomic.Pointer[term]      // from its claim to its end
@@ -54,6 +55,8 @@ type replica struct {
 	sampled      atomic.Pointer[copyState] // the part of its state that a beat must not wait for
 	gap          atomic.Bool               // the stream does not continue the copy
 	withdrawn    atomic.Bool               // the copy may be deleted, so no other node must count on it
+	remainder    atomic.Pointer[remainder] // of the last rescue, while the channel is stopped
+	shortage     atomic.Pointer[shortage]
 }
 
 // sampleOften reads what takes locks that are held while batches are written.
@@ -75,7 +78,7 @@ func (r *replica) state() copyState {
 	tip, err := r.channel.Tip()
 	damaged := r.channel.Damaged()
 	c := *r.sampled.Load()
-	c.Tip, c.Settings = tip, r.channel.ConfigDigest()
+	c.Tip, c.Settings, c.Remainder = tip, r.channel.ConfigDigest(), r.remainder.Load()
 	c.Sound, c.Broken = err == nil && !damaged && !r.withdrawn.Load(), damaged || r.gap.Load()
 	if t := r.term.Load(); t != nil {
 		c.Claim, c.Offered, c.Stalled = t.id, t.offered.Load(), t.stalled()
@@ -103,6 +106,7 @@ func (r *replica) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		before := r.cursor
 		err := r.step(ctx)
+		r.noteShortage(err)
 		if r.failing.heldFor(err != nil) > 2*settleTime && ctx.Err() == nil {
 			r.complaints.Do(func() { r.logger.Warn("channel is not in step with the cluster", "cause", err) })
 		}
@@ -163,6 +167,12 @@ func (r *replica) step(ctx context.Context) error {
 	if !roster.leased() {
 		return nil // the node reports that
 	}
+	if owner != "" || !r.channel.Config().Persistent() || !r.node.anyHalted() {
+		r.remainder.Store(nil)
+	} else if err := r.rescue(ctx); err != nil {
+		r.noteShortage(err)
+		r.logger.Debug("cannot bring all of the stream files into the copy", "error", err)
+	}
 	source, best := roster.best(name, isSound)
 	if r.channel.Damaged() {
 		return r.repair(ctx, source, best)
@@ -181,7 +191,7 @@ func (r *replica) step(ctx context.Context) error {
 		return fmt.Errorf("this node and node %q both bring data from outside the cluster; keep one of the data folders and empty the others", rival)
 	}
 	if tip.Compare(best.Tip) < 0 && r.channel.Config().Persistent() {
-		if level, err := r.catchUp(ctx, source, best, current); !level {
+		if caughtUp, err := r.catchUp(ctx, source, best, current); !caughtUp {
 			return err
 		}
 	}
@@ -199,13 +209,6 @@ func (r *replica) step(ctx context.Context) error {
 	}
 	if owner != "" && current && !owned.Stalled {
 		r.caughtUpAt.Store(roster.now())
-	}
-	if r.channel.Halted() && r.channel.Config().Persistent() {
-		// No node may have the stream's last batches in its log, and accepting the
-		// loss deletes the stream.
-		if err := r.follow(ctx, nil); err != nil {
-			r.logger.Debug("cannot read the stream", "error", err)
-		}
 	}
 	// The leader may lack the channel, or be rebuilding it. Nodes wait unequally long.
 	if r.ownerless.heldFor(owner == "" && current && !leader) > settleTime+rand.N(10*settleTime) {
@@ -233,15 +236,15 @@ func (r *replica) create(ctx context.Context) error {
 }
 
 // catchUp brings the copy closer to another node's, and reports whether it is there.
-func (r *replica) catchUp(ctx context.Context, source string, goal copyState, current bool) (level bool, err error) {
+func (r *replica) catchUp(ctx context.Context, source string, goal copyState, current bool) (caughtUp bool, err error) {
 	before, _ := r.channel.Tip() // if the copy is not open, following says so
 	err = r.follow(ctx, &goal.Tip)
-	tip, closed := r.channel.Tip()
+	tip, tipErr := r.channel.Tip()
 	switch {
 	case errors.Is(err, fault.Unsupported), errors.Is(err, broker.ErrNoRoom):
 		return false, err // a copy would not help with the next entry
-	case closed != nil:
-		return false, closed
+	case tipErr != nil:
+		return false, tipErr
 	case tip.Compare(goal.Tip) >= 0:
 		return true, nil
 	case errors.Is(err, broker.ErrGap):

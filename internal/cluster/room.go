@@ -3,12 +3,16 @@ package cluster
 import (
 	"context"
 	"math"
+	"os"
 	"slices"
 	"sort"
 	"sync"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/callsign-mq/callsign/internal/storage/disk"
 )
 
 const (
@@ -201,6 +205,18 @@ func (t *term) trim(first ledgerLine) error {
 	return nil
 }
 
+// deleteStreamsAside deletes the files of an accepted loss, if the node needs their room.
+func (n *Node) deleteStreamsAside() {
+	dir := n.config.asideDir()
+	if _, err := os.Stat(dir); err != nil || !n.LacksRoom() {
+		return
+	}
+	n.config.Logger.Warn("deleting the stream files that were set aside, since the disk is full", "path", dir)
+	if err := disk.RemoveAll(vfs.Default, dir); err != nil {
+		n.config.Logger.Error("cannot delete the stream files that were set aside", "error", err)
+	}
+}
+
 // tendDisk keeps room free on this node's disk.
 func (n *Node) tendDisk(ctx context.Context) {
 	var restUntil time.Time
@@ -209,6 +225,7 @@ func (n *Node) tendDisk(ctx context.Context) {
 		if time.Now().After(restUntil) && !n.broker.KeepFree() {
 			restUntil = time.Now().Add(2 * time.Second)
 		}
+		n.deleteStreamsAside()
 		if n.broker.FreeBytes() > 2*marginBytes {
 			continue
 		}

@@ -100,8 +100,9 @@ func damagedWithoutRoom(t *testing.T) {
 	c := startOnDisks(t, littleHistory, 192, 192, 192)
 	b := c.newBacklog()
 	b.add(60, 500_000)
-	others := c.others(c.owner(c.all[0], nil))
-	victim, absent := others[0], others[1]
+	owner := c.owner(c.all[0], nil)
+	victim, absent := c.others(owner)[0], c.others(owner)[1]
+	victim.awaitNoLag(owner) // or its old files would free too little
 	victim.Stop()
 	absent.Stop()
 	victim.damageCopy(t)

@@ -27,7 +27,9 @@ type beat struct {
 	Sent    int64            // by the sender's clock
 	Heard   map[string]int64 // the last Sent of each other node
 	Ready   bool
-	Free    int64 // bytes that its disk can still take
+	Problem string // why it is not ready
+	Halted  bool   // it has stopped a channel for a loss
+	Free    int64  // bytes that its disk can still take
 	Copies  map[string]copyState
 	standingState
 
@@ -44,6 +46,8 @@ type copyState struct {
 	Stream   bool             // the node votes, and has a replica of the stream
 	Current  bool             // that replica keeps up with a leader
 	Settings uint64           // a digest
+	// Remainder is nil until the node has read its stream files for a stopped channel.
+	Remainder *remainder `json:",omitempty"`
 
 	Backs channel.Term // the one claim that the node supports
 	Claim channel.Term // the term that the node is about to begin, or has begun

@@ -44,7 +44,7 @@ type standing struct {
 	unreadable error // the marks were written by a newer release
 	founding   bool  // it has deleted its files for an acceptance, and waits until all have
 	unfit      bool  // its files seem to be why JetStream fails
-	resting    bool  // its disk is full
+	diskFull   bool
 	patience   time.Duration
 	failed     time.Time
 	complaints rate.Sometimes
@@ -67,6 +67,9 @@ type standingState struct {
 
 // jetStreamDir is where NATS keeps all that Raft knows.
 func (c Config) jetStreamDir() string { return filepath.Join(c.streamDir(), "jetstream") }
+
+// asideDir has JetStream's files from before the last accepted loss.
+func (c Config) asideDir() string { return c.jetStreamDir() + "@aside" }
 
 func (s *standing) load(n *Node) {
 	s.node, s.patience, s.complaints.Interval = n, firstPatience, warningInterval
@@ -116,14 +119,14 @@ func (s *standing) review() (restart bool) {
 		}
 		if others, ok := n.roster.othersFree(); ok && others > marginBytes && n.broker.FreeBytes() < 0 {
 			n.config.Logger.Warn("this node's disk is full; it stops following until it has room")
-			s.resting = true
+			s.diskFull = true
 		}
 		congested := n.congested()
 		if congested {
 			n.config.Logger.Warn("this node takes batches more slowly than a majority does; it stops following for a while", "for", s.congestion.beginAbsence())
 			s.change(func(told *standingState) { told.Slow = true })
 		}
-		return told.Blank || s.resting || congested || due
+		return told.Blank || s.diskFull || congested || due
 	}
 	var err error
 	if due {
@@ -144,11 +147,11 @@ func (s *standing) tryToVote(blank, leased bool) (bool, error) {
 	if s.unreadable != nil || !leased || time.Since(s.failed) < time.Second {
 		return false, s.unreadable
 	}
-	_, unneeded := n.roster.othersFree()
-	if unneeded && s.resting && n.broker.FreeBytes() < marginBytes {
+	_, othersSuffice := n.roster.othersFree()
+	if othersSuffice && s.diskFull && n.broker.FreeBytes() < marginBytes {
 		return false, broker.ErrNoRoom
 	}
-	if unneeded && s.state().Slow && n.staysAway() {
+	if othersSuffice && s.state().Slow && n.staysAway() {
 		return false, nil
 	}
 	if s.founding {
@@ -215,7 +218,7 @@ func (s *standing) startAnew() error {
 func (s *standing) deleteFiles() error {
 	dir := s.node.config.jetStreamDir()
 	err := disk.RemoveAll(vfs.Default, dir+"@removed")
-	if _, absent := os.Stat(dir); err == nil && absent == nil {
+	if _, statErr := os.Stat(dir); err == nil && statErr == nil {
 		err = disk.Rename(vfs.Default, dir, dir+"@removed")
 	}
 	if err != nil {
@@ -225,13 +228,29 @@ func (s *standing) deleteFiles() error {
 	return disk.RemoveAll(vfs.Default, dir+"@removed")
 }
 
+// setFilesAside is deleteFiles for files that may hold the last trace of some batches.
+func (s *standing) setFilesAside() error {
+	config := s.node.config
+	if _, err := os.Stat(config.jetStreamDir()); disk.IsAbsent(err) {
+		return s.deleteFiles()
+	}
+	if err := disk.RemoveAll(vfs.Default, config.asideDir()); err != nil {
+		return err
+	}
+	if err := disk.Rename(vfs.Default, config.jetStreamDir(), config.asideDir()); err != nil {
+		return err
+	}
+	config.Logger.Warn("this node's stream files have been set aside", "path", config.asideDir())
+	return s.deleteFiles()
+}
+
 // busEnded turns from voting to abstaining, or back. The error is the bus's, if it failed.
 func (s *standing) busEnded(err error) {
 	switch {
 	case s.state().Votes:
 		if err != nil && !errors.As(err, new(portError)) {
-			s.resting = s.node.broker.FreeBytes() < 0
-			s.unfit = !s.resting && (errors.Is(err, errUnhealthy) || time.Since(s.failed) < time.Minute)
+			s.diskFull = s.node.broker.FreeBytes() < 0
+			s.unfit = !s.diskFull && (errors.Is(err, errUnhealthy) || time.Since(s.failed) < time.Minute)
 			s.failed = time.Now()
 		}
 		s.change(func(told *standingState) {
@@ -239,7 +258,7 @@ func (s *standing) busEnded(err error) {
 			s.guard = s.node.newGuard(streamFiles)
 		})
 	case err == nil:
-		s.resting, s.unfit = false, false
+		s.diskFull, s.unfit = false, false
 		s.change(func(told *standingState) { told.Votes, told.Slow = true, false })
 	}
 }

@@ -29,8 +29,12 @@ func (n *Node) State() clusterstate.View {
 		if listed, _ := n.links.peers.lookup(b.Node); listed != "" {
 			address = listed
 		}
+		var problem string
+		if reachable {
+			problem = b.Problem
+		}
 		state.Nodes = append(state.Nodes, clusterstate.Node{
-			Name: b.Node, Address: address, Reachable: reachable, Ready: reachable && b.Ready,
+			Name: b.Node, Address: address, Reachable: reachable, Ready: reachable && b.Ready, Problem: problem,
 			SettingsDiffer: reachable && len(differences(self, b)) > 0,
 		})
 		unheard = slices.DeleteFunc(unheard, func(listed string) bool { return listed == address })

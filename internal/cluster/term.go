@@ -111,7 +111,7 @@ func (r *replica) claim(ctx context.Context) error {
 		return err
 	}
 	t.measureRoom()
-	helpers.Go(t.guard)
+	helpers.Go(t.watchLease)
 	if err := r.channel.Lead(tip, t.id, t); err != nil {
 		t.end(err)
 		return context.Cause(t.ctx)
@@ -137,7 +137,11 @@ func (t *term) awaitBacking(ctx context.Context) error {
 		if ctx.Err() != nil || !t.stream.leader() || time.Now().After(deadline) {
 			return errors.New("a majority does not back this node as the owner")
 		}
-		<-news
+		select {
+		case <-news:
+		case <-ctx.Done():
+		case <-time.After(stepEvery):
+		}
 	}
 	if node, c := roster.best(name, func(copyState) bool { return true }); t.channel.Config().Persistent() && c.Tip.Compare(t.base) > 0 {
 		return fmt.Errorf("node %q has had batches that this one lacks", node)
@@ -171,15 +175,15 @@ func (r *replica) readToEnd(ctx context.Context, state jetstream.StreamState) (b
 // there. For a new channel that takes all, so that two that differ are found out.
 func (r *replica) startsAt(tip broker.Tip) bool {
 	roster := r.node.roster
-	level := 1 + count(roster.reachable(), func(b *beat) bool {
+	atTip := 1 + count(roster.reachable(), func(b *beat) bool {
 		c := b.Copies[r.channel.Name()]
 		return c.Sound && c.Tip == tip
 	})
-	return level >= roster.size || fromCluster(tip) && roster.complete() && level >= roster.majority()
+	return atTip >= roster.size || fromCluster(tip) && roster.complete() && atTip >= roster.majority()
 }
 
-// guard follows the beats, and ends the term when another node may take over.
-func (t *term) guard() {
+// watchLease follows the beats, and ends the term when another node may take over.
+func (t *term) watchLease() {
 	ticker := time.NewTicker(stepEvery)
 	defer ticker.Stop()
 	for t.ctx.Err() == nil {
@@ -206,7 +210,7 @@ func (t *term) serve(ctx context.Context) {
 	t.failing.heldFor(false)
 	t.unhealthyFor.Store(int64(t.unusable.heldFor(false)))
 	t.ownerless.heldFor(false)
-	t.noteLevel()
+	t.noteCaughtUp()
 	t.node.announce()
 	successor := t.await(ctx)
 
@@ -243,7 +247,7 @@ func (t *term) await(ctx context.Context) (successor string) {
 			t.end(errors.New("its copy has stopped"))
 			continue
 		}
-		t.noteLevel()
+		t.noteCaughtUp()
 		if t.channel.Damaged() {
 			successor = t.node.pickSuccessor(t.channel.Name())
 		} else if t.channel.Config().Persistent() {
@@ -255,7 +259,7 @@ func (t *term) await(ctx context.Context) (successor string) {
 	}
 }
 
-func (t *term) noteLevel() {
+func (t *term) noteCaughtUp() {
 	if t.stalled() {
 		t.caughtUpAt.Store(0)
 	} else {

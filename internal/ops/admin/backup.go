@@ -2,11 +2,14 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/storage/datadir"
 )
 
@@ -26,6 +29,12 @@ func (w patientWriter) Write(p []byte) (int, error) {
 }
 
 func (a *api) backup(c *call) error {
+	if a.Cluster != nil {
+		if problem := a.Cluster.Problem(); problem != "" {
+			return fault.New(fault.Unavailable, "node %q is not ready, so its copies may be empty or old: %s. "+
+				`Back up a ready node, or stop this one and use "callsign backup --data"`, a.Cluster.State().Self, problem)
+		}
+	}
 	snapshots, err := a.Broker.Snapshots()
 	if err != nil {
 		return err
@@ -41,13 +50,21 @@ func (a *api) backup(c *call) error {
 	return nil
 }
 
-// Backup starts to download a backup of the server's data folder, and returns
-// roughly its size.
+// Backup starts to download a backup of the data folder of the first server that can
+// give one, and returns roughly its size.
 func (c *Client) Backup(ctx context.Context) (backup io.ReadCloser, bytes int64, err error) {
-	response, err := c.send(ctx, http.MethodGet, "/backup", nil)
-	if err != nil {
-		return nil, 0, err
+	var failures []error
+	for _, server := range c.Servers {
+		one := Client{Servers: []*url.URL{server}, User: c.User, Password: c.Password, Transport: c.Transport}
+		response, err := one.send(ctx, http.MethodGet, "/backup", nil)
+		if err == nil {
+			bytes, _ = strconv.ParseInt(response.Header.Get(sizeHeader), 10, 64) // zero stands for unknown
+			return response.Body, bytes, nil
+		}
+		failures = append(failures, err)
+		if !errors.Is(err, fault.Unavailable) && !errors.As(err, new(noAnswer)) {
+			break
+		}
 	}
-	bytes, _ = strconv.ParseInt(response.Header.Get(sizeHeader), 10, 64) // zero stands for unknown
-	return response.Body, bytes, nil
+	return nil, 0, errors.Join(failures...)
 }

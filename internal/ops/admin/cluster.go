@@ -4,9 +4,8 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
-
 	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
 )
 
 // A Cluster is what the API needs to know of the other nodes.
@@ -17,6 +16,8 @@ type Cluster interface {
 	// Requests have the path /api/v1/channels/{channel}/... and the caller's
 	// Host and Authorization. With no owner, RoundTrip returns an error.
 	Owner(channel string) http.RoundTripper
+	// Problem says why this node is not ready, and is empty if it is.
+	Problem() string
 	// Losses returns the channels that have stopped because acknowledged messages
 	// may be gone.
 	Losses() []clusterstate.Loss

@@ -28,8 +28,9 @@ func newBackupCommand() *cobra.Command {
 		Short: "Copy a running server's data, or a stopped one's, into one file",
 		Long: `Copy a server's data into one file, or with - to standard output. The server runs on
 meanwhile, and the backup has all that it had acknowledged at the start. A node of a
-cluster gives its own copy of every channel. The file is checked as it arrives, and
-gets its name only once it is whole and synced. "callsign restore" reads it.`,
+cluster gives its own copy of every channel; one that is not ready refuses, and the
+next URL is tried. The file is checked as it arrives, and gets its name only once it
+is whole and synced. "callsign restore" reads it.`,
 		Example: `  callsign backup monday.tar
   callsign backup - | zstd > monday.tar.zst
   callsign backup --data /var/lib/callsign monday.tar`,

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
-
 	"github.com/spf13/cobra"
+
+	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
 )
 
 func init() { register(newClusterCommand) }
@@ -30,7 +30,8 @@ Each goes on from the best copy that is left, in a new epoch, and whatever that 
 lacks is lost for good. If the missing nodes can come back with their files, start
 them instead: the channels then go on by themselves.
 
-Every node must be running. Start one whose disk is lost with an empty data folder.`,
+Every node must be running. Start one whose disk is lost with an empty data folder.
+A node whose disk is full must be given room first, since it may have what is missing.`,
 		Example: `  callsign status
   callsign cluster accept-loss --url ws://node1:8585 --yes`,
 		Args: arguments(0, 0),
@@ -51,6 +52,11 @@ func acceptLoss(r remote, _ []string) error {
 	case len(status.Cluster.Losses) == 0:
 		return errors.New("no channel has stopped for a loss")
 	}
+	for _, loss := range status.Cluster.Losses {
+		if len(loss.FullNodes) > 0 {
+			return fmt.Errorf("nothing was given up; %s", shown(loss.Reason))
+		}
+	}
 	if err := r.confirm("give up %s", describeLosses(status.Cluster.Losses)); err != nil {
 		return err
 	}
@@ -68,7 +74,11 @@ func acceptLoss(r remote, _ []string) error {
 func describeLosses(losses []clusterstate.Loss) string {
 	parts := make([]string, len(losses))
 	for i, loss := range losses {
-		parts[i] = fmt.Sprintf("whatever channel %q acknowledged after position %d", loss.Channel, loss.LastPosition)
+		parts[i] = fmt.Sprintf("whatever channel %q acknowledged after %s", loss.Channel, loss.End())
+		if len(loss.StrandedOn) > 0 {
+			parts[i] += fmt.Sprintf(" (some of that may be in the stream files of %s, which stay as cluster/jetstream@aside until the disk is full)",
+				clusterstate.NameNodes(loss.StrandedOn))
+		}
 	}
 	return strings.Join(parts, ", and ")
 }

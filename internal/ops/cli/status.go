@@ -6,11 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
-
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
 	"github.com/callsign-mq/callsign/internal/ops/admin"
 )
 
@@ -49,7 +48,7 @@ func printStatus(r remote, _ []string) error {
 	if err := printSections(out, channelTable(s.Channels), clusterTables(s)...); err != nil {
 		return err
 	}
-	if warnings := statusWarnings(s.Channels); len(warnings) > 0 {
+	if warnings := append(nodeWarnings(s.Cluster), statusWarnings(s.Channels)...); len(warnings) > 0 {
 		_, err = fmt.Fprintf(out, "\n%s\n", strings.Join(warnings, "\n"))
 	}
 	return err
@@ -73,6 +72,18 @@ func oldest(l admin.Load) string {
 		return ""
 	}
 	return span(time.Duration(l.OldestSeconds * float64(time.Second)))
+}
+
+func nodeWarnings(cluster *clusterstate.View) (warnings []string) {
+	if cluster == nil {
+		return nil
+	}
+	for _, n := range cluster.Nodes {
+		if n.Problem != "" {
+			warnings = append(warnings, fmt.Sprintf("Node %s is not ready: %s", shown(n.Name), shown(n.Problem)))
+		}
+	}
+	return warnings
 }
 
 func statusWarnings(channels []admin.Summary) (warnings []string) {
