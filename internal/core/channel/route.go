@@ -65,7 +65,7 @@ type matchGroup struct {
 }
 
 func (b *backlog) workPerMessage() int {
-	const lastValueWork, membersPerUnit = 16, 16
+	const lastValueWork, membersPerUnit = 16, 4
 	switch {
 	case b.keyed:
 		return lastValueWork
