@@ -280,7 +280,7 @@ func strangersAndDifferences(t *testing.T) {
 	odd.AwaitStderr("cannot reach a majority")
 
 	odd.Kill()
-	odd.configure(secret, "channels: {channel: {max_size: 1GiB}}\n")
+	odd.configure(c.secret, "channels: {channel: {max_size: 1GiB}}\n")
 	odd.Start()
 	c.all[0].AwaitStderr("channel settings differ")
 	var status admin.Status
@@ -296,7 +296,7 @@ func addingAChannel(t *testing.T) {
 	c := startNodes(t, 3, oneChannel)
 	for _, n := range c.all {
 		n.Stop()
-		n.configure(secret, "channels: {channel: {}, added: {}}\n")
+		n.configure(c.secret, "channels: {channel: {}, added: {}}\n")
 		n.Start()
 	}
 	testkit.Must(t, c.connect("first", c.all[0].URL("added")).Publish(c.context(), []byte(`{}`)))

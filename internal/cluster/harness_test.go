@@ -53,12 +53,12 @@ type node struct {
 type nodes struct {
 	t   *testing.T
 	all []*node
+
+	// secret is its own, since an address that the nodes guess may be another test's proxy.
+	secret string
 }
 
-const (
-	secret     = "the same on every node"
-	oneChannel = "channels: {channel: {}}\n"
-)
+const oneChannel = "channels: {channel: {}}\n"
 
 // newNodes configures a cluster, and starts nothing.
 func newNodes(t *testing.T, size int, config string) *nodes {
@@ -66,7 +66,7 @@ func newNodes(t *testing.T, size int, config string) *nodes {
 }
 
 func newNodesAt(t *testing.T, size int, config string, listen func() string) *nodes {
-	c := &nodes{t: t}
+	c := &nodes{t: t, secret: fmt.Sprint("the secret of cluster ", os.Getpid(), secrets.Add(1))}
 	for i := range size {
 		// Nodes tell each other where a link comes from, and may dial that. Listening
 		// on another loopback address than the proxies' keeps them to the proxies.
@@ -81,12 +81,12 @@ func newNodesAt(t *testing.T, size int, config string, listen func() string) *no
 			from.to[to] = link
 			from.peers, from.links, to.links = append(from.peers, link.Addr()), append(from.links, link), append(to.links, link)
 		}
-		from.configure(secret, config)
+		from.configure(c.secret, config)
 	}
 	return c
 }
 
-var addresses atomic.Uint32
+var addresses, secrets atomic.Uint32
 
 // ownAddress returns a port that the system picks, on a loopback address that nothing
 // else uses, so that it stays free while its node is down.

@@ -65,7 +65,7 @@ func nodesListenOnAllAddresses(t *testing.T) {
 	c := newNodesAt(t, 3, oneChannel, func() string { return testproc.FreeAddr(t) })
 	for _, n := range c.all {
 		n.listen = "0.0.0.0" + n.listen[strings.LastIndex(n.listen, ":"):]
-		n.configure(secret, oneChannel)
+		n.configure(c.secret, oneChannel)
 	}
 	first := c.all[0]
 	first.Launch()
@@ -185,7 +185,7 @@ func largeRequests(t *testing.T) {
 	for _, n := range c.all {
 		// The proxies' sockets would take from the kernel's memory for TCP, which all share here.
 		n.peers = []string{c.all[0].listen, c.all[1].listen, c.all[2].listen}
-		n.configure(secret, "channels: {channel: {retain: {size: 64MiB}}}\n")
+		n.configure(c.secret, "channels: {channel: {retain: {size: 64MiB}}}\n")
 	}
 	c.start()
 	follower := c.others(c.owner(c.all[0], nil))[0]

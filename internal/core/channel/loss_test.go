@@ -170,7 +170,9 @@ func TestExpiryOfScatteredBacklogsMakesASmallBatch(t *testing.T) {
 		c.subscribe(Call{Durable: fmt.Sprint(i), Matcher: `{"a":1}`}, 1)
 	}
 	c.drop()
-	r.publish(slices.Repeat([]string{`{"a":1}`, "{}"}, 5000)...)
+	for range 2 { // each fits one slice
+		r.publish(slices.Repeat([]string{`{"a":1}`, "{}"}, 2500)...)
+	}
 	r.wait(time.Hour)
 	equal(t, "dropped", r.Counters().Lost[LostToExpiry], durables*5000)
 	if size := len(r.log[len(r.log)-1].Records); size > 20*durables {

@@ -27,7 +27,7 @@ func TestLargeFanOutIsDoneInSlices(t *testing.T) {
 		matcherOf    func(int) string
 		fewest, most int
 	}{
-		"equal matchers":    {defaults(), func(int) string { return `{"n":1e9}` }, 1, 2},
+		"equal matchers":    {defaults(), func(int) string { return `{"n":1e9}` }, 2, 4},
 		"distinct matchers": {defaults(), distinct, 10, 20},
 		"bounded durables":  {withPolicy(Policy{MaxMessages: 1e6}), func(int) string { return `{"n":1e9}` }, 10, 100},
 	} {
