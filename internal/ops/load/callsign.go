@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/callsign-mq/callsign"
 )
@@ -24,7 +25,13 @@ type Callsign struct {
 
 // Connect logs on under the prefixed name.
 func (s *Callsign) Connect(ctx context.Context, name string) (*callsign.Client, error) {
-	c, err := callsign.Connect(ctx, s.URL, append(slices.Clip(s.Options), callsign.Name(s.Prefix+name))...)
+	// A logon that was abandoned could leave a name that Close does not know of.
+	const timeToFinish = 2 * time.Second
+	logon, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	stopWatching := context.AfterFunc(ctx, func() { time.AfterFunc(timeToFinish, abandon) })
+	defer stopWatching()
+	c, err := callsign.Connect(logon, s.URL, append(slices.Clip(s.Options), callsign.Name(s.Prefix+name))...)
 	if err == nil {
 		s.clients = append(s.clients, c)
 	}
