@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httputil"
-	"net/url"
-	"strings"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/edge"
@@ -173,26 +170,6 @@ func (n *Node) linkHandler() http.Handler {
 			serveProbe(w)
 			return
 		}
-		ch := n.broker.Channel(strings.TrimPrefix(r.URL.Path, "/"))
-		if ch == nil {
-			http.NotFound(w, r)
-		} else if err := ch.WriteCopy(w); err != nil {
-			// The stream has no end marker, so the other node will refuse it.
-			n.config.Logger.Warn("cannot give another node a copy", "channel", ch.Name(), "error", err)
-		}
+		n.serveCopy(w, r)
 	})
-}
-
-// fetchCopy returns a stream of another node's files of a channel.
-func (n *Node) fetchCopy(ctx context.Context, node, channelName string) (io.ReadCloser, error) {
-	request := &http.Request{URL: &url.URL{Scheme: "http", Host: node, Path: "/" + channelName}, Header: http.Header{}}
-	response, err := n.client.RoundTrip(request.WithContext(ctx))
-	if err != nil {
-		return nil, err
-	}
-	if response.StatusCode != http.StatusOK {
-		defer response.Body.Close()
-		return nil, fmt.Errorf("the node answered %s", response.Status)
-	}
-	return response.Body, nil
 }

@@ -50,18 +50,6 @@ func (r *replica) rebuild(ctx context.Context, source string, goal copyState, ol
 	return nil
 }
 
-func (r *replica) copyFrom(ctx context.Context, source string, atLeast broker.Tip, old datadir.Fate) error {
-	if tip, _ := r.channel.Tip(); tip.Index == 0 && !r.channel.Damaged() {
-		old = datadir.Deleted // there is nothing to keep
-	}
-	files, err := r.node.fetchCopy(ctx, source, r.channel.Name())
-	if err != nil {
-		return err
-	}
-	defer files.Close()
-	return r.channel.Replace(files, atLeast, old)
-}
-
 // makeRoom deletes what was set aside, and then the copy itself, as far as a new copy
 // needs their room and would fit.
 func (r *replica) makeRoom(ctx context.Context, copyBytes int64, old datadir.Fate) error {

@@ -75,18 +75,6 @@ func (s stream) open(ctx context.Context) (jetstream.Stream, error) {
 	return s.bus.js.Stream(ctx, s.name)
 }
 
-// append returns nil once data is synced on a majority, right after the entry with
-// the given sequence number.
-func (s stream) append(ctx context.Context, last uint64, data []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
-	defer cancel()
-	ack, err := s.bus.js.Publish(ctx, s.subject, data, jetstream.WithExpectLastSequence(last), jetstream.WithRetryAttempts(0))
-	if err == nil && ack.Sequence != last+1 {
-		err = fmt.Errorf("the batch became entry %d, not %d", ack.Sequence, last+1)
-	}
-	return err
-}
-
 // read visits some of the entries after a sequence number, from this node's
 // replica. It reports whether there were any.
 func (s stream) read(ctx context.Context, after uint64, visit func(sequence uint64, data []byte) error) (found bool, err error) {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 )
@@ -40,32 +39,6 @@ type term struct {
 	leasedTo    atomic.Int64
 	room        atomic.Int64 // what Room returns, plus the room taken by all that the ledger has counted
 }
-
-func (t *term) Replicate(b message.Batch) bool {
-	after := t.id
-	if b.Index == t.base.Index+1 {
-		after = t.base.Term
-	}
-	t.pace(len(b.Messages) + len(b.Records))
-	if t.ctx.Err() != nil {
-		return false
-	}
-	t.offered.Store(b.Index)
-	first, size := t.sequence+1, 0
-	for entry := range t.splitter.entries(t.id, chainedBatch{after, b}) {
-		t.doubtedFrom.Store(t.node.roster.now() + int64(settleTime))
-		if err := t.stream.append(t.ctx, t.sequence, entry); err != nil {
-			t.end(fmt.Errorf("%w: %w", errNotReplicated, err))
-			return false
-		}
-		t.sequence, size = t.sequence+1, size+len(entry)
-	}
-	t.doubtedFrom.Store(0)
-	t.ledger.add(b.Index, first, size)
-	return true
-}
-
-var errNotReplicated = errors.New("cannot replicate a batch")
 
 func (t *term) Leased() bool    { return t.ctx.Err() == nil && t.node.roster.now() < t.leasedTo.Load() }
 func (t *term) AfterLoss() bool { return t.afterLoss }
