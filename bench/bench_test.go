@@ -72,10 +72,14 @@ func TestPageComparesWithTheBestSyncingPeer(t *testing.T) {
 			rep.Results = append(rep.Results, result{work, system, i + 1, measurement{Figures: map[string]float64{key: v}}})
 		}
 	}
-	add("publish", "callsign", "rate", 900, 1000, 2400)
-	add("publish", "redis", "rate", 100, 100, 100)
-	add("publish", "nats", "rate", 300, 200, 400)
-	add("publish", "rabbitmq", "rate", 5000, 5000, 5000)
+	add("work-queue", "callsign", "rate", 900, 1000, 2400)
+	add("work-queue", "redis", "rate", 100, 100, 100)
+	add("work-queue", "nats", "rate", 300, 200, 400)
+	add("work-queue", "rabbitmq", "rate", 5000, 5000, 5000)
+	add("live", "callsign", "rate", 3000)
+	add("live", "callsign", "rate"+serverCPU, 0.123e-6)
+	add("live", "callsign", "rate"+loadCPU, 25.4e-6)
+	add("live", "rabbitmq", "rate", 1000)
 	add("publish-one", "callsign", "p50", 0.003, 0.003, 0.003)
 	add("publish-one", "redis", "p50", 0.002, 0.002, 0.002)
 	add("publish-one", "nats", "p50", 0.009, 0.009, 0.009)
@@ -89,15 +93,15 @@ func TestPageComparesWithTheBestSyncingPeer(t *testing.T) {
 	}
 	data, err := json.Marshal(rep)
 	write(file, data, err)
-	data, err = os.ReadFile("../docs/performance.md")
-	write(page, data, err)
+	write(page, []byte("<!-- begin peers -->\n<!-- end peers -->\n<!-- begin waiting -->\n<!-- end waiting -->\n"), nil)
 	if err := run([]string{"-page", page, file}, io.Discard, io.Discard); err != nil {
 		t.Fatal(err)
 	}
 	text, _ := os.ReadFile(page)
 	for _, want := range []string{
-		"| 1k/s | 100/s | 300/s | 5k/s | 5.0× NATS (3.0–6.0) | ≥ 4×: met |\n",
-		"| 3 ms | 2 ms | 9 ms |  | 1.5× Redis (1.5–1.5) | ≤ 0.6×: **missed** |\n\n`bench`",
+		"| 1k/s | 100/s | 300/s | 5k/s | 5.0× NATS (3.0–6.0) |  |\n",
+		"| 3k/s (0.12 + 25 µs) |  |  | 1k/s | 3.0× RabbitMQ | ≥ 1.5×: met |\n",
+		"| 3 ms | 2 ms | 9 ms | 1.50× Redis (1.50–1.50) | ≤ 0.8×: **missed** |\n\n`bench`",
 		"<!-- end peers -->",
 	} {
 		if !strings.Contains(string(text), want) {

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/ops/admin"
 	"github.com/callsign-mq/callsign/internal/ops/cli"
 	"github.com/callsign-mq/callsign/internal/ops/load"
@@ -27,8 +28,12 @@ func asCallsign(args []string) {
 	os.Exit(cli.Main())
 }
 
-// keepAll is the default channel, except that it keeps every message as the peers do.
-const keepAll = "channels: {channel: {retain: {size: 1TiB}}}\n"
+const (
+	// defaults trims the log to 1 GiB, while the peers keep every message.
+	defaults = "channels: {channel: {}}\n"
+	// keepAll is for works that read or compact more history than that.
+	keepAll = "channels: {channel: {retain: {size: 1TiB}}}\n"
+)
 
 type callsignSystem struct {
 	load.Callsign
@@ -46,7 +51,7 @@ type node struct {
 }
 
 func startCallsign(t *trial) system {
-	s := startCallsignWith(t, keepAll)
+	s := startCallsignWith(t, defaults)
 	switch t.mode {
 	case "eFTL":
 		return eftlSystem{s}
@@ -139,25 +144,32 @@ func (s *callsignSystem) version() string {
 	return words[len(words)-1]
 }
 
-// checkStored reads the log back.
-func (s *callsignSystem) checkStored(n int) {
-	c := must(s.Connect(ctx, "checker"))
-	checkCount("messages stored", countMessages(must(c.Subscribe(ctx, callsign.FromStart())), n), n)
-}
+func (s *callsignSystem) checkStored(n int) { s.readBack(n, func(int, []byte) {}) }
 
-// countMessages reads until a short silence after n messages, or a long one before.
-func countMessages(sub *callsign.Subscription, n int) (count int) {
-	for before := -1; count > before; {
-		before = count
+// readBack reads as much of the log's end as is sure to stay within retention.
+func (s *callsignSystem) readBack(n int, visit func(index int, body []byte)) {
+	const retainedBytes, mostOverhead = 1 << 30, 64
+	c, from := must(s.Connect(ctx, "checker")), callsign.FromStart()
+	next := max(0, n-retainedBytes/(max(s.t.job.Size, smallMessage)+mostOverhead))
+	if next > 0 {
+		bookmark := firstBookmark(c)
+		bookmark.Position = message.Position(next) // they count from 1, so this is the one before
+		from = callsign.FromBookmark(bookmark)
+	}
+	sub := must(c.Subscribe(ctx, from))
+	// It ends with a short silence after n messages, or a long one before.
+	for before := -1; next > before; {
+		before = next
 		silence := 10 * time.Second
-		if count >= n {
+		if next >= n {
 			silence = 20 * time.Millisecond
 		}
 		reading, stop := context.WithTimeout(ctx, silence)
-		for _, err := range sub.Messages(reading) {
+		for m, err := range sub.Messages(reading) {
 			if err == nil {
-				count++
-				if count == n {
+				visit(next, m.Body)
+				next++
+				if next == n {
 					stop()
 				}
 			} else if reading.Err() == nil {
@@ -166,5 +178,16 @@ func countMessages(sub *callsign.Subscription, n int) (count int) {
 		}
 		stop()
 	}
-	return count
+	checkCount("messages stored", next, n)
+}
+
+func firstBookmark(c *callsign.Client) (first callsign.Bookmark) {
+	sub := must(c.Subscribe(ctx, callsign.FromStart(), callsign.Window(1)))
+	for m, err := range sub.Messages(ctx) {
+		check(err)
+		first = m.Bookmark()
+		break
+	}
+	check(sub.Close(ctx))
+	return first
 }

@@ -37,27 +37,31 @@ func envelopeFeatures() []feature {
 
 // sendAndDrain publishes a backlog with Send, and then reads it with each message's topic.
 func sendAndDrain(e callsign.Envelope, binary bool) func(*trial) {
+	const notText = 0xfe
 	return func(t *trial) {
-		s, n := startCallsignWith(t, keepAll), t.job.Count
+		s, n := startCallsignWith(t, defaults), t.job.Count
 		c := must(s.Connect(ctx, "p"))
 		check(must(c.Subscribe(ctx, callsign.Durable("d"))).Close(ctx))
-		t.Figures["published"] = t.rateOf(n, func() {
+		t.timeRate("published", n, func() {
 			for src := load.NewSource(t.job); src.Sent() < n; {
 				body := src.Next()
 				if binary {
-					body[0] = 0xfe
+					body[0] = notText
 				}
 				check(c.SendAsync(ctx, e, body))
 			}
 			check(c.Flush(ctx))
 		})
-		tally := load.NewTally(t.job, check)
-		t.Figures["rate"] = t.rateOf(n, func() {
+		tally := load.NewTally(t.job, check).InOrder()
+		t.timeRate("rate", n, func() {
 			sub := must(c.Subscribe(ctx, callsign.Durable("d")))
 			for m, err := range sub.Messages(ctx) {
 				check(err)
 				if m.Topic() != e.Topic || m.IsJSON() == binary {
 					fail("got %s", m.AppendEnvelopeForm(nil))
+				}
+				if binary && m.Body[0] == notText {
+					m.Body[0] = '{'
 				}
 				load.Record(tally, m.Body)
 				if tally.Count() == n {
@@ -71,7 +75,7 @@ func sendAndDrain(e callsign.Envelope, binary bool) func(*trial) {
 }
 
 func envelopeCommandLine(t *trial) {
-	s, n := startCallsignWith(t, keepAll), t.job.Count
+	s, n := startCallsignWith(t, defaults), t.job.Count
 	file := func(name string) string { return filepath.Join(tempDir, name) }
 	lines := bufio.NewWriterSize(must(os.Create(file("lines"))), 1<<20)
 	for src := load.NewSource(t.job); src.Sent() < n; {
@@ -79,24 +83,24 @@ func envelopeCommandLine(t *trial) {
 		check(lines.WriteByte('\n'))
 	}
 	check(lines.Flush())
-	timed := func(in, out string, args ...string) float64 {
+	timed := func(key, in, out string, args ...string) {
 		command := s.command(append(args, "--url", s.URL)...)
 		var stderr bytes.Buffer
 		cmd := exec.Command(command[0], command[1:]...)
 		input := must(os.Open(file(in)))
 		check(input.Sync())
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = input, must(os.Create(file(out))), &stderr
-		return t.rateOf(n, func() {
+		t.timeRate(key, n, func() {
 			if err := cmd.Run(); err != nil {
 				fail("%s: %v: %s", cmd, err, &stderr)
 			}
 		})
 	}
 	header, count := traced.Headers[0], strconv.Itoa(n)
-	t.Figures["topic"] = timed("lines", "none", "pub", "--topic", traced.Topic, "--header", header.Name+"="+header.Value)
-	t.Figures["json"] = timed("lines", "json", "sub", "--from", "start", "--count", count)
+	timed("topic", "lines", "none", "pub", "--topic", traced.Topic, "--header", header.Name+"="+header.Value)
+	timed("json", "lines", "json", "sub", "--from", "start", "--count", count)
 	check(os.Remove(file("json")))
-	t.Figures["sub"] = timed("lines", "forms", "sub", "--from", "start", "--count", count, "--envelope")
-	t.Figures["pub"] = timed("forms", "none", "pub", "--envelope")
+	timed("sub", "lines", "forms", "sub", "--from", "start", "--count", count, "--envelope")
+	timed("pub", "forms", "none", "pub", "--envelope")
 	s.checkStored(2 * n)
 }

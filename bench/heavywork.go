@@ -29,7 +29,7 @@ func bystanderWorks() []work {
 	}
 	distinct := func(i int) string { return fmt.Sprintf(`{"key":[%q,"only-%d"]}`, load.Key(0), i) }
 	return []work{
-		heavy("nothing", 1, "No other work", func(t *trial) { t.besideBystander(startCallsignWith(t, keepAll), func() {}) }),
+		heavy("nothing", 1, "No other work", func(t *trial) { t.besideBystander(startCallsignWith(t, defaults), func() {}) }),
 		heavy("fan-out", 5000, "Fan-out to 5,000 durables with equal matchers", fanOut(firstKey)),
 		heavy("fan-out-distinct", 5000, "Fan-out to 5,000 durables with distinct matchers", fanOut(distinct)),
 		heavy("expiry", 400, "Expiry in 400 durables, each owed every other one of 100,000 messages", expireScattered),
@@ -97,7 +97,7 @@ func (s *callsignSystem) awaitCheckpoint() {
 
 func fanOut(matcher func(i int) string) func(*trial) {
 	return func(t *trial) {
-		s, messages := startCallsignWith(t, keepAll), t.scaled(20_000)
+		s, messages := startCallsignWith(t, defaults), t.scaled(20_000)
 		s.createDurables(t.job.Count, matcher)
 		t.besideBystander(s, func() { s.publishKeys(messages, 1) })
 		s.awaitBacklog(t.job.Count * messages)
@@ -138,7 +138,7 @@ func expireValues(t *trial) {
 }
 
 func purge(t *trial) {
-	s := startCallsignWith(t, keepAll)
+	s := startCallsignWith(t, defaults)
 	s.createDurables(1, firstKey)
 	s.publishKeys(2*t.job.Count, 2)
 	id := must(s.admin().Durables(ctx, admin.Query{})).Items[0].ID
@@ -146,7 +146,7 @@ func purge(t *trial) {
 }
 
 func readColdMap(t *trial) {
-	s := startCallsignWith(t, keepAll)
+	s := startCallsignWith(t, defaults)
 	m := must(s.Connect(ctx, "mapper")).Map("m")
 	noise := make([]byte, 500_000)
 	must(rand.Read(noise))
@@ -166,7 +166,7 @@ func readColdMap(t *trial) {
 }
 
 func largeCheckpoint(t *trial) {
-	s := startCallsignWith(t, keepAll)
+	s := startCallsignWith(t, defaults)
 	s.createLastValues()
 	s.createDurables(t.job.Count/10, firstKey)
 	t.besideBystander(s, func() {
@@ -182,7 +182,7 @@ func logToBlockedPipe(t *trial) {
 	unread, stderr, err := os.Pipe()
 	check(err)
 	t.stderr = stderr
-	s := startCallsignWith(t, keepAll)
+	s := startCallsignWith(t, defaults)
 	c := must(s.Connect(ctx, "creator"))
 	t.besideBystander(s, func() {
 		inParallel(t.job.Count, func(i int) { check(must(c.Subscribe(ctx, callsign.Durable(load.Key(i)))).Unsubscribe(ctx)) })

@@ -94,20 +94,20 @@ func (s *callsignSystem) checkDrained() {
 }
 
 func httpEnvelopes(t *trial) {
-	s := startCallsignWith(t, keepAll)
+	s := startCallsignWith(t, defaults)
 	s.post("subscribe/"+httpPool, nil)
-	t.Figures["published"] = t.rateOf(t.job.Count, func() { s.publishEnvelopes(t.job) })
-	t.Figures["rate"] = t.rateOf(t.job.Count, func() {
+	t.timeRate("published", t.job.Count, func() { s.publishEnvelopes(t.job) })
+	t.timeRate("rate", t.job.Count, func() {
 		s.work(t.job, 1, "&max=1000", func(receipts, _ [][]byte) { s.acknowledge(receipts...) })
 	})
 	s.checkDrained()
 }
 
 func httpAckEach(t *trial) {
-	s := startCallsignWith(t, keepAll)
+	s := startCallsignWith(t, defaults)
 	s.post("subscribe/"+httpPool, nil)
 	s.publishEnvelopes(t.job)
-	t.Figures["rate"] = t.rateOf(t.job.Count, func() {
+	t.timeRate("rate", t.job.Count, func() {
 		s.work(t.job, 16, "&max=100", func(receipts, _ [][]byte) {
 			for _, receipt := range receipts {
 				s.acknowledge(receipt)
@@ -118,11 +118,11 @@ func httpAckEach(t *trial) {
 }
 
 func httpStage(t *trial) {
-	s := startCallsignWith(t, keepAll)
+	s := startCallsignWith(t, defaults)
 	t.job.Keys = 10_000
 	s.post("subscribe/"+httpPool+"&key=key", nil)
 	s.publishEnvelopes(t.job)
-	t.Figures["rate"] = t.rateOf(t.job.Count, func() {
+	t.timeRate("rate", t.job.Count, func() {
 		s.work(t.job, 4, "&key=key&max=1000", func(receipts, bodies [][]byte) {
 			const envelope = `{"topic":"out","body":`
 			s.post("commit", bytes.Join([][]byte{

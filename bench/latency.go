@@ -103,7 +103,7 @@ func replayNATS(address string) func() {
 
 // besideCheckpoints has every timed message change a large state.
 func besideCheckpoints(t *trial) {
-	s := startCallsignWith(t, keepAll)
+	s := startCallsignWith(t, defaults)
 	t.job.Keys = t.scaled(200_000)
 	s.createSelective(t.scaled(10_000))
 	check(must(must(s.Connect(ctx, "values")).Subscribe(ctx, lastValues...)).Close(ctx))

@@ -2,7 +2,7 @@
 
 // Command bench measures Callsign beside other messaging systems on this machine.
 // Each trial starts one server on loopback in a temporary folder (TMPDIR picks the
-// disk), does one work, verifies the counts and cleans up. See docs/performance.md.
+// disk), does one work, verifies the messages and cleans up. See docs/performance.md.
 package main
 
 import (
@@ -54,10 +54,10 @@ func run(args []string, stdout, stderr io.Writer) error {
 	var o options
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	flags.StringVar(&o.Suite, "suite", "peers", "the suite to run: peers, mqtt, latency, features, views, fleet or bystander")
+	flags.StringVar(&o.Suite, "suite", "peers", "the suite to run: peers, waiting, cluster, mqtt, pools, latency, features, views, fleet or bystander")
 	flags.StringVar(&o.Works, "works", "", "run these works, of any suite: names or `patterns`, comma-separated")
 	flags.StringVar(&o.Systems, "systems", "", "run only these `systems`, comma-separated: callsign, redis, nats, rabbitmq, mosquitto, rabbitmq-quorum")
-	flags.IntVar(&o.Rounds, "rounds", 0, "how often to run each work (default: 3, but 7 for the noisiest and fewer for the slowest)")
+	flags.IntVar(&o.Rounds, "rounds", 0, "how often to run each work (default: 3, but once for the slowest and for peers that decide no target)")
 	flags.Float64Var(&o.Scale, "scale", 1, "multiply counts and durations by this")
 	flags.StringVar(&o.Callsign, "callsign", "", "measure this callsign `program` (default: the one compiled in)")
 	flags.StringVar(&o.Profiles, "profiles", "", "write CPU profiles of the Callsign server and the load to this `folder`")

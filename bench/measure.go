@@ -42,18 +42,24 @@ type result struct {
 // one goes first each time, so that the machine's drift favours none.
 func measure(o options, works []work, progress io.Writer) (rep report, failure error) {
 	rep.Date, rep.Machine = time.Now().Format(time.DateOnly), describeMachine()
-	for round := range cmp.Or(o.Rounds, noisyRounds) {
+	rounds := 0
+	for _, w := range works {
+		rounds = max(rounds, cmp.Or(o.Rounds, w.roundsOf("callsign")))
+	}
+	for round := range rounds {
 		for _, w := range works {
 			for i := range w.entrants {
 				system, began := w.entrants[(i+round)%len(w.entrants)].system, time.Now()
-				// A peer that sets no ratio needs no spread.
-				if o.Rounds == 0 && (round >= cmp.Or(w.rounds, usualRounds) || round > 0 && !systems[system].syncs && !w.setsRatio(system)) {
+				if round >= cmp.Or(o.Rounds, w.roundsOf(system)) {
 					continue
 				}
 				m, err := runTrial(order{o, w.name, system})
 				if err == nil {
 					rep.Results = append(rep.Results, result{w.name, system, round + 1, m})
 					fmt.Fprintf(progress, "round %d  %-22s %-9s %s  (%.1f s)\n", round+1, w.name, system, m.summary(w), time.Since(began).Seconds())
+					if timed, ok := m.Figures["seconds"]; ok && o.Scale >= 1 && timed < w.job.Limit.Seconds() {
+						rep.Notes = append(rep.Notes, fmt.Sprintf("%s was timed for only %.1f s on %s", w.name, timed, system))
+					}
 					continue
 				}
 				if !errors.As(err, new(skipped)) {
@@ -120,6 +126,9 @@ func (m measurement) summary(w work) string {
 	text := fmt.Sprintf("%-10s", strings.Join(parts, ", "))
 	if cores, ok := m.Figures["server_cores"]; ok {
 		text += fmt.Sprintf("  cores: server %.2f, load %.2f, other %.2f", cores, m.Figures["load_cores"], m.OtherCores)
+	}
+	if server, ok := m.Figures["rate"+serverCPU]; ok {
+		text += "  CPU: " + formatCPU(server, m.Figures["rate"+loadCPU])
 	}
 	return text
 }

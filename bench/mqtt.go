@@ -16,29 +16,34 @@ import (
 
 var mosquittoProgram = cmp.Or(os.Getenv("MOSQUITTO"), "mosquitto")
 
+var (
+	oursOverMQTT = entrant{system: "callsign", mode: "MQTT", batch: 10_000}
+	mosquitto    = entrant{system: "mosquitto", batch: 10_000}
+)
+
 func mqttWorks() []work {
-	ours := entrant{system: "callsign", mode: "MQTT", batch: 10_000}
-	mosquitto := entrant{system: "mosquitto", batch: 10_000}
-	quorum := entrant{system: "rabbitmq-quorum", batch: 1000}
-	against := func(peer, title string, target float64) []figure {
-		return []figure{{key: "rate", title: title, unit: perSecond, target: target, against: peer}}
-	}
+	both := []entrant{oursOverMQTT, mosquitto}
 	return []work{{
-		name: "mqtt-publish", job: flood(1), run: publishToSession,
-		entrants: []entrant{ours, mosquitto}, figures: against("mosquitto", "Pipelined publish to a session that is offline", 20),
+		name: "mqtt-publish", job: flood(1), run: publishToSession, rounds: 1,
+		entrants: both, figures: rateAgainst("mosquitto", "Pipelined publish to a session that is offline", 20),
 	}, {
-		name: "mqtt-publish-4k", job: load.Job{Count: 250_000, Limit: flood(1).Limit, Size: 4 << 10}, run: publishToSession, rounds: 1,
-		entrants: []entrant{ours, mosquitto}, figures: against("mosquitto", "The same with 4 KiB", 0),
+		name: "mqtt-publish-4k", job: largeFlood(), run: publishToSession, rounds: 1,
+		entrants: both, figures: rateAgainst("mosquitto", "The same with 4 KiB", 0),
 	}, {
-		name: "mqtt-drain", job: backlog(400_000, 1), run: timed(load.Drain),
-		entrants: []entrant{ours, mosquitto}, figures: against("mosquitto", "Drain a session's backlog, acknowledged", 10),
+		name: "mqtt-drain", job: backlogs(10, 3*million, 1), run: drainSessions, rounds: 1,
+		entrants: []entrant{oursOverMQTT, mosquitto.withCount(450_000)},
+		figures:  rateAgainst("mosquitto", "Drain a session's backlog, acknowledged", 10),
 	}, {
 		name: "mqtt-live", job: flood(1), run: timed(load.Live),
-		entrants: []entrant{ours, mosquitto}, figures: against("mosquitto", "Live, one publisher to one session", 20),
-	}, {
-		name: "mqtt-64", job: flood(64), run: roundTripsToSession,
-		entrants: []entrant{ours, mosquitto, quorum}, figures: against("rabbitmq-quorum", "64 clients, one publish at a time each", 3),
+		entrants: both, figures: rateAgainst("mosquitto", "Live, one publisher to one session", 20),
 	}}
+}
+
+func drainSessions(t *trial) {
+	if t.system == "mosquitto" {
+		t.job.Backlogs = 1 // which lasts long enough, and each more would be filled as slowly
+	}
+	timed(load.Drain)(t)
 }
 
 // An mqttSystem is any broker, reached over MQTT.
@@ -100,26 +105,9 @@ func publishToSession(t *trial) {
 	session := must(t.start().Durable(ctx, "offline", 1))
 	r := must(load.Pipelined(ctx, t.sys, t.job))
 	t.note(r)
-	tally := load.NewTally(t.job, check)
+	tally := load.NewTally(t.job, check).InOrder()
 	drainSession(session, tally, r.Published)
 	check(tally.Check(r.Published))
-}
-
-func roundTripsToSession(t *trial) {
-	session := must(t.start().Durable(ctx, "offline", 1))
-	publishers, bodies := make([]load.Publisher, t.job.Clients), make([][]byte, t.job.Clients)
-	for i := range publishers {
-		publishers[i] = must(t.sys.Publisher(ctx, fmt.Sprint("p", i)))
-	}
-	t.job.Count = max(t.job.Count, len(publishers))
-	r := must(load.Calls(t.job, func(client int, body []byte) error {
-		// Each client counts from zero, and the tally needs numbers that differ.
-		own := fmt.Appendf(bodies[client][:0], `{"seq":1%09d`, load.Number(body)*len(publishers)+client)
-		bodies[client] = append(own, body[len(own):]...)
-		return publishers[client].One(ctx, bodies[client])
-	}))
-	t.note(r)
-	drainSession(session, load.NewTally(t.job, check), r.Published)
 }
 
 func drainSession(session load.Durable, tally *load.Tally, n int) {

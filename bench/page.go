@@ -22,7 +22,7 @@ func writePage(path string, files []string) error {
 	if err != nil {
 		return err
 	}
-	page := string(data)
+	page, all := string(data), report{}
 	for _, file := range files {
 		rep, err := readReport(file)
 		if err != nil {
@@ -36,10 +36,12 @@ func writePage(path string, files []string) error {
 			}
 			page = page[:at[3]] + s.markdown() + "\n" + rep.provenance() + page[at[4]:]
 		}
-		if rows := rep.rows("peers"); len(rows) > 0 {
-			if err := os.WriteFile(filepath.Join(filepath.Dir(path), chartFile), chart(rows), 0o644); err != nil {
-				return err
-			}
+		all.Results = append(all.Results, rep.Results...)
+	}
+	if rows := all.rows("peers"); len(rows) > 0 {
+		rows = slices.Concat(rows, all.rows("waiting"), all.rows("cluster"))
+		if err := os.WriteFile(filepath.Join(filepath.Dir(path), chartFile), chart(rows), 0o644); err != nil {
+			return err
 		}
 	}
 	return os.WriteFile(path, []byte(page), 0o644)

@@ -16,23 +16,22 @@ import (
 )
 
 func poolWorks() []work {
-	keyed := func(count, workers, keys int) load.Job {
-		job := backlog(count, workers)
+	keyed := func(job load.Job, keys int) load.Job {
 		job.Keys = keys
 		return job
 	}
-	both := []entrant{ours, redisBatch}
+	draining, staging := []entrant{ours, redisBatch.withCount(400_000)}, []entrant{ours, redisBatch.withCount(900_000)}
 	return []work{{
-		name: "keyed-queue", job: keyed(million, 4, 10_000), run: keyedQueue, entrants: both,
+		name: "keyed-queue", job: keyed(backlogs(20, 2*million, 4), 10_000), run: keyedQueue, entrants: draining,
 		figures: rate("Shared durable in order by 10,000 keys, 4 workers; Redis keeps no order", 5),
 	}, {
-		name: "keyed-queue-hot", job: keyed(million, 4, 1), run: keyedQueue, entrants: both, rounds: 1,
+		name: "keyed-queue-hot", job: keyed(backlogs(20, 2*million, 4), 1), run: keyedQueue, entrants: draining, rounds: 1,
 		figures: rate("The same with one key", 0),
 	}, {
-		name: "stage", job: backlog(million/2, 1), run: stage, entrants: both,
+		name: "stage", job: backlogs(1, 8*million, 1), run: stage, entrants: staging, rounds: 1,
 		figures: rate("A stage that consumes and republishes in transactions", 4),
 	}, {
-		name: "keyed-stage", job: keyed(million/2, 4, 10_000), run: stage, entrants: both,
+		name: "keyed-stage", job: keyed(backlogs(1, 5*million, 4), 10_000), run: stage, entrants: staging, rounds: 1,
 		figures: rate("The same with 4 workers, in order by 10,000 keys", 0),
 	}}
 }
@@ -47,9 +46,12 @@ func keyedQueue(t *trial) {
 
 // keyOrderCheck returns a check that each message is the next of its key, among all workers.
 func keyOrderCheck(j load.Job) func(body []byte) {
-	rounds := make([]atomic.Int32, j.Keys)
+	handled := make([]atomic.Int32, j.Keys) // in all backlogs
 	return func(body []byte) {
-		if n := load.Number(body); int(rounds[n%j.Keys].Add(1)) != n/j.Keys+1 {
+		n := load.Number(body)
+		key := n % j.Keys
+		inBacklog := (j.Count - key + j.Keys - 1) / j.Keys
+		if before := int(handled[key].Add(1)) - 1; before%inBacklog != n/j.Keys {
 			fail("message %d is out of its key's order", n)
 		}
 	}

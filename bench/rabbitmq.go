@@ -14,10 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/amqp"
-	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/message"
-	"github.com/rabbitmq/rabbitmq-stream-go-client/pkg/stream"
-
 	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
@@ -25,20 +21,24 @@ import (
 // acknowledgements are stored offsets.
 type rabbitSystem struct {
 	entrant
-	proc *proc
-	env  *stream.Environment
-	size int
+	proc    *proc
+	address string
+	size    int
 }
 
-const rabbitStream = "s"
+const (
+	rabbitStream = "s"
+	// subEntryMessages travel as one entry, which the server stores without looking inside.
+	subEntryMessages = 500
+	// entriesInFlight is enough to keep the server busy.
+	entriesInFlight = 40
+)
 
 func startRabbit(t *trial) system {
 	port := freePort()
 	config := fmt.Sprintf("stream.listeners.tcp.1 = %s\nstream.advertised_host = 127.0.0.1\n", loopback(port))
-	s := &rabbitSystem{entrant: t.entrant, proc: spawnRabbit("rabbitmq_stream", config, port), size: t.job.Size}
-	s.env = must(stream.NewEnvironment(stream.NewEnvironmentOptions().SetHost("127.0.0.1").SetPort(port).
-		SetReadBuffer(4 << 20).SetWriteBuffer(4 << 20).SetNoDelay(true))) // the default buffers stall on loopback
-	check(s.env.DeclareStream(rabbitStream, stream.NewStreamOptions()))
+	s := &rabbitSystem{entrant: t.entrant, proc: spawnRabbit("rabbitmq_stream", config, port), address: loopback(port), size: t.job.Size}
+	dialStream(s.address).call(streamCreate, be.AppendUint32(streamString(nil, rabbitStream), 0)) // no arguments
 	return s
 }
 
@@ -74,11 +74,13 @@ func rabbitVersion(p *proc) string {
 
 func (s *rabbitSystem) server() *proc { return s.proc }
 
-// checkStored reads the stream back, since no call returns an exact count.
-func (s *rabbitSystem) checkStored(n int) {
-	read := newConfirms()
-	must(s.env.NewConsumer(rabbitStream, func(stream.ConsumerContext, *amqp.Message) { read.add(1) },
-		stream.NewConsumerOptions().SetOffset(stream.OffsetSpecification{}.First())))
+func (s *rabbitSystem) checkStored(n int) { s.readBack(n, func(int, []byte) {}) }
+
+func (s *rabbitSystem) readBack(n int, visit func(index int, body []byte)) {
+	read, index := newConfirms(), 0
+	go dialStream(s.address).follow(
+		func(body []byte) { visit(index, body); index++ },
+		func(uint64) []byte { read.add(index - read.count()); return nil })
 	read.wait(n)
 	time.Sleep(20 * time.Millisecond)
 	checkCount("messages stored", read.count(), n)
@@ -86,82 +88,91 @@ func (s *rabbitSystem) checkStored(n int) {
 
 type rabbitPublisher struct {
 	*rabbitSystem
-	producer *stream.Producer
-	acked    *confirms
-	sent     int
+	conn    *streamConn
+	acked   *confirms // entries
+	entries int
+	frame   []byte
 }
 
 func (s *rabbitSystem) Publisher(_ context.Context, name string) (load.Publisher, error) {
-	named := stream.NewProducerOptions().SetProducerName(name) // which de-duplicates
-	p := &rabbitPublisher{rabbitSystem: s, producer: must(s.env.NewProducer(rabbitStream, named)), acked: newConfirms()}
-	confirmations := p.producer.NotifyPublishConfirmation()
+	p := &rabbitPublisher{rabbitSystem: s, conn: dialStream(s.address), acked: newConfirms()}
+	p.conn.call(streamDeclarePublisher, streamString(streamString([]byte{0}, name), rabbitStream)) // a name de-duplicates
 	go func() {
-		for statuses := range confirmations {
-			for _, status := range statuses {
-				if !status.IsConfirmed() {
-					fail("publish refused: %v", status.GetError())
-				}
-			}
-			p.acked.add(len(statuses))
+		for {
+			p.acked.add(int(be.Uint32(p.conn.expect(streamConfirm)[1:])))
 		}
 	}()
 	return p, nil
 }
 
-func (p *rabbitPublisher) message(body []byte) message.StreamMessage {
-	m := amqp.NewMessage(bytes.Clone(body))
-	p.sent++
-	m.SetPublishingId(int64(p.sent))
-	return m
+// send publishes n messages in one frame.
+func (p *rabbitPublisher) send(n int, next func() []byte) {
+	const countAt = 9 // after the frame's head and the publisher's number
+	frame, before := append(beginStreamFrame(p.frame[:0], streamPublish), 0, 0, 0, 0, 0), p.entries
+	for ; n > 0; n -= subEntryMessages {
+		p.entries++
+		frame = appendSubEntry(be.AppendUint64(frame, uint64(p.entries)), min(n, subEntryMessages), next)
+	}
+	be.PutUint32(frame[countAt:], uint32(p.entries-before))
+	p.frame = endStreamFrame(frame)
+	must(p.conn.Write(p.frame))
 }
 
 func (p *rabbitPublisher) One(_ context.Context, body []byte) error {
-	check(p.producer.BatchSend([]message.StreamMessage{p.message(body)}))
-	p.acked.wait(p.sent)
+	p.send(1, func() []byte { return body })
+	p.acked.wait(p.entries)
 	return nil
 }
 
 func (p *rabbitPublisher) Pipeline(_ context.Context, src *load.Source) error {
-	perFrame := max(1, min(p.batch, (512<<10)/(p.size+32)))
+	const frameBytes, overhead = 512 << 10, 32
+	perFrame := max(1, min(p.batch, frameBytes/(p.size+overhead)))
 	for n := src.Take(perFrame); n > 0; n = src.Take(perFrame) {
-		messages := make([]message.StreamMessage, n)
-		for i := range messages {
-			messages[i] = p.message(src.Next())
-		}
-		check(p.producer.BatchSend(messages))
-		p.acked.wait(p.sent - 2*p.batch)
+		p.send(n, src.Next)
+		p.acked.wait(p.entries - entriesInFlight)
 	}
-	p.acked.wait(p.sent)
+	p.acked.wait(p.entries)
 	return nil
 }
 
 // A rabbitConsumer has one member, since streams have no work queues.
 type rabbitConsumer struct {
 	*rabbitSystem
-	name     string
-	consumer *stream.Consumer
-	last     atomic.Int64 // the offset of the latest delivery
+	name          string
+	conn, control *streamConn
+	next          atomic.Uint64 // the offset after the latest delivery
 }
 
 func (s *rabbitSystem) Durable(_ context.Context, name string, _ int) (load.Durable, error) {
-	return &rabbitConsumer{rabbitSystem: s, name: name}, nil
+	return &rabbitConsumer{rabbitSystem: s, name: name, conn: dialStream(s.address), control: dialStream(s.address)}, nil
 }
 
-func (c *rabbitConsumer) Start(_ context.Context, tallies []*load.Tally) (err error) {
-	c.consumer, err = c.env.NewConsumer(rabbitStream, func(at stream.ConsumerContext, m *amqp.Message) {
-		c.last.Store(at.Consumer.GetOffset())
-		load.Record(tallies[0], m.GetData())
-		if tallies[0].Count()%c.fetch == 0 {
-			check(at.Consumer.StoreCustomOffset(c.last.Load()))
+func (c *rabbitConsumer) reference() []byte {
+	return streamString(streamString(nil, c.name), rabbitStream)
+}
+
+func (c *rabbitConsumer) storeOffset(offset uint64) []byte {
+	return streamFrame(streamStoreOffset, be.AppendUint64(c.reference(), offset))
+}
+
+func (c *rabbitConsumer) Start(_ context.Context, tallies []*load.Tally) error {
+	var stored uint64
+	go c.conn.follow(func(body []byte) { load.Record(tallies[0], body) }, func(next uint64) []byte {
+		c.next.Store(next)
+		if next-stored < uint64(c.fetch) {
+			return nil
 		}
-	}, stream.NewConsumerOptions().SetConsumerName(c.name).SetManualCommit().SetOffset(stream.OffsetSpecification{}.First()))
-	return err
+		stored = next
+		return c.storeOffset(next - 1)
+	})
+	return nil
 }
 
-func (c *rabbitConsumer) Settle(ctx context.Context, _ int) error {
+func (c *rabbitConsumer) Settle(ctx context.Context, n int) error {
 	return load.Await(ctx, func() (bool, error) {
-		check(c.consumer.StoreCustomOffset(c.last.Load()))
-		offset, err := c.consumer.QueryOffset()
-		return err == nil && offset == c.last.Load(), nil
+		last := c.next.Load() - 1
+		must(c.control.Write(c.storeOffset(last)))
+		code, reply := c.control.request(streamQueryOffset, c.reference())
+		return code == streamOK && be.Uint64(reply) == uint64(n-1), nil
 	})
 }

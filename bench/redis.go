@@ -3,7 +3,10 @@
 package main
 
 import (
+	"bufio"
+	"bytes"
 	"context"
+	"net"
 	"strconv"
 	"strings"
 
@@ -63,13 +66,14 @@ func (s *redisSystem) checkStored(n int) {
 
 type redisPublisher struct {
 	entrant
-	c    rueidis.Client
-	name string
-	seq  int
+	c       rueidis.Client
+	address string
+	name    string
+	seq     int
 }
 
 func (s *redisSystem) Publisher(_ context.Context, name string) (load.Publisher, error) {
-	return &redisPublisher{entrant: s.entrant, c: s.connect(), name: name}, nil
+	return &redisPublisher{entrant: s.entrant, c: s.connect(), address: loopback(s.port), name: name}, nil
 }
 
 func (p *redisPublisher) xadd(body []byte) rueidis.Completed {
@@ -88,21 +92,20 @@ func (p *redisPublisher) One(_ context.Context, body []byte) error {
 
 // Pipeline keeps two batches in flight on one connection. Redis syncs once for
 // each read of the socket, so wrapping a batch in MULTI saves most of the syncs.
+// It writes the protocol itself, since rueidis keeps no order among concurrent calls.
 func (p *redisPublisher) Pipeline(_ context.Context, src *load.Source) error {
+	conn := must(net.Dial("tcp", p.address))
 	acked, sent := newConfirms(), 0 // batches
+	go countTransactions(bufio.NewReaderSize(conn, 64<<10), acked)
+	var out []byte
 	for n := src.Take(p.batch); n > 0; n = src.Take(p.batch) {
-		cmds := append(make(rueidis.Commands, 0, n+2), p.c.B().Multi().Build())
+		out = append(out[:0], "*1\r\n$5\r\nMULTI\r\n"...)
 		for range n {
-			cmds = append(cmds, p.xadd(src.Next()))
+			out = p.appendXADD(out, src.Next())
 		}
-		cmds = append(cmds, p.c.B().Exec().Build())
+		out = append(out, "*1\r\n$4\r\nEXEC\r\n"...)
 		acked.wait(sent - 1)
-		go func() {
-			for _, reply := range p.c.DoMulti(ctx, cmds...) {
-				check(reply.Error())
-			}
-			acked.add(1)
-		}()
+		must(conn.Write(out))
 		sent++
 		if n < p.batch { // messages are trickling in, so let them gather
 			acked.wait(sent - 1)
@@ -110,6 +113,43 @@ func (p *redisPublisher) Pipeline(_ context.Context, src *load.Source) error {
 	}
 	acked.wait(sent)
 	return nil
+}
+
+func (p *redisPublisher) appendXADD(out, body []byte) []byte {
+	count := "*5\r\n"
+	if p.dedup {
+		count = "*8\r\n"
+	}
+	out = appendBulk(appendBulk(append(out, count...), "XADD"), redisKey)
+	p.seq++
+	if p.dedup {
+		out = appendBulk(appendBulk(appendBulk(out, "IDMP"), p.name), strconv.Itoa(p.seq))
+	}
+	return appendBulk(appendBulk(appendBulk(out, "*"), "d"), body)
+}
+
+func appendBulk[T string | []byte](out []byte, value T) []byte {
+	out = append(strconv.AppendInt(append(out, '$'), int64(len(value)), 10), "\r\n"...)
+	return append(append(out, value...), "\r\n"...)
+}
+
+// countTransactions reads the replies to batches of XADD, for ever.
+func countTransactions(in *bufio.Reader, acked *confirms) {
+	line := func() []byte {
+		text := bytes.TrimSpace(must(in.ReadSlice('\n')))
+		if text[0] == '-' {
+			fail("publish refused: %s", text)
+		}
+		return text
+	}
+	for {
+		if count, executed := bytes.CutPrefix(line(), []byte("*")); executed {
+			for range 2 * must(strconv.Atoi(string(count))) { // each ID follows its length
+				line()
+			}
+			acked.add(1)
+		}
+	}
 }
 
 // A redisGroup is a consumer group.

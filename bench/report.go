@@ -36,6 +36,16 @@ func (u unit) format(v float64) string {
 	}
 }
 
+// formatCPU shows the CPU seconds of the server and of the load.
+func formatCPU(server, load float64) string {
+	const micro = 1e6
+	short := func(v float64) string {
+		v, _ = strconv.ParseFloat(strconv.FormatFloat(v*micro, 'e', 1, 64), 64)
+		return strconv.FormatFloat(v, 'f', -1, 64)
+	}
+	return short(server) + " + " + short(load) + " µs"
+}
+
 // significant rounds to three digits.
 func significant(v float64) float64 {
 	v, _ = strconv.ParseFloat(strconv.FormatFloat(v, 'e', 2, 64), 64)
@@ -45,8 +55,11 @@ func significant(v float64) float64 {
 func digits(v float64) string { return strconv.FormatFloat(significant(v), 'f', -1, 64) }
 
 func times(ratio float64) string {
-	if ratio < 1 {
+	switch {
+	case ratio < 1:
 		return strconv.FormatFloat(ratio, 'g', 2, 64) + "×"
+	case ratio < 2:
+		return strconv.FormatFloat(ratio, 'f', 2, 64) + "×"
 	}
 	return strconv.FormatFloat(ratio, 'f', 1, 64) + "×"
 }
@@ -56,6 +69,7 @@ type row struct {
 	work string
 	figure
 	medians map[string]float64 // by system
+	cpu     map[string]string  // for each thing that a rate counts, by system
 	peer    string             // empty if there is none to compare with
 	ratios  []float64          // of Callsign to that peer, one for each round
 }
@@ -77,8 +91,18 @@ func (rep report) rows(suite string) (rows []row) {
 	return rows
 }
 
+// values returns one figure of each round that has it.
+func (rep report) values(work, system, key string) (values []float64) {
+	for _, r := range rep.Results {
+		if v, ok := r.Figures[key]; ok && r.Work == work && r.System == system {
+			values = append(values, v)
+		}
+	}
+	return values
+}
+
 func (rep report) row(work string, f figure) row {
-	r := row{work: work, figure: f, medians: map[string]float64{}}
+	r := row{work: work, figure: f, medians: map[string]float64{}, cpu: map[string]string{}}
 	type turn struct {
 		system string
 		round  int
@@ -91,6 +115,9 @@ func (rep report) row(work string, f figure) row {
 	}
 	for system, all := range values {
 		r.medians[system] = median(all)
+		if server := rep.values(work, system, f.key+serverCPU); len(server) > 0 {
+			r.cpu[system] = formatCPU(median(server), median(rep.values(work, system, f.key+loadCPU)))
+		}
 	}
 	for system, v := range r.medians {
 		if f.comparesWith(system) && (r.peer == "" || (v > r.medians[r.peer]) == (f.unit == perSecond)) {
@@ -116,10 +143,14 @@ func (r row) advantage(ratio float64) float64 {
 func (r row) met() bool { return r.advantage(median(r.ratios)) >= r.advantage(r.target) }
 
 func (r row) value(system string) string {
-	if v, ok := r.medians[system]; ok {
-		return r.unit.format(v)
+	v, ok := r.medians[system]
+	switch {
+	case !ok:
+		return ""
+	case r.cpu[system] != "":
+		return r.unit.format(v) + " (" + r.cpu[system] + ")"
 	}
-	return ""
+	return r.unit.format(v)
 }
 
 func (r row) ratio() string {
@@ -230,7 +261,8 @@ type section struct {
 
 func (rep report) sections() []section {
 	all := []section{
-		{"peers", rep.comparison("peers")}, {"mqtt", rep.comparison("mqtt")}, {"pools", rep.comparison("pools")},
+		{"peers", rep.comparison("peers")}, {"waiting", rep.comparison("waiting")}, {"cluster", rep.comparison("cluster")},
+		{"mqtt", rep.comparison("mqtt")}, {"pools", rep.comparison("pools")},
 		{"latency", rep.latencies()},
 		{"features", rep.features()}, {"bystander", rep.bystander()}, {"views", rep.views()}, {"fleet", rep.fleet()},
 	}

@@ -3,15 +3,10 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"io"
-	"net"
 	"os"
-	"runtime"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -79,41 +74,6 @@ func (s *natsSystem) firstBacklog() int {
 	return int(must(s.js.Consumer(ctx, natsStream, load.Key(0))).CachedInfo().NumPending)
 }
 
-// idleConnections measures how the server's memory grows with connections that
-// have logged on.
-func idleConnections(t *trial) {
-	s := t.start()
-	connections, before := make([]func(), t.job.Count), s.server().memory()
-	began := time.Now()
-	for i := range connections {
-		connections[i] = s.(interface{ idle(i int) func() }).idle(i)
-	}
-	t.Figures["rate"] = float64(len(connections)) / time.Since(began).Seconds()
-	time.Sleep(t.job.Limit)
-	t.Figures["memory"] = max(0, s.server().memory()-before) / float64(len(connections))
-	runtime.KeepAlive(connections)
-}
-
-func (s *callsignSystem) idle(i int) (hangUp func()) {
-	c := must(s.Connect(ctx, fmt.Sprint("idle", i)))
-	return func() { check(c.Close(ctx)) }
-}
-
-func (s *natsSystem) idle(int) (hangUp func()) {
-	return must(nats.Connect(loopback(s.cluster[s.at].port))).Close
-}
-
-func (s *redisSystem) idle(int) (hangUp func()) {
-	c := must(net.Dial("tcp", loopback(s.port)))
-	must(io.WriteString(c, "PING\r\n"))
-	reply := make([]byte, len("+PONG\r\n"))
-	must(io.ReadFull(c, reply))
-	if reply[0] != '+' {
-		fail("connection refused: %q", reply)
-	}
-	return func() { c.Close() }
-}
-
 // restart times from the start of the process after kill -9, with the page cache
 // warm, until a new publish is acknowledged.
 func restart(t *trial) {
@@ -128,55 +88,4 @@ func restart(t *trial) {
 	check(must(s.Publisher(ctx, "probe")).One(ctx, load.NewSource(t.job).Next()))
 	t.Figures["time"] = time.Since(began).Seconds()
 	s.checkStored(t.job.Count + 1)
-}
-
-// A cluster is a system of several nodes. Clients start at the one that leads.
-type cluster interface {
-	// stepAside has later clients connect to another node.
-	stepAside()
-	// insister connects, and returns a call that publishes a message once,
-	// however many tries that takes.
-	insister() func(body []byte)
-}
-
-func publishAside(t *trial) {
-	s := t.start()
-	s.(cluster).stepAside()
-	t.publish(load.Pipelined)
-}
-
-// failover times from kill -9 of the leading node until a publish through another
-// is acknowledged.
-func failover(t *trial) {
-	s := t.start()
-	check(load.Fill(ctx, s, t.job))
-	leader := s.server()
-	s.(cluster).stepAside()
-	insist := s.(cluster).insister()
-	began := time.Now()
-	leader.kill()
-	insist(load.NewSource(t.job).Next())
-	t.Figures["time"] = time.Since(began).Seconds()
-	s.checkStored(t.job.Count + 1)
-}
-
-func (s *callsignSystem) stepAside() { s.connectTo((s.at + 1) % len(s.nodes)) }
-
-// insister leaves the retries to the client.
-func (s *callsignSystem) insister() func([]byte) {
-	c := must(s.Connect(ctx, "probe"))
-	return func(body []byte) { check(c.Publish(ctx, body)) }
-}
-
-func (s *natsSystem) stepAside() { s.connectTo((s.at + 1) % len(s.cluster)) }
-
-func (s *natsSystem) insister() func([]byte) {
-	return func(body []byte) {
-		await(func() bool {
-			attempt, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
-			defer cancel()
-			_, err := s.js.Publish(attempt, s.subjects[0], body, jetstream.WithMsgID("probe"), jetstream.WithRetryAttempts(0))
-			return err == nil
-		})
-	}
 }

@@ -32,16 +32,16 @@ func typicalSeconds(step func()) float64 {
 	return median(runs)
 }
 
-// rateOf times the main step, which handles n of something.
-func (t *trial) rateOf(n int, step func()) float64 {
-	return float64(n) / must(t.job.Time(func() error { step(); return nil })).Seconds()
+// timeRate notes the rate of a step that handles n of something.
+func (t *trial) timeRate(key string, n int, step func()) {
+	t.noteRate(key, float64(n)/must(t.job.Time(func() error { step(); return nil })).Seconds())
 }
 
-// publishRound publishes for the length of a flood, round the given keys. Each
+// publishRound publishes for a second, round the given keys. Each
 // message must be owed to one durable.
 func (t *trial) publishRound(s *callsignSystem, keys int) {
 	j := flood(1)
-	j.Count, j.Keys, j.Watch = t.scaled(j.Count), keys, t.job.Watch
+	j.Count, j.Limit, j.Keys, j.Watch = t.scaled(8*million), time.Second, keys, t.job.Watch
 	r := must(load.Pipelined(ctx, s, j))
 	t.note(r)
 	t.Figures["memory"] = s.server().memory()
@@ -49,7 +49,7 @@ func (t *trial) publishRound(s *callsignSystem, keys int) {
 }
 
 func manyDurables(t *trial) {
-	s, n := startCallsignWith(t, keepAll), t.job.Count
+	s, n := startCallsignWith(t, defaults), t.job.Count
 	t.Figures["created"] = float64(n) / secondsOf(func() { s.createSelective(n) })
 	t.publishRound(s, n)
 	t.Figures["by-backlog"] = typicalSeconds(func() { must(s.admin().Durables(ctx, admin.Query{Sort: admin.ByBacklog})) })
@@ -62,7 +62,7 @@ func manyDurables(t *trial) {
 // matching gives each durable ten keys.
 func matching(matcher func(i int) string) func(*trial) {
 	return func(t *trial) {
-		s := startCallsignWith(t, keepAll)
+		s := startCallsignWith(t, defaults)
 		s.createDurables(t.job.Count, matcher)
 		t.publishRound(s, 10*t.job.Count)
 	}
@@ -86,7 +86,7 @@ func largeLog(t *trial) {
 		check(sub.Close(ctx))
 	}
 	t.Figures["seek"] = typicalSeconds(func() { replay(1) })
-	t.Figures["rate"] = t.rateOf(half.Count, func() { replay(half.Count) })
+	t.timeRate("rate", half.Count, func() { replay(half.Count) })
 }
 
 // readAll reads the first n of a job's messages, in any order.
@@ -103,18 +103,18 @@ func readAll(messages func(func(callsign.Message, error) bool), j load.Job, n in
 }
 
 func lastValueSnapshot(t *trial) {
-	s, n := startCallsignWith(t, keepAll), t.job.Count
+	s, n := startCallsignWith(t, defaults), t.job.Count
 	t.job.Keys = n
 	c := must(s.Connect(ctx, "reader"))
 	check(must(c.Subscribe(ctx, lastValues...)).Close(ctx))
-	t.Figures["updates"] = must(load.Pipelined(ctx, s, t.job)).PerSecond()
+	t.noteRate("updates", must(load.Pipelined(ctx, s, t.job)).PerSecond())
 	snapshot := func(matcher string, keys int) {
 		sub := must(c.Subscribe(ctx, append(lastValues, callsign.Match(matcher))...))
 		readAll(sub.Snapshot(ctx), t.job, keys)
 		check(sub.Close(ctx))
 	}
 	t.Figures["one"] = typicalSeconds(func() { snapshot(`{"key":"`+load.Key(0)+`"}`, 1) })
-	t.Figures["rate"] = t.rateOf(n, func() { snapshot("", n) })
+	t.timeRate("rate", n, func() { snapshot("", n) })
 	t.Figures["memory"] = s.server().memory()
 }
 
@@ -141,7 +141,7 @@ func manyChannels(t *trial) {
 	})
 	t.Figures["idle"] = s.server().memory()
 	each := backlog(max(1, t.scaled(2*million)/n), 1)
-	t.Figures["rate"] = t.rateOf(n*each.Count, func() {
+	t.timeRate("rate", n*each.Count, func() {
 		var publishing errgroup.Group
 		for _, p := range clients {
 			publishing.Go(func() error { return p.Pipeline(ctx, load.NewSource(each)) })
@@ -159,8 +159,8 @@ func manyChannels(t *trial) {
 }
 
 func manyConnections(t *trial) {
-	s, n := startCallsignWith(t, keepAll), t.job.Count
-	t.Figures["rate"] = t.rateOf(n, func() {
+	s, n := startCallsignWith(t, defaults), t.job.Count
+	t.timeRate("rate", n, func() {
 		inParallel(n, func(i int) { must(callsign.Connect(ctx, s.URL, callsign.Name(load.Key(i)))) })
 	})
 	t.Figures["memory"] = s.server().memory()

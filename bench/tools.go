@@ -22,7 +22,7 @@ import (
 
 // commandLine publishes from one file and subscribes into another.
 func commandLine(t *trial) {
-	s, n := startCallsignWith(t, keepAll), t.job.Count
+	s, n := startCallsignWith(t, defaults), t.job.Count
 	in, out := must(os.Create(filepath.Join(tempDir, "in"))), must(os.Create(filepath.Join(tempDir, "out")))
 	lines := bufio.NewWriterSize(in, 1<<20)
 	for src := load.NewSource(t.job); src.Sent() < n; {
@@ -42,8 +42,8 @@ func commandLine(t *trial) {
 		}
 	}
 	run("sub", "--durable", "d", "--count", "0")
-	t.Figures["pub"] = t.rateOf(n, func() { run("pub") })
-	t.Figures["sub"] = t.rateOf(n, func() { run("sub", "--durable", "d", "--count", strconv.Itoa(n)) })
+	t.timeRate("pub", n, func() { run("pub") })
+	t.timeRate("sub", n, func() { run("sub", "--durable", "d", "--count", strconv.Itoa(n)) })
 	checkCount("bytes printed", int(must(out.Stat()).Size()), int(must(in.Stat()).Size()))
 }
 
@@ -62,7 +62,7 @@ func (s *callsignSystem) post(call string, body []byte) []byte {
 }
 
 func httpOneByOne(t *trial) {
-	s := startCallsignWith(t, keepAll)
+	s := startCallsignWith(t, defaults)
 	t.job.Clients = 16
 	r := must(load.Calls(t.job, func(_ int, body []byte) error {
 		s.post("publish", body)
@@ -74,9 +74,9 @@ func httpOneByOne(t *trial) {
 
 func httpBatches(t *trial) {
 	const batch = 1000
-	s, n := startCallsignWith(t, keepAll), t.job.Count
+	s, n := startCallsignWith(t, defaults), t.job.Count
 	s.post("subscribe/d?name=web", nil)
-	t.Figures["published"] = t.rateOf(n, func() {
+	t.timeRate("published", n, func() {
 		var lines []byte
 		for src := load.NewSource(t.job); src.Sent() < n; lines = lines[:0] {
 			first := strconv.Itoa(src.Sent() + 1)
@@ -86,8 +86,8 @@ func httpBatches(t *trial) {
 			s.post("publish?name=web&seq="+first, lines)
 		}
 	})
-	tally, receipt := load.NewTally(t.job, check), ""
-	t.Figures["rate"] = t.rateOf(n, func() {
+	tally, receipt := load.NewTally(t.job, check).InOrder(), ""
+	t.timeRate("rate", n, func() {
 		for tally.Count() < n {
 			answer := string(s.post("fetch/d?name=web&max="+strconv.Itoa(batch)+receipt, nil))
 			gjson.Get(answer, "messages").ForEach(func(_, m gjson.Result) bool {

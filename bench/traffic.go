@@ -30,7 +30,7 @@ func liveOfSize(size int) func(*trial) {
 
 func liveMatching(fields string) func(*trial) {
 	return func(t *trial) {
-		s := startCallsignWith(t, keepAll)
+		s := startCallsignWith(t, defaults)
 		s.Match, t.job.Fields = `{"_dest":"café"}`, fields
 		t.note(must(load.Live(ctx, s, t.job)))
 	}
@@ -45,13 +45,13 @@ func liveOverTLS(t *trial) {
 		return path
 	}
 	certificate := write("CERTIFICATE", must(x509.CreateCertificate(rand.Reader, self, self, key.Public(), key)))
-	s := startCallsignWith(t, fmt.Sprintf("%stls: {cert: %q, key: %q}\n", keepAll, certificate, write("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key)))))
+	s := startCallsignWith(t, fmt.Sprintf("%stls: {cert: %q, key: %q}\n", defaults, certificate, write("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key)))))
 	s.URL, s.Options = strings.Replace(s.URL, "ws:", "wss:", 1), []callsign.Option{callsign.CAFile(certificate)}
 	t.note(must(load.Live(ctx, s, t.job)))
 }
 
 func publishWithFile(t *trial) {
-	s := startCallsignWith(t, keepAll)
+	s := startCallsignWith(t, defaults)
 	s.Options = []callsign.Option{callsign.OutboxFile(filepath.Join(tempDir, "outbox"))}
 	t.note(must(load.Pipelined(ctx, s, t.job)))
 	s.Options = nil
@@ -60,16 +60,16 @@ func publishWithFile(t *trial) {
 
 func drainOverEFTL(t *trial) {
 	t.fetch = 10_000
-	t.note(must(load.Drain(ctx, eftlSubscriber{startCallsignWith(t, keepAll)}, t.job)))
+	t.note(must(load.Drain(ctx, eftlSubscriber{startCallsignWith(t, defaults)}, t.job)))
 }
 
 func maps(t *trial) {
-	m := must(startCallsignWith(t, keepAll).Connect(ctx, "mapper")).Map("m")
+	m := must(startCallsignWith(t, defaults).Connect(ctx, "mapper")).Map("m")
 	t.job.Clients = 64
 	key := func(client int, body []byte) string { return fmt.Sprint(client, "-", load.Number(body)) }
-	t.Figures["sets"] = must(load.Calls(t.job, func(client int, body []byte) error {
+	t.noteRate("sets", must(load.Calls(t.job, func(client int, body []byte) error {
 		return m.Set(ctx, key(client, body), body)
-	})).PerSecond()
+	})).PerSecond())
 	t.note(must(load.Calls(t.job, func(client int, body []byte) error {
 		checkCount("the value's number", load.Number(must(m.Get(ctx, key(client, body)))), load.Number(body))
 		return nil
@@ -77,7 +77,7 @@ func maps(t *trial) {
 }
 
 func requests(t *trial) {
-	s := startCallsignWith(t, keepAll)
+	s := startCallsignWith(t, defaults)
 	t.job.Clients = 16
 	for i := range t.job.Clients {
 		sub := must(must(s.Connect(ctx, fmt.Sprint("responder", i))).Subscribe(ctx, callsign.Durable("responders"), callsign.Type(callsign.Shared)))

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"runtime/pprof"
+	"slices"
 	"syscall"
 	"time"
 
@@ -60,7 +62,7 @@ func asTrial(args []string) {
 		}
 	}
 	t.Figures, t.job.Watch = map[string]float64{}, t.watch
-	t.job.Count, t.job.Limit = t.scaled(t.job.Count), time.Duration(float64(t.job.Limit)*t.Scale)
+	t.job.Count, t.job.Limit = t.scaled(cmp.Or(t.count, t.job.Count)), time.Duration(float64(t.job.Limit)*t.Scale)
 	debug.SetGCPercent(400) // the load shares its cores with the server
 
 	tempDir = must(os.MkdirTemp("", "callsign-bench-"))
@@ -88,13 +90,44 @@ func (t *trial) start() system {
 
 // note keeps a result's figures.
 func (t *trial) note(r load.Result) {
-	t.Figures["count"], t.Figures["rate"] = float64(r.Handled), r.PerSecond()
+	t.Figures["count"], t.Figures["seconds"] = float64(r.Handled), r.Elapsed.Seconds()
+	t.noteRate("rate", r.PerSecond())
 	if len(r.Latencies) > 0 {
 		for key, q := range map[string]float64{"p50": 0.5, "p99": 0.99, "p99.9": 0.999} {
 			t.Figures[key] = r.Latency(q).Seconds()
 		}
 	}
 }
+
+// A rate's key with these endings has the CPU seconds for each thing that the rate counts.
+const serverCPU, loadCPU = "_server_cpu", "_load_cpu"
+
+// noteRate keeps the rate of the latest timed part, with its cost.
+func (t *trial) noteRate(key string, rate float64) {
+	t.Figures[key] = rate
+	if cores, ok := t.Figures["server_cores"]; ok && rate > 0 {
+		t.Figures[key+serverCPU], t.Figures[key+loadCPU] = cores/rate, t.Figures["load_cores"]/rate
+	}
+}
+
+// serversCPU returns the CPU seconds that the server has used, or all nodes of a cluster.
+func (t *trial) serversCPU() (seconds float64) {
+	if t.nodes <= 1 {
+		return t.sys.server().cpu()
+	}
+	procsMu.Lock()
+	nodes := slices.Clone(procs)
+	procsMu.Unlock()
+	for _, p := range nodes {
+		if !p.killed.Load() {
+			seconds += p.cpu()
+		}
+	}
+	return seconds
+}
+
+// loadsCPU returns the CPU seconds of this process and of the tools that it has run.
+func loadsCPU() float64 { return ownCPU(syscall.RUSAGE_SELF) + ownCPU(syscall.RUSAGE_CHILDREN) }
 
 // watch notes the cores that the server and the load use in the timed part, and
 // profiles them if asked.
@@ -104,11 +137,11 @@ func (t *trial) watch() (stop func()) {
 		check(pprof.StartCPUProfile(must(os.Create(t.profile("load")))))
 		server.toggleProfile()
 	}
-	began, serverBefore, loadBefore := time.Now(), server.cpu(), ownCPU(syscall.RUSAGE_SELF)
+	began, serverBefore, loadBefore := time.Now(), t.serversCPU(), loadsCPU()
 	return func() {
 		elapsed := time.Since(began).Seconds()
-		t.Figures["server_cores"] = (server.cpu() - serverBefore) / elapsed
-		t.Figures["load_cores"] = (ownCPU(syscall.RUSAGE_SELF) - loadBefore) / elapsed
+		t.Figures["server_cores"] = (t.serversCPU() - serverBefore) / elapsed
+		t.Figures["load_cores"] = (loadsCPU() - loadBefore) / elapsed
 		if t.profile("load") != "" {
 			pprof.StopCPUProfile()
 			server.toggleProfile()

@@ -48,7 +48,7 @@ func firstKeys(n int) string { return fmt.Sprintf(`{"key":{"$lt":%q}}`, load.Key
 // runs until each of them has the last value of its key.
 func updateViews(active, idle int) func(*trial) {
 	return func(t *trial) {
-		s := startCallsignWith(t, keepAll)
+		s := startCallsignWith(t, defaults)
 		clients := make([]*callsign.Client, viewConnections)
 		inParallel(len(clients), func(i int) { clients[i] = must(s.Connect(ctx, fmt.Sprint("viewer", i))) })
 		var delivered atomic.Int64
@@ -68,7 +68,8 @@ func updateViews(active, idle int) func(*trial) {
 			reading.Wait()
 			return nil
 		})).Seconds()
-		t.Figures["rate"], t.Figures["delivered"] = float64(source.Sent()+active)/elapsed, float64(delivered.Load())/elapsed
+		t.noteRate("rate", float64(source.Sent()+active)/elapsed)
+		t.Figures["delivered"] = float64(delivered.Load()) / elapsed
 	}
 }
 
@@ -89,7 +90,7 @@ func readUntilLast(sub *callsign.Subscription) (changes int) {
 }
 
 func viewSnapshot(t *trial) {
-	s, n := startCallsignWith(t, keepAll), t.job.Count
+	s, n := startCallsignWith(t, defaults), t.job.Count
 	s.createLastValues()
 	s.publishKeys(n, n)
 	s.awaitCheckpoint()
@@ -110,12 +111,7 @@ func viewSnapshot(t *trial) {
 func (rep report) views() table {
 	t := table{{"Work", "Result", "Target"}}
 	rates := func(name string) float64 {
-		var all []float64
-		for _, r := range rep.Results {
-			if r.Work == name {
-				all = append(all, r.Figures["rate"])
-			}
-		}
+		all := rep.values(name, "callsign", "rate")
 		if all == nil {
 			return 0
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
-// Works that are bound by the disk or the kernel vary the most, and get more rounds.
-const usualRounds, noisyRounds = 3, 7
+// usualRounds is how often a work runs, unless it names a number. No result changes that.
+const usualRounds = 3
 
 // A work is one job that several systems do in turn.
 type work struct {
@@ -33,6 +33,7 @@ type entrant struct {
 	push   bool   // nats: push consumers
 	hasty  bool   // nats: do not sync until the first restart, to fill a log quickly
 	nodes  int
+	count  int // in place of the job's, for a system that would take too long over that
 }
 
 // A figure is one number that a work measures.
@@ -80,7 +81,8 @@ var systems = map[string]struct {
 var systemOrder = []string{"callsign", "redis", "nats", "rabbitmq", "mosquitto", "rabbitmq-quorum"}
 
 func allWorks() []work {
-	return slices.Concat(inSuite("peers", peerWorks()), inSuite("pools", poolWorks()),
+	return slices.Concat(inSuite("peers", peerWorks()), inSuite("waiting", waitingWorks()), inSuite("cluster", clusterWorks()),
+		inSuite("pools", poolWorks()),
 		inSuite("latency", latencyWorks()), inSuite("features", featureWorks()),
 		inSuite("bystander", bystanderWorks()), inSuite("mqtt", append(mqttWorks(), mqttScaleWorks()...)), inSuite("views", viewWorks()), inSuite("fleet", fleetWorks()))
 }
@@ -100,9 +102,13 @@ func findWork(name string) (work, bool) {
 	return work{}, false
 }
 
-// setsRatio reports whether Callsign may be compared with a system in this work.
-func (w work) setsRatio(system string) bool {
-	return slices.ContainsFunc(w.figures, func(f figure) bool { return f.comparesWith(system) })
+// roundsOf returns how often a system does this work. A peer that decides no target does it once.
+func (w work) roundsOf(system string) int {
+	decides := func(f figure) bool { return f.target > 0 && f.comparesWith(system) }
+	if system != "callsign" && !slices.ContainsFunc(w.figures, decides) {
+		return 1
+	}
+	return cmp.Or(w.rounds, usualRounds)
 }
 
 func (f figure) comparesWith(system string) bool {

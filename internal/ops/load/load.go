@@ -39,12 +39,15 @@ type Durable interface {
 // A Job says how much work to do.
 type Job struct {
 	Count   int           // the most messages to publish
-	Limit   time.Duration // the longest to publish for, or zero; backlogs ignore it
+	Limit   time.Duration // the longest to publish or to begin backlogs for, or zero
 	Size    int           // of a message, if that leaves room for its fields
 	Fields  string        // JSON members to put in each message
 	Keys    int           // if not zero, the field "key" cycles through so many values
 	Clients int           // publishers, durables or workers, by the kind of work
 	Rate    int           // messages a second; zero is as fast as possible
+	// Backlogs is how many durables may be drained in turn; zero is one. They are owed the
+	// same messages, so a fast system can be timed for long without a large log.
+	Backlogs int
 
 	// Watch, if not nil, is called as the timed part begins, and its result as that ends.
 	Watch func() (stop func())
@@ -137,25 +140,38 @@ func Fill(ctx context.Context, s System, j Job) error {
 	return err
 }
 
-// Drain has Clients members take one durable's backlog, until the server has
+// Drain has Clients members take a durable's backlog, until the server has
 // recorded their acknowledgements.
-func Drain(ctx context.Context, s System, j Job) (Result, error) {
+func Drain(ctx context.Context, s System, j Job) (r Result, err error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	g, err := newGroup(ctx, s, j, "backlog", max(1, j.Clients), fail)
-	if err == nil {
-		err = Fill(ctx, s, j)
-	}
-	if err != nil {
-		return Result{}, err
-	}
-	elapsed, err := j.Time(func() error {
-		if err := g.Start(ctx, g.tallies); err != nil {
-			return err
+	groups := make([]group, max(1, j.Backlogs))
+	for i := range groups {
+		if groups[i], err = newGroup(ctx, s, j, fmt.Sprint("backlog", i), max(1, j.Clients), fail); err != nil {
+			return r, err
 		}
-		return g.finish(ctx, j.Count)
+	}
+	if err := Fill(ctx, s, j); err != nil {
+		return r, err
+	}
+	r.Published = j.Count
+	r.Elapsed, err = j.Time(func() error {
+		began := time.Now()
+		for _, g := range groups {
+			if err := g.Start(ctx, g.tallies); err != nil {
+				return err
+			}
+			if err := g.finish(ctx, j.Count); err != nil {
+				return err
+			}
+			r.Handled += j.Count
+			if j.Limit > 0 && time.Since(began) >= j.Limit {
+				break
+			}
+		}
+		return nil
 	})
-	return Result{Published: j.Count, Handled: j.Count, Elapsed: elapsed}, err
+	return r, err
 }
 
 // Live publishes from one connection to Clients attached durables. It counts
@@ -220,6 +236,9 @@ type group struct {
 func newGroup(ctx context.Context, s System, j Job, name string, members int, fail func(error)) (g group, err error) {
 	for range members {
 		g.tallies = append(g.tallies, NewTally(j, fail))
+	}
+	if members == 1 {
+		g.tallies[0].InOrder()
 	}
 	g.Durable, err = s.Durable(ctx, name, members)
 	return g, err

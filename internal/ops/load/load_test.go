@@ -65,6 +65,7 @@ func TestFaultyDeliveryEarnsNoResult(t *testing.T) {
 		"two workers":   func(b []byte, to []*Tally) { Record(to[0], b); Record(to[1], b) },
 		"in place of":   func(b []byte, to []*Tally) { Record(to[0], b[1:]) },
 		"not published": func(b []byte, to []*Tally) { Record(to[0], strings.Replace(string(b), "070", "101", 1)) },
+		"changed":       func(b []byte, to []*Tally) { b[len(b)-5]++; Record(to[0], b) },
 		"deadline":      func([]byte, []*Tally) {},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -82,6 +83,41 @@ func TestFaultyDeliveryEarnsNoResult(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNumberReadsEveryDigit(t *testing.T) {
+	if got := Number(`{"seq":1987654321}`); got != 987654321 {
+		t.Errorf("got %d", got)
+	}
+}
+
+func TestOneMemberMustGetMessagesInOrder(t *testing.T) {
+	var held []byte
+	_, err := Drain(t.Context(), &relay{deliver: func(body []byte, to []*Tally) {
+		if Number(body) == 70 {
+			held = body
+			return
+		}
+		Record(to[0], body)
+		if Number(body) == 71 {
+			Record(to[0], held)
+		}
+	}}, Job{Count: 100, Size: 64})
+	if err == nil || !strings.Contains(err.Error(), "out of order") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestBacklogsAreDrainedInTurnUntilTheLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, err := Drain(t.Context(), &relay{deliver: func(body []byte, to []*Tally) {
+			time.Sleep(time.Millisecond)
+			Record(to[0], body)
+		}}, Job{Count: 100, Size: 64, Backlogs: 9, Limit: 250 * time.Millisecond})
+		if err != nil || r.Handled != 300 || r.PerSecond() != 1000 {
+			t.Errorf("got %d messages at %v a second, and %v", r.Handled, r.PerSecond(), err)
+		}
+	})
 }
 
 // A driver that waited for the system would see one slow message.

@@ -2,8 +2,8 @@ package load
 
 import (
 	"cmp"
-	"crypto/rand"
 	"encoding/base64"
+	"math/rand/v2"
 	"time"
 )
 
@@ -30,8 +30,8 @@ func putDigits(digits []byte, v int) {
 	}
 }
 
-// template returns the job's first message. Its padding is random because some
-// systems compress.
+// template returns the job's first message. Its padding looks random because some
+// systems compress, and is the same each time, so that a Tally can check it.
 func (j Job) template() []byte {
 	body := []byte(seqField)
 	if j.Keys > 0 {
@@ -43,7 +43,7 @@ func (j Job) template() []byte {
 	body = append(body, `,"pad":"`...)
 	size := max(j.Size-len(`"}`), len(body))
 	raw := make([]byte, size)
-	_, _ = rand.Read(raw) // never fails
+	_, _ = rand.NewChaCha8([32]byte{}).Read(raw) // never fails
 	return append(base64.StdEncoding.AppendEncode(body, raw)[:size], `"}`...)
 }
 

@@ -1,0 +1,88 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"runtime"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/callsign-mq/callsign/internal/ops/load"
+)
+
+var oneByOne = []entrant{ours, {system: "redis", dedup: true}, {system: "nats", dedup: true}}
+
+// waitingWorks have clients that each wait for one publish at a time.
+func waitingWorks() []work {
+	return []work{{
+		name: "publish-one", job: flood(1), run: verified(load.RoundTrips), entrants: oneByOne,
+		figures: []figure{{key: "p50", title: "One publish at a time, median", unit: seconds, target: 0.8, against: "redis"}},
+	}, {
+		name: "publish-64", job: flood(64), run: verified(load.RoundTrips), entrants: oneByOne,
+		figures: rateAgainst("redis", "64 clients, one publish at a time each", 1.5),
+	}, {
+		name: "mqtt-64", job: flood(64), run: roundTripsToSession,
+		entrants: []entrant{oursOverMQTT, mosquitto, {system: "rabbitmq-quorum", batch: 1000}},
+		figures:  rateAgainst("rabbitmq-quorum", "64 MQTT clients, one publish at a time each", 3),
+	}, {
+		name: "idle-connections", job: load.Job{Count: 5000, Limit: time.Second}, run: idleConnections, rounds: 1,
+		entrants: oneByOne,
+		figures:  []figure{{key: "memory", title: "Memory for each idle connection", unit: byteSize, target: 0.5, against: "redis"}},
+	}}
+}
+
+func roundTripsToSession(t *trial) {
+	session := must(t.start().Durable(ctx, "offline", 1))
+	publishers, bodies := make([]load.Publisher, t.job.Clients), make([][]byte, t.job.Clients)
+	for i := range publishers {
+		publishers[i] = must(t.sys.Publisher(ctx, fmt.Sprint("p", i)))
+	}
+	t.job.Count = max(t.job.Count, len(publishers))
+	r := must(load.Calls(t.job, func(client int, body []byte) error {
+		// Each client counts from zero, and the tally needs numbers that differ.
+		own := fmt.Appendf(bodies[client][:0], `{"seq":1%09d`, load.Number(body)*len(publishers)+client)
+		bodies[client] = append(own, body[len(own):]...)
+		return publishers[client].One(ctx, bodies[client])
+	}))
+	t.note(r)
+	drainSession(session, load.NewTally(t.job, check), r.Published)
+}
+
+// idleConnections measures how the server's memory grows with connections that
+// have logged on.
+func idleConnections(t *trial) {
+	s := t.start()
+	connections, before := make([]func(), t.job.Count), s.server().memory()
+	began := time.Now()
+	for i := range connections {
+		connections[i] = s.(interface{ idle(i int) func() }).idle(i)
+	}
+	t.Figures["rate"] = float64(len(connections)) / time.Since(began).Seconds()
+	time.Sleep(t.job.Limit)
+	t.Figures["memory"] = max(0, s.server().memory()-before) / float64(len(connections))
+	runtime.KeepAlive(connections)
+}
+
+func (s *callsignSystem) idle(i int) (hangUp func()) {
+	c := must(s.Connect(ctx, fmt.Sprint("idle", i)))
+	return func() { check(c.Close(ctx)) }
+}
+
+func (s *natsSystem) idle(int) (hangUp func()) {
+	return must(nats.Connect(loopback(s.cluster[s.at].port))).Close
+}
+
+func (s *redisSystem) idle(int) (hangUp func()) {
+	c := must(net.Dial("tcp", loopback(s.port)))
+	must(io.WriteString(c, "PING\r\n"))
+	reply := make([]byte, len("+PONG\r\n"))
+	must(io.ReadFull(c, reply))
+	if reply[0] != '+' {
+		fail("connection refused: %q", reply)
+	}
+	return func() { c.Close() }
+}
