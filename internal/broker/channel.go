@@ -21,6 +21,7 @@ const recentDisconnects = 1000
 // or a sync did, the Channel opens another from what is really on disk.
 type Channel struct {
 	copyStatus
+	Refusals Refusals
 
 	broker *Broker
 	name   string

@@ -78,7 +78,7 @@ func (e *engine) load() error {
 		}
 		e.setStorage(onDisk)
 	}
-	core, err := e.storage.load(channel.Env{Logger: ch.logger, Disconnected: ch.disconnected, Log: engineLog{e}, Wake: e.jobs.wake})
+	core, err := e.storage.load(channel.Env{Logger: ch.logger, Disconnected: ch.disconnected, Refused: ch.Refusals.Add, Log: engineLog{e}, Wake: e.jobs.wake})
 	if err != nil {
 		return err
 	}

@@ -80,9 +80,15 @@ func noSuchDurable(id DurableID) *fault.Error {
 
 // Purge discards a durable's backlog. Its subscriber is told of the gap.
 func (c *Channel) Purge(id DurableID) (purged int, err *fault.Error) {
+	return c.PurgeBefore(id, c.head)
+}
+
+// PurgeBefore is Purge for the messages before a position.
+func (c *Channel) PurgeBefore(id DurableID, end message.Position) (purged int, err *fault.Error) {
 	err = c.withDurable(id, func(d *durable) {
-		purged = d.owed.Len()
-		c.drop(d, LostToPurge, c.allPositions())
+		before := d.owed.Len()
+		c.drop(d, LostToPurge, message.Ranges{}.Add(message.Range{From: 1, To: min(end, c.head)}))
+		purged = before - d.owed.Len()
 	})
 	return purged, err
 }

@@ -50,6 +50,7 @@ type Env struct {
 	Wake         func(Job) // it must not block, and may be nil
 	Logger       *slog.Logger
 	Disconnected func(Disconnect)
+	Refused      func(Refusal) // it must not block, and may be nil
 }
 
 // An EventQueue takes one session's events from the driver.
@@ -272,6 +273,7 @@ func (c *Channel) EndBatch() (Output, error) {
 func (c *Channel) persistent() bool { return c.settings.Persistence != None }
 
 func (c *Channel) send(s *Session, e Event) {
+	c.reportRefusals(s, e)
 	c.open.Events = append(c.open.Events, AddressedEvent{s.events, e})
 }
 

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
@@ -25,13 +26,14 @@ type Stats struct {
 	Delayed      int
 	DelayedBytes uint64
 	NextDue      time.Time
+	LastDelayed  uint64 // the Number of the last message that was delayed
 }
 
 // Stats returns the channel's totals, in constant time.
 func (c *Channel) Stats() Stats {
 	stats := Stats{
 		Stored: uint64(c.head - 1), StoredBytes: c.bytes, Duplicates: c.duplicates, Connections: len(c.sessions), Durables: len(c.byID),
-		Delayed: c.delayed.count, DelayedBytes: c.delayed.bytes,
+		Delayed: c.delayed.count, DelayedBytes: c.delayed.bytes, LastDelayed: c.delayed.last,
 	}
 	if c.delayed.count > 0 && c.firstDelayed.Due > 0 {
 		stats.NextDue = c.firstDelayed.Time()
@@ -56,7 +58,8 @@ type DurableInfo struct {
 	Bytes    uint64
 	Oldest   message.Position // zero with no backlog
 	Dead     int
-	Retrying int // of Backlog, those that wait for a retry
+	LastDead message.Position // the highest of the dead letters, or zero
+	Retrying int              // of Backlog, those that wait for a retry
 	// Keys counts, on a shared durable with a key, the keys that have messages with members or
 	// next in line. StuckKeys counts those whose oldest message has failed.
 	Keys, StuckKeys int
@@ -101,6 +104,9 @@ func (c *Channel) describe(d *durable) DurableInfo {
 		for range keyed.unsortedRetries {
 			info.StuckKeys++
 		}
+	}
+	if info.Dead > 0 {
+		info.LastDead = d.dead.Max()
 	}
 	if info.Backlog > 0 {
 		info.Oldest = d.owed.Min()
@@ -168,10 +174,35 @@ func (c *Channel) UnsavedNames() iter.Seq[string] {
 // StoredNames yields, in order, the checkpointed names after a given one. It reads
 // them without the lock.
 func (c *Channel) StoredNames(after string, unlock Yield) iter.Seq[string] {
-	const atOnce = 1024
 	return func(yield func(string) bool) {
+		for n := range c.storedNames(after, unlock) {
+			if !yield(n.Name) {
+				return
+			}
+		}
+	}
+}
+
+// A NameUser is a name, and the user who last had it.
+type NameUser struct{ Name, User string }
+
+// NameUsers yields every name that the channel stores, in no order and perhaps twice.
+func (c *Channel) NameUsers(unlock Yield) iter.Seq[NameUser] {
+	return func(yield func(NameUser) bool) {
+		for text := range c.UnsavedNames() {
+			if n := c.cachedName(text); n != nil && !yield(NameUser{text, n.user}) {
+				return
+			}
+		}
+		c.storedNames("", unlock)(yield)
+	}
+}
+
+func (c *Channel) storedNames(after string, unlock Yield) iter.Seq[NameUser] {
+	const atOnce = 1024
+	return func(yield func(NameUser) bool) {
 		for more := c.env.Store != nil; more; {
-			var names []string
+			var names []NameUser
 			var err error
 			open := unlock(func() { names, err = c.readNames(after, atOnce) })
 			if !open {
@@ -181,11 +212,15 @@ func (c *Channel) StoredNames(after string, unlock Yield) iter.Seq[string] {
 				c.fail(fmt.Errorf("read the checkpoint: %w", err))
 				return
 			}
-			for _, text := range names {
-				if n := c.cachedName(text); (n == nil || !n.deleted) && !yield(text) {
+			for _, stored := range names {
+				n := c.cachedName(stored.Name)
+				if n != nil {
+					stored.User = n.user
+				}
+				if (n == nil || !n.deleted) && !yield(stored) {
 					return
 				}
-				after = text
+				after = stored.Name
 			}
 			more = len(names) == atOnce
 		}
@@ -193,9 +228,11 @@ func (c *Channel) StoredNames(after string, unlock Yield) iter.Seq[string] {
 }
 
 // readNames may be called while the channel is in use.
-func (c *Channel) readNames(after string, most int) (names []string, err error) {
-	err = c.env.Store.Scan(append(nameKey(after), 0), []byte{prefixName + 1}, func(key, _ []byte) bool {
-		names = append(names, string(key[1:]))
+func (c *Channel) readNames(after string, most int) (names []NameUser, err error) {
+	err = c.env.Store.Scan(append(nameKey(after), 0), []byte{prefixName + 1}, func(key, value []byte) bool {
+		var n name
+		n.fields(codec.Decoder(value)) // one that is malformed is noticed when it is used
+		names = append(names, NameUser{string(key[1:]), n.user})
 		return len(names) < most
 	})
 	return names, err
@@ -232,6 +269,14 @@ func (c *Channel) DescribeName(text string) (info NameInfo, known bool) {
 		info.User, info.Assigned, info.LastSeq, info.Duplicates = n.user, n.assigned, n.lastSeq, n.duplicates
 	}
 	return info, n != nil
+}
+
+// HeldBy counts the messages, dead letters included, in a name's own durables.
+func (c *Channel) HeldBy(name string) (messages int) {
+	for d := range c.owned[name] {
+		messages += c.backlogLen(d) + d.dead.Len()
+	}
+	return messages
 }
 
 // IsOneOff reports whether a name is an assigned one with no durable.
