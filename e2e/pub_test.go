@@ -31,6 +31,9 @@ func TestPubReadsFilesAsPeopleSaveThem(t *testing.T) {
 		"joined marked files":  "\uFEFF" + strings.ReplaceAll(clean, "\n", "\n\uFEFF"),
 		"blank lines":          "\n" + strings.ReplaceAll(clean, "\n", "\n \t\n\r\n"),
 		"spaces around":        strings.ReplaceAll(clean, "\n", " \n\t"),
+		"CR alone":             strings.ReplaceAll(clean, "\n", "\r"),
+		"on one line":          strings.ReplaceAll(clean, "\n", ""),
+		"an array":             "[\n" + strings.ReplaceAll(strings.TrimSpace(clean), "\n", ",\n") + "\n]\n",
 		"UTF-16 little-endian": utf16(t, unicode.LittleEndian, unicode.UseBOM, crlf),
 		"UTF-16 big-endian":    utf16(t, unicode.BigEndian, unicode.UseBOM, clean),
 	} {
@@ -48,17 +51,17 @@ func TestPubStopsAtBadInputAndSaysHowFarItGot(t *testing.T) {
 		input, stored string
 		phrases       []string
 	}{
-		"not JSON":          {lines(1, 2) + "{oops}\n" + lines(3, 9), lines(1, 2), []string{"line 3:", "2 messages stored before it"}},
-		"after blank lines": {spaced + "7\n" + spaced, lines(1, 50_000), []string{"line 100001:", "50,000 messages stored before it"}},
-		"cut short":         {lines(1, 1) + `{"n":`, lines(1, 1), []string{"line 2:", "1 message stored"}},
-		"Latin-1":           {lines(1, 1) + "{\"a\":\"Zo\xeb\"}\n", lines(1, 1), []string{"line 2:", "UTF-8"}},
-		"a byte too long":   {lines(1, 1) + padded(limit.MessageBytes+1) + "\n", lines(1, 1), []string{"line 2:", "1048576", "1 message stored before it"}},
-		"far too long":      {lines(1, 1) + padded(3*limit.MessageBytes), lines(1, 1), []string{"line 2:", "1048576", "1 message stored before it"}},
-		"the first of two":  {"bad\n" + padded(3*limit.MessageBytes), "", []string{"line 1:", "0 messages stored"}},
-		"an array":          {`[{"n":1}]`, "", []string{"line 1:", "jq -c '.[]'"}},
-		"indented":          {"{\n  \"n\": 1\n}\n", "", []string{"line 1:", "jq -c ."}},
-		"CR alone":          {strings.ReplaceAll(lines(1, 3), "\n", "\r"), "", []string{"line 1:", "CR alone"}},
-		"unmarked UTF-16":   {utf16(t, unicode.LittleEndian, unicode.IgnoreBOM, lines(1, 2)), "", []string{"line 1:", "UTF-16"}},
+		"not JSON":           {lines(1, 2) + "{oops}\n" + lines(3, 9), lines(1, 2), []string{"line 3:", "2 messages stored before it"}},
+		"after blank lines":  {spaced + "7\n" + spaced, lines(1, 50_000), []string{"line 100001:", "50,000 messages stored before it"}},
+		"cut short":          {lines(1, 1) + `{"n":`, lines(1, 1), []string{"line 2:", "1 message stored"}},
+		"Latin-1":            {lines(1, 1) + "{\"a\":\"Zo\xeb\"}\n", lines(1, 1), []string{"line 2:", "UTF-8"}},
+		"a byte too long":    {lines(1, 1) + padded(limit.MessageBytes+1) + "\n", lines(1, 1), []string{"line 2:", "1048576", "1 message stored before it"}},
+		"far too long":       {lines(1, 1) + padded(3*limit.MessageBytes), lines(1, 1), []string{"line 2:", "1048576", "1 message stored before it"}},
+		"the first of two":   {"bad\n" + padded(3*limit.MessageBytes), "", []string{"line 1:", "0 messages stored"}},
+		"an array cut short": {`[{"n":1},`, lines(1, 1), []string{"line 1:", "inside an array"}},
+		"indented":           {lines(1, 1) + "{\n  \"a\": 1,\n  \"b\": oops\n}\n", lines(1, 1), []string{"line 4:", "not valid JSON"}},
+		"never closed":       {lines(1, 1) + "{\"n\":2\n" + lines(3, 4), lines(1, 1), []string{"line 2:", "not valid JSON"}},
+		"unmarked UTF-16":    {utf16(t, unicode.LittleEndian, unicode.IgnoreBOM, lines(1, 2)), "", []string{"line 1:", "UTF-16"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			wantFailure(t, fed(s.Client("pub"), c.input).Run(t), c.phrases...)

@@ -115,7 +115,7 @@ func TestMistakesOnTheCommandLineNameTheRemedy(t *testing.T) {
 		"sub --type shared":             "need --durable",
 		"sub --count -1":                "0 or more",
 		"sub --idle 0s":                 "more than zero",
-		"sub --idle 2":                  "missing unit",
+		"sub --idle 2":                  "with its unit",
 		"sub --from 01/02/2026":         "year first",
 		"sub fills":                     "no arguments",
 		"unsub":                         "--durable",

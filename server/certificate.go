@@ -8,6 +8,7 @@ import (
 	"os"
 	"sync"
 
+	"github.com/callsign-mq/callsign/internal/base/textfile"
 	"github.com/callsign-mq/callsign/internal/ops/config"
 )
 
@@ -39,7 +40,7 @@ func (c *certificate) stamps() (stamps [2]fileStamp) {
 
 func (c *certificate) load() error {
 	c.tried = c.stamps()
-	pair, err := tls.LoadX509KeyPair(c.files.Cert, c.files.Key)
+	pair, err := textfile.ReadKeyPair(c.files.Cert, c.files.Key)
 	if err != nil {
 		return fmt.Errorf("load the certificate %q with the key %q: %w", c.files.Cert, c.files.Key, err)
 	}

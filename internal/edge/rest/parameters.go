@@ -3,18 +3,19 @@ package rest
 import (
 	"bytes"
 	"cmp"
+	"errors"
+	"fmt"
+	"io"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
-	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/base/notation"
+	"github.com/callsign-mq/callsign/internal/base/textfile"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/edge"
 )
@@ -55,7 +56,7 @@ func (x *exchange) readBody(most int) ([]byte, *fault.Error) {
 	if !bytes.HasPrefix(body, []byte("\xff\xfe")) && !bytes.HasPrefix(body, []byte("\xfe\xff")) {
 		return bytes.TrimPrefix(body, []byte("\ufeff")), nil // which spares a copy
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
+	text, err := io.ReadAll(textfile.Decode(bytes.NewReader(body)))
 	if err != nil {
 		return nil, fault.New(fault.BadRequest, "cannot read the request's body: %v", err)
 	}
@@ -91,8 +92,8 @@ func (x *exchange) readParameters() *fault.Error {
 		case len(list) > 1 || key == "name" && values.Has("client_id"):
 			return fault.New(fault.BadRequest, "%s is given twice", key)
 		default:
-			if want := x.set(key, list[0]); want != "" {
-				return fault.New(fault.BadRequest, "%s is %.40q; expected %s", key, list[0], want)
+			if err := x.set(key, list[0]); err != nil {
+				return fault.New(fault.BadRequest, "%s is %.40q; %v", key, list[0], err)
 			}
 		}
 	}
@@ -116,8 +117,7 @@ func (p *parameters) addReceipts(values []string) *fault.Error {
 	return nil
 }
 
-// set returns what it expected, if value is something else.
-func (p *parameters) set(key, value string) (want string) {
+func (p *parameters) set(key, value string) error {
 	switch key {
 	case "name", "client_id":
 		p.name = value
@@ -139,51 +139,43 @@ func (p *parameters) set(key, value string) (want string) {
 		p.delay = new(time.Duration)
 		return setDuration(p.delay, value)
 	case "due":
-		var err error
-		// The plus of a zone that was not URL-encoded arrives as a space.
-		if p.due, err = message.ParseDue(strings.ReplaceAll(value, " ", "+")); err != nil {
-			return "a time with its zone, such as 2030-01-31T09:00:00Z"
+		due, err := notation.ParseTime(edge.RestorePlus(value), notation.Remote())
+		if err != nil {
+			return err
 		}
+		p.due = max(1, due.UnixMicro())
 	case "from":
 		p.from = value
 	case "seq":
 		n, err := strconv.ParseUint(value, 10, 61)
 		p.seq = channel.Seq(n)
 		if err != nil || n == 0 {
-			return "a whole number from 1, below 2^61"
+			return errors.New("expected a whole number from 1, below 2^61")
 		}
 	case "max":
 		var err error
 		p.max, err = strconv.Atoi(value)
 		if err != nil || p.max < 1 || p.max > limit.Window {
-			return "a whole number from 1 to " + strconv.Itoa(limit.Window)
+			return fmt.Errorf("expected a whole number from 1 to %d", limit.Window)
 		}
 	case "timeout":
-		want = setDuration(&p.timeout, value)
-		if want != "" || p.timeout > maxTimeout {
-			return "seconds, or a duration such as 500ms, of at most " + maxTimeout.String()
+		if err := setDuration(&p.timeout, value); err != nil || p.timeout > maxTimeout {
+			return fmt.Errorf("expected seconds, or a duration such as 500ms, of at most %v", maxTimeout)
 		}
 	}
-	return ""
+	return nil
 }
 
-func setFlag(flag *bool, value string) (want string) {
-	var err error
+func setFlag(flag *bool, value string) (err error) {
 	if *flag, err = strconv.ParseBool(value); err != nil {
-		return "true or false"
+		return errors.New("expected true or false")
 	}
-	return ""
+	return nil
 }
 
-func setDuration(d *time.Duration, value string) (want string) {
-	var err error
-	if *d, err = message.ParseDuration(value); err != nil {
-		*d, err = message.ParseDuration(value + "s")
-	}
-	if err != nil {
-		return "seconds, or a duration such as 500ms, 1h30m or 7d"
-	}
-	return ""
+func setDuration(d *time.Duration, value string) (err error) {
+	*d, err = notation.ParseSeconds(value)
+	return err
 }
 
 // eftlName is the name for eFTL's calls, which need none. A standard durable does.

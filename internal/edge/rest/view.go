@@ -6,11 +6,11 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"net/http"
-	"time"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/jsonscan"
 	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/base/notation"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/core/match"
@@ -30,8 +30,8 @@ func (x *exchange) readViewParameters() *fault.Error {
 	}
 	if interval := query.Get("conflate"); interval != "" {
 		var err error
-		if x.call.Conflate, err = time.ParseDuration(interval); err != nil {
-			return fault.New(fault.BadRequest, "conflate is %.40q; expected a duration with its unit, such as 250ms", interval)
+		if x.call.Conflate, err = notation.ParseDuration(interval); err != nil {
+			return fault.New(fault.BadRequest, "conflate is %.40q; %v", interval, err)
 		}
 	}
 	return nil

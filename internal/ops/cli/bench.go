@@ -58,9 +58,10 @@ for the server's cores and disk.`,
   callsign bench --url wss://mq.example.com:8585/bench --user ops --size 4096 --json`,
 		Args: arguments(0, 0),
 	}
-	cmd.Flags().IntVar(&f.size, "size", 128, "the `bytes` in a message")
+	f.size = 128
+	cmd.Flags().Var((*sizeValue)(&f.size), "size", "the `size` of a message, such as 128 or 4KiB")
 	cmd.Flags().IntVar(&f.rate, "rate", 1000, "the `messages` a second at which to measure the delay")
-	cmd.Flags().DurationVar(&f.duration, "duration", 2*time.Second, "the longest that each measurement publishes for")
+	addDurationFlag(cmd, &f.duration, "duration", 2*time.Second, "the longest that each measurement publishes for")
 	return f.destructiveCommand(cmd, f.run)
 }
 

@@ -48,7 +48,7 @@ func (f *clientFlags) addServerFlags(cmd *cobra.Command) {
 func (f *clientFlags) addLogonFlags(cmd *cobra.Command) {
 	f.addServerFlags(cmd)
 	cmd.Flags().StringVar(&f.name, "name", "", "the client's `name` (default: the server assigns one)")
-	cmd.Flags().DurationVar(&f.wait, "wait", 5*time.Second, "how long to keep trying if the server is down at the start")
+	addDurationFlag(cmd, &f.wait, "wait", 5*time.Second, "how long to keep trying if the server is down at the start")
 }
 
 // connect logs on, and from then on notes each loss and return of the connection.

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/base/textfile"
 )
 
 const tokenVariable = "CALLSIGN_TOKEN"
@@ -27,7 +28,7 @@ func (f *clientFlags) hasCredentials() bool {
 // password returns the password of --user, or else the token, if there is one. A flag
 // goes before the environment's token.
 func (f *clientFlags) password() (string, error) {
-	password := os.Getenv(passwordVariable)
+	password := textfile.TrimValue(os.Getenv(passwordVariable))
 	switch {
 	case f.user != "" && f.tokenFile != "":
 		return "", usagef("give --user or --token-file, not both; a token names its user")
@@ -38,7 +39,7 @@ func (f *clientFlags) password() (string, error) {
 	case f.user == "" && f.cert != "":
 		return "", nil
 	case f.user == "":
-		return strings.TrimSpace(os.Getenv(tokenVariable)), nil
+		return strings.TrimSpace(textfile.TrimValue(os.Getenv(tokenVariable))), nil
 	case password == "":
 		return "", usagef("--user needs the password in the environment variable %s", passwordVariable)
 	}
@@ -49,13 +50,14 @@ func readToken(path string) (string, error) {
 	if strings.HasPrefix(path, "eyJ") && strings.Count(path, ".") == 2 { // an error would show it
 		return "", usagef("--token-file takes the path of a file; a token itself goes in %s", tokenVariable)
 	}
-	text, err := os.ReadFile(path)
+	const maxBytes = 1 << 20
+	text, err := textfile.Read(path, maxBytes)
 	if err != nil {
 		return "", fmt.Errorf("read the token: %w", err)
 	}
-	token := strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF"))
+	token := strings.TrimSpace(text)
 	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' }) {
-		return "", fmt.Errorf("the file %s must hold a token alone, on one line, in UTF-8", path)
+		return "", fmt.Errorf("the file %s must hold a token alone, on one line", path)
 	}
 	return token, nil
 }

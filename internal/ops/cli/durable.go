@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/ops/admin"
 )
 
@@ -120,7 +120,7 @@ func (f *durableFlags) listStuckKeys(r remote, d admin.Durable, _ []string) erro
 
 // rewind destroys nothing, so a script needs no --yes.
 func (f *durableFlags) rewind(r remote, d admin.Durable, _ []string) error {
-	point, err := parsePoint(f.to)
+	point, err := parsePoint(f.to, newConsole(r.Command))
 	if err != nil {
 		return err
 	}
@@ -133,19 +133,16 @@ func (f *durableFlags) rewind(r remote, d admin.Durable, _ []string) error {
 	return reportAffected(r, "Rewound the durable by %s.", affected, err)
 }
 
-func parsePoint(text string) (admin.Point, error) {
+func parsePoint(text string, notes *console) (admin.Point, error) {
 	text = strings.TrimSpace(text)
 	if text == "" {
 		return admin.Point{}, usagef("give --to with start, a time, a duration ago such as 10m, or a bookmark")
 	}
-	if _, err := message.ParseBookmark(text); err == nil || strings.EqualFold(text, "start") || strings.EqualFold(text, "now") {
-		return admin.Point{To: text}, nil
+	point, err := parsePointFlag("to", text, notes)
+	if point.Kind == channel.FromTime { // the server knows neither our zone nor our clock
+		text = point.Time.UTC().Format(time.RFC3339Nano)
 	}
-	moment, err := parseMoment(text, time.Now())
-	if err != nil {
-		return admin.Point{}, usagef("--to %q: %w", text, err)
-	}
-	return admin.Point{To: moment.Format(time.RFC3339Nano)}, nil
+	return admin.Point{To: text}, err
 }
 
 func purgeDurable(r remote, d admin.Durable, _ []string) error {

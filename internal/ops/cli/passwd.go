@@ -6,10 +6,12 @@ import (
 	"io"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/callsign-mq/callsign/internal/base/textfile"
 	"github.com/callsign-mq/callsign/internal/edge/auth"
 )
 
@@ -34,6 +36,9 @@ hash for a user's password_hash.`,
 			password, err := readNewPassword(cmd)
 			if err != nil {
 				return err
+			}
+			if strings.TrimSpace(password) != password {
+				newConsole(cmd).notef("the password begins or ends with a space, which is part of it")
 			}
 			hash, err := auth.HashPassword(password, cost)
 			if err != nil {
@@ -62,11 +67,14 @@ func readNewPassword(cmd *cobra.Command) (string, error) {
 	}
 
 	const plenty = 4096 // a longer input is refused for its length
-	text := decodeText(io.LimitReader(cmd.InOrStdin(), plenty))
+	text := textfile.Decode(io.LimitReader(cmd.InOrStdin(), plenty))
 	input, err := readUnlessInterrupted(cmd, "the password", func() ([]byte, error) { return io.ReadAll(text) })
-	password := strings.Trim(input, "\r\n")
+	password := textfile.TrimValue(input)
 	if strings.ContainsAny(password, "\r\n") {
 		return "", errors.New("standard input has several lines; give only the password")
+	}
+	if !utf8.ValidString(password) {
+		return "", errors.New("standard input is not UTF-8 text, so the password would not match what a client sends")
 	}
 	return password, err
 }

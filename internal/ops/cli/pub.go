@@ -33,9 +33,10 @@ func newPubCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pub [MESSAGE...]",
 		Short: "Publish messages",
-		Long: `Publish the arguments, or else JSON Lines from standard input. Each message is a
-JSON object, unless --raw or --envelope is given. The command succeeds once all are
-on the server's disk, and rides out a restart of the server without storing any twice.
+		Long: `Publish the arguments, or else standard input: JSON Lines, indented JSON or an array.
+Each message is a JSON object, unless --raw or --envelope is given. The command succeeds
+once all are on the server's disk, and rides out a restart of the server without storing
+any twice.
 
 It stops at the first message that is refused: all before it are stored, and none
 after it. With --name and --first-seq, running it again stores only what is missing.`,
@@ -69,7 +70,7 @@ after it. With --name and --first-seq, running it again stores only what is miss
 			case input.raw:
 				err = r.publishWhole(cmd.InOrStdin(), notes)
 			default:
-				err = r.publishLines(cmd.InOrStdin(), notes)
+				err = r.publishStream(cmd.InOrStdin(), notes)
 			}
 			stats := client.Stats()
 			if asJSON {
@@ -106,8 +107,7 @@ func describeOutcome(stats callsign.Stats, when string) string {
 	return text
 }
 
-// A pubRun is one run of pub. It leaves it to the server to validate plain messages,
-// and traces a refusal back to its line.
+// A pubRun is one run of pub. It traces a refusal back to its line.
 type pubRun struct {
 	ctx     context.Context
 	client  *callsign.Client
@@ -150,7 +150,7 @@ func (r *pubRun) publishWhole(input io.Reader, notes *console) error {
 	return r.finish(err)
 }
 
-func (r *pubRun) publishLines(input io.Reader, notes *console) error {
+func (r *pubRun) publishStream(input io.Reader, notes *console) error {
 	r.unit = "line"
 	if onTerminal(input) {
 		notes.notef("type one JSON object per line, and end with Ctrl-D")
@@ -162,10 +162,12 @@ func (r *pubRun) publishLines(input io.Reader, notes *console) error {
 			return int64(stats.Stored + stats.Duplicates), source.taken.Load()
 		})()
 	}
-	for lines := newLineReader(source, r.input.maxLineBytes()); ; {
-		body, err := lines.next()
+	for messages := newMessageReader(source, r.input.maxMessageBytes()); ; {
+		body, err := messages.next()
 		if err == nil {
-			err = r.publish(body, lines.line)
+			err = r.publish(body, messages.start)
+		} else if errors.As(err, new(badInput)) && errors.Is(err, callsign.ErrBadMessage) && r.input.given && !r.input.form {
+			err = needsRaw(err)
 		}
 		if err == io.EOF { //nolint:errorlint // A broken connection's error may wrap one.
 			return r.finish(nil)
@@ -215,9 +217,7 @@ func (r *pubRun) publish(text []byte, line int) error {
 	case err == nil:
 		r.nextSeq++
 	case errors.As(err, new(*callsign.RefusedError)):
-	case errors.Is(err, callsign.ErrBadMessage):
-		return badInput{fmt.Errorf("%s %d: %w%s", r.unit, line, err, r.hint(text))}
-	case errors.Is(err, callsign.ErrLimit) || errors.Is(err, callsign.ErrBadRequest):
+	case errors.Is(err, callsign.ErrBadMessage) || errors.Is(err, callsign.ErrLimit) || errors.Is(err, callsign.ErrBadRequest):
 		return badInput{fmt.Errorf("%s %d: %w", r.unit, line, err)}
 	}
 	return err
@@ -234,14 +234,6 @@ func (r *pubRun) handOver(text []byte) error {
 	return r.client.SendAsyncSeq(r.ctx, r.nextSeq, e, body)
 }
 
-// hint names the likely cause of a bad line.
-func (r *pubRun) hint(text []byte) string {
-	if r.unit != "line" {
-		return ""
-	}
-	return layoutHint(text)
-}
-
 // placeOf returns the index of the place that covers seq, or else zero.
 func (r *pubRun) placeOf(seq uint64) int {
 	after, _ := slices.BinarySearchFunc(r.places, seq+1, func(p place, seq uint64) int { return cmp.Compare(p.seq, seq) })
@@ -256,12 +248,8 @@ func (r *pubRun) finish(stopped error) error {
 	if lost, ok := errors.AsType[*callsign.LostError](errors.Join(stopped, closeErr)); ok {
 		err, when = lost, " before them"
 	} else if refused, ok := errors.AsType[*callsign.RefusedError](errors.Join(stopped, closeErr)); ok {
-		hint := ""
-		if len(refused.Unstored) > 0 && errors.Is(refused, callsign.ErrBadMessage) {
-			hint = r.hint(refused.Unstored[0].Body)
-		}
 		line := r.places[r.placeOf(refused.Seq)].lineOf(refused.Seq)
-		err, when = fmt.Errorf("%s %d: %w%s", r.unit, line, refused.Err, hint), " before it"
+		err, when = fmt.Errorf("%s %d: %w", r.unit, line, refused.Err), " before it"
 	} else if err != nil && r.ctx.Err() != nil {
 		err = errInterrupted
 	} else if errors.As(err, new(badInput)) {

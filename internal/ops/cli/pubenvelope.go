@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/callsign-mq/callsign"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/base/notation"
 )
 
 // envelopeFlags say what pub's input is, and what goes with each message.
@@ -55,20 +55,18 @@ func (f *envelopeFlags) parse(cmd *cobra.Command) (err error) {
 		}
 		e.Headers = append(e.Headers, callsign.Header{Name: name, Value: value})
 	}
-	if e.Delay, err = message.ParseDuration(cmp.Or(f.delay, "0s")); err != nil {
+	if e.Delay, err = notation.ParseDuration(cmp.Or(f.delay, "0s")); err != nil {
 		return usagef("--delay %q: %w", f.delay, err)
 	}
-	if e.TTL, err = message.ParseDuration(cmp.Or(f.ttl, "0s")); err != nil {
+	if e.TTL, err = notation.ParseDuration(cmp.Or(f.ttl, "0s")); err != nil {
 		return usagef("--ttl %q: %w", f.ttl, err)
 	} else if f.ttl != "" && e.TTL == 0 {
 		return usagef("--ttl must be more than zero; leave it out for no limit")
 	}
 	if f.due != "" {
-		due, err := message.ParseDue(f.due)
-		if err != nil {
+		if e.Due, err = notation.ParseTime(f.due, notation.Local()); err != nil {
 			return usagef("--due %q: %w", f.due, err)
 		}
-		e.Due = time.UnixMicro(due)
 	}
 	f.given = e.Delete || e.Retain || len(e.Headers) > 0 || e.Topic+e.ContentType+f.ttl+f.delay+f.due != ""
 	return nil
@@ -87,7 +85,7 @@ func refuseEmpty(cmd *cobra.Command, names ...string) error {
 // plain reports whether the input is JSON objects that go as they are.
 func (f *envelopeFlags) plain() bool { return !f.given && !f.raw && !f.form }
 
-func (f *envelopeFlags) maxLineBytes() int {
+func (f *envelopeFlags) maxMessageBytes() int {
 	if f.form {
 		return limit.FormBytes
 	}
@@ -103,13 +101,15 @@ func (f *envelopeFlags) message(text []byte) (e callsign.Envelope, body []byte, 
 		return f.fillIn(e), body, err
 	default: // a damaged line must not pass for a binary message
 		if refusal := message.Validate(text); refusal != nil && refusal.Code == callsign.ErrBadMessage {
-			return e, nil, fmt.Errorf("%w (any other body needs --raw)", refusal)
+			return e, nil, needsRaw(refusal)
 		} else if refusal != nil {
 			return e, nil, refusal
 		}
 	}
 	return f.envelope, text, nil
 }
+
+func needsRaw(err error) error { return fmt.Errorf("%w (any other body needs --raw)", err) }
 
 // fillIn adds the flags' headers to e, and those of their other parts that it lacks.
 func (f *envelopeFlags) fillIn(e callsign.Envelope) callsign.Envelope {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/callsign-mq/callsign"
 	"github.com/callsign-mq/callsign/internal/base/topic"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/core/match"
 )
 
@@ -70,11 +71,11 @@ The command runs until --count or --idle is reached, or until it is interrupted.
 	flags.StringVar(&f.from, "from", "", "replay, or start a new durable, from a `point`: start, now, a time, a duration ago, or after a bookmark")
 	flags.StringArrayVar(&f.topics, "topic", nil, "print only the messages whose topic matches this `filter`, such as sensors/+/temp or sensors/#; repeat it for more")
 	flags.StringVar(&f.where, "where", "", "view the keys of a last-value durable whose values pass this `JSON` matcher, and print those that leave")
-	flags.DurationVar(&f.conflate, "conflate", 0, "print at most one change of a last-value durable's key in this interval, and always the last")
+	addDurationFlag(cmd, &f.conflate, "conflate", 0, "print at most one change of a last-value durable's key in this interval, and always the last")
 	flags.BoolVar(&f.envelope, "envelope", false, "print each message in the envelope form, with its topic, headers and sender")
 	flags.BoolVar(&f.raw, "raw", false, "print the bodies' bytes, with nothing between them")
 	flags.Int64Var(&f.count, "count", 0, "exit after `N` messages; 0 only creates the durable")
-	flags.DurationVar(&f.idle, "idle", 0, "exit after a silence this long, such as 2s")
+	addDurationFlag(cmd, &f.idle, "idle", 0, "exit after a silence this long, such as 2s")
 	flags.BoolVar(&f.bookmarks, "bookmarks", false, "print each message's bookmark and a tab before it")
 	return cmd
 }
@@ -89,8 +90,6 @@ func (f *subFlags) check() error {
 	switch {
 	case f.count < 0:
 		return usagef("--count must be 0 or more")
-	case f.conflate < 0:
-		return usagef("--conflate must be more than zero, such as 250ms")
 	case f.durable == "" && (f.durableType != "" || f.key != ""):
 		return usagef("--type and --key need --durable")
 	case f.durable == "" && (f.where != "" || f.conflate != 0):
@@ -118,7 +117,7 @@ func (f *subFlags) matcher() (string, error) {
 	return match.All(match.Topic(f.topics...), given).String(), nil
 }
 
-func (f *subFlags) options() ([]callsign.SubscribeOption, error) {
+func (f *subFlags) options(notes *console) ([]callsign.SubscribeOption, error) {
 	matcher, err := f.matcher()
 	if err := cmp.Or(f.check(), err); err != nil {
 		return nil, err
@@ -134,36 +133,32 @@ func (f *subFlags) options() ([]callsign.SubscribeOption, error) {
 	if f.durable != "" && f.from == "" {
 		return options, nil
 	}
-	from, err := parseStart(cmp.Or(f.from, "now"))
-	return append(options, from), err
+	from, err := parsePointFlag("from", cmp.Or(f.from, "now"), notes)
+	return append(options, startOption(from)), err
 }
 
-func parseStart(text string) (callsign.SubscribeOption, error) {
-	switch strings.ToLower(strings.TrimSpace(text)) {
-	case "start":
-		return callsign.FromStart(), nil
-	case "now":
-		return callsign.FromNow(), nil
+func startOption(from channel.From) callsign.SubscribeOption {
+	switch from.Kind {
+	case channel.FromStart:
+		return callsign.FromStart()
+	case channel.FromBookmark:
+		return callsign.FromBookmark(from.Bookmark)
+	case channel.FromTime:
+		return callsign.FromTime(from.Time)
 	}
-	if bookmark, err := callsign.ParseBookmark(text); err == nil {
-		return callsign.FromBookmark(bookmark), nil
-	}
-	moment, err := parseMoment(text, time.Now())
-	if err != nil {
-		return nil, usagef("--from %q: %w", text, err)
-	}
-	return callsign.FromTime(moment), nil
+	return callsign.FromNow()
 }
 
 func (f *subFlags) run(cmd *cobra.Command) error {
-	options, err := f.options()
+	notes := newConsole(cmd)
+	options, err := f.options(notes)
 	if err != nil {
 		return err
 	}
 	// A closed pipe must fail the write and not kill us, with acknowledgements unsent.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx := cmd.Context()
-	p := &printer{out: cmd.OutOrStdout(), notes: newConsole(cmd), count: f.count, idle: f.idle, bookmarks: f.bookmarks, envelope: f.envelope, raw: f.raw}
+	p := &printer{out: cmd.OutOrStdout(), notes: notes, count: f.count, idle: f.idle, bookmarks: f.bookmarks, envelope: f.envelope, raw: f.raw}
 	client, err := f.connect(ctx, p.notes, p.onConnection)
 	if err != nil {
 		return err

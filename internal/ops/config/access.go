@@ -34,7 +34,7 @@ func readAccess(n Node, p channel.Persistence) *access.Rules {
 
 func readRule(n Node) (r access.Rule) {
 	present := n.Read(Fields{
-		"groups":    func(n Node) { r.Groups = n.Texts() },
+		"groups":    func(n Node) { r.Groups = readGroups(n) },
 		"names":     func(n Node) { r.Names = readTemplated(n, checkNamePattern) },
 		"publish":   func(n Node) { r.Publish = readFilters(n) },
 		"subscribe": func(n Node) { r.Subscribe = readFilters(n) },

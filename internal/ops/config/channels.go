@@ -67,8 +67,8 @@ func readChannel(n Node) broker.ChannelConfig {
 		"persistence":       func(n Node) { rules.Persistence = OneOf(n, channel.Durable, channel.EMS, channel.None) },
 		"implicit_logon":    func(n Node) { rules.ImplicitLogon = n.Bool() },
 		"assigned_name_ttl": func(n Node) { rules.AssignedNameTTL = n.PositiveDuration() },
-		"publish":           func(n Node) { rules.Publish = n.Texts() },
-		"subscribe":         func(n Node) { rules.Subscribe = n.Texts() },
+		"publish":           func(n Node) { rules.Publish = readGroups(n) },
+		"subscribe":         func(n Node) { rules.Subscribe = readGroups(n) },
 		"access":            func(Node) {}, // below, once the persistence is known
 		"presence":          func(n Node) { rules.Presence = n.Bool() },
 		"allow_durables":    func(n Node) { rules.AllowDurables = n.Texts() },
@@ -148,7 +148,7 @@ func readStatic(n Node) channel.Static {
 		s.Key = n.Text()
 		checkName(n, s.Key)
 	}
-	fields["groups"] = func(n Node) { s.Groups = n.Texts() }
+	fields["groups"] = func(n Node) { s.Groups = readGroups(n) }
 	fields["match"] = func(n Node) {
 		var err error
 		if s.Match, err = match.Parse(n.MatcherJSON()); err != nil {

@@ -3,7 +3,6 @@
 package config
 
 import (
-	"bytes"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/base/limit"
+	"github.com/callsign-mq/callsign/internal/base/textfile"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/edge"
@@ -92,14 +92,15 @@ func Load(path string) (*Config, error) {
 // ReadFile reads a configuration file for Parse. It refuses an empty one, which is
 // what a failed attempt to write it leaves, and would mean a server without users.
 func ReadFile(path string) ([]byte, error) {
-	data, err := os.ReadFile(path)
+	const maxBytes = 1 << 30
+	text, err := textfile.Read(path, maxBytes)
 	if err != nil {
 		return nil, fmt.Errorf("read the configuration: %w", err)
 	}
-	if len(bytes.TrimSpace(data)) == 0 {
+	if strings.TrimSpace(text) == "" {
 		return nil, fmt.Errorf("the configuration %s is empty; if the defaults are meant, write {} in it", path)
 	}
-	return data, nil
+	return []byte(text), nil
 }
 
 // Parse checks a configuration, and fills its variables from the environment and from files.
@@ -160,6 +161,7 @@ func Parse(path string, data []byte) (*Config, error) {
 			present["channels"].Warn("channel %q names groups, but without users everyone may do everything", name)
 		}
 	}
+	c.warnOfGroups(doc.groups)
 	if err := doc.Err(); err != nil {
 		return nil, err
 	}

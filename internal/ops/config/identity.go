@@ -1,13 +1,11 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/x509"
-	"encoding/pem"
 	"net/url"
-	"os"
 
+	"github.com/callsign-mq/callsign/internal/base/textfile"
 	"github.com/callsign-mq/callsign/internal/edge/auth"
 )
 
@@ -37,7 +35,7 @@ func readUsers(n Node) map[string]auth.User {
 		checkName(entry, name)
 		var user auth.User
 		entry.Require(entry.Read(Fields{
-			"groups":        func(n Node) { user.Groups = n.Texts() },
+			"groups":        func(n Node) { user.Groups = readMemberships(n) },
 			"password_hash": func(n Node) { user.Hashes = readHashes(n) },
 		}), "password_hash")
 		users[name] = user
@@ -93,25 +91,14 @@ func readIssuer(n Node) string {
 
 // readAuthorities reads a PEM file of certificates.
 func readAuthorities(n Node) (text []byte, authorities []*x509.Certificate) {
-	text, err := os.ReadFile(readPEMPath(n))
+	text, err := textfile.ReadPEM(readPEMPath(n))
+	if err == nil {
+		authorities, err = textfile.Certificates(text)
+	}
 	if err != nil {
 		n.Fail("%v", err)
-		return nil, nil
-	}
-	text = bytes.ReplaceAll(text, []byte("\uFEFF"), nil) // also where files were joined
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type != "CERTIFICATE" {
-			continue
-		}
-		authority, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			n.Fail("certificate %d in the file is not sound: %v", len(authorities)+1, err)
-			return nil, nil
-		}
-		authorities = append(authorities, authority)
-	}
-	if len(authorities) == 0 || len(authorities) != bytes.Count(text, []byte("-----BEGIN CERTIFICATE-----")) {
-		n.Fail("the file must hold whole certificates in PEM, each from -----BEGIN CERTIFICATE----- to its END")
+	} else if len(authorities) == 0 {
+		n.Fail("the file holds no certificate")
 	}
 	return text, authorities
 }

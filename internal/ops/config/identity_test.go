@@ -48,7 +48,7 @@ func TestMistakesInCredentialsAreNamedWithoutTheSecret(t *testing.T) {
 		"users: {u: {password_hash: []}}":                                    "one hash, or a list of two",
 		"users: {u: {password_hash: [" + strings.Repeat(hash+",", 3) + "]}}": "one hash, or a list of two",
 		"listen: ${file:s.txt}":                                              "${file:s.txt}",
-		"tls: {cert: a, key: b, client_ca: s.txt}":                           "certificates in PEM",
+		"tls: {cert: a, key: b, client_ca: s.txt}":                           "holds no PEM",
 		"tls: {cert: a, key: b, client_ca: cut.pem}":                         "whole certificates",
 		"tls: {cert: a, key: b, client_ca: ${file:s.txt}}":                   "does not give the path",
 		"oidc: {issuer: 'http://id.example.com', audience: a}":               "use https",

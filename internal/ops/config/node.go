@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"iter"
 	"maps"
@@ -15,6 +16,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/callsign-mq/callsign/internal/base/limit"
+	"github.com/callsign-mq/callsign/internal/base/notation"
 )
 
 // A Node is one value in a Document. Its methods read it as some type. If it is
@@ -124,10 +126,19 @@ func (n Node) Items() []Node {
 		items := make([]Node, len(n.value.items))
 		for i, item := range n.value.items {
 			items[i] = Node{n.doc, item, item.line, fmt.Sprintf("%s[%d]", n.path, i)}
+			items[i].refuseBareList()
 		}
 		return items
 	default:
+		n.refuseBareList()
 		return []Node{n}
+	}
+}
+
+// refuseBareList refuses a, b without its brackets, which YAML takes for one value.
+func (n Node) refuseBareList() {
+	if n.value.unquoted && strings.Contains(n.value.text, ",") {
+		n.Fail("write a list in brackets, as [a, b]; if the comma is part of one value, put that in quotes")
 	}
 }
 
@@ -188,24 +199,11 @@ func OneOf[T ~string](n Node, choices ...T) T {
 	return ""
 }
 
-var daysPattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)d(.*)$`)
-
-// Duration reads a time such as 500ms, 1h30m or 7d. Only zero needs no unit.
+// Duration reads a duration such as 500ms, 1h30m or 7d.
 func (n Node) Duration() time.Duration {
-	given := n.Text()
-	text := strings.ToLower(strings.ReplaceAll(given, " ", ""))
-	if strings.HasSuffix(given, "M") {
-		n.Fail("%q could be minutes or months; write m for minutes, or a number of days such as 30d", n.value.text)
-		return 0
-	}
-	if m := daysPattern.FindStringSubmatch(text); m != nil {
-		days, _ := strconv.ParseFloat(m[1], 64) // too many become +Inf, refused below
-		text = strconv.FormatFloat(days*24, 'f', -1, 64) + "h" + m[2]
-	}
-	d, err := time.ParseDuration(text)
-	if err != nil || d < 0 {
-		n.Fail("expected a time with its unit, such as 30s, 15m, 24h or 7d, not %q", n.value.text)
-		return 0
+	d, err := notation.ParseDuration(n.Text())
+	if err != nil {
+		n.Fail("%q: %v", n.value.text, err)
 	}
 	return d
 }
@@ -219,16 +217,27 @@ func (n Node) PositiveDuration() time.Duration {
 	return d
 }
 
-// Size reads a number of bytes such as 4096, 500MB or 1.5GiB.
+// Size reads a number of bytes.
 func (n Node) Size() int64 {
-	text := n.Text()
-	size, err := humanize.ParseBytes(text)
-	// The library drops commas, which would make 1,5GiB ten times too much.
-	if err != nil || size > math.MaxInt64 || strings.Contains(text, ",") {
-		n.Fail("expected a size such as 500MB or 1.5GiB, not %q", text)
-		return 0
+	size, err := ParseSize(n.Text())
+	if err != nil {
+		n.Fail("%q: %v", n.value.text, err)
 	}
-	return int64(size)
+	return size
+}
+
+// unclearSize finds what the library would misread. It drops commas, which makes 1,5GiB ten
+// times too much, and takes 1.024 for one byte.
+var unclearSize = regexp.MustCompile(`,|\.\d*\s*[bB]?$`)
+
+// ParseSize reads a number of bytes such as 4096, 500MB or 1.5GiB.
+func ParseSize(text string) (int64, error) {
+	text = strings.TrimSpace(text)
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size > math.MaxInt64 || unclearSize.MatchString(text) {
+		return 0, errors.New("expected a size such as 4096, 500MB or 1.5GiB")
+	}
+	return int64(size), nil
 }
 
 var jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)

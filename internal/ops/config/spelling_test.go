@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -26,5 +27,21 @@ func TestRepeatedDocumentHeaderHidesNothing(t *testing.T) {
 		if _, err := Parse("test", []byte(start+"data: a\n")); err == nil || !strings.Contains(err.Error(), "second document") {
 			t.Errorf("%q: %v", start, err)
 		}
+	}
+}
+
+func TestAnIPv6AddressNeedsNoQuotes(t *testing.T) {
+	c := parse(t, "listen: [::1]:8585\ncluster: {node: a, listen: '[::1]:1', secret: s, peers: [[::1]:1, [fd00::2]:1, [fe80::3%eth0]:1]}\n")
+	if got := c.Listen + " " + c.Cluster.Listen + " " + strings.Join(c.Cluster.Peers, " "); got != "[::1]:8585 [::1]:1 [::1]:1 [fd00::2]:1 [fe80::3%eth0]:1" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestWhatIsRefusedAsALikelyMistakeCanBeWritten(t *testing.T) {
+	const joined = "\U0001F469\u200d\U0001F4BB" // one emoji
+	c := parse(t, `channels: {c: {publish: "cn=desk,ou=eu", subscribe: ["a\u00A0b", `+joined+`]}}`)
+	rules := c.Channels["c"].Rules
+	if got := append(rules.Publish, rules.Subscribe...); !slices.Equal(got, []string{"cn=desk,ou=eu", "a\u00a0b", joined}) {
+		t.Errorf("got %q", got)
 	}
 }

@@ -3,14 +3,11 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/callsign-mq/callsign/internal/base/textfile"
 )
 
 // Variables are filled in as each value is read, after the YAML is parsed. So what a
@@ -58,6 +55,7 @@ func (d *Document) lookup(name string) (string, error) {
 		return d.readValue(path)
 	}
 	value, set := d.lookupEnv(name)
+	value = textfile.TrimValue(value)
 	switch {
 	case name == "":
 		return "", errors.New("a variable is written ${NAME}, with letters, digits and _, or ${file:PATH}, without spaces; for the text ${ write $${")
@@ -69,25 +67,17 @@ func (d *Document) lookup(name string) (string, error) {
 	return value, nil
 }
 
-// readValue returns a file's text, without the line ends and the byte order mark that
-// editors and shells add.
+// readValue returns a file's text as one value.
 func (d *Document) readValue(path string) (string, error) {
 	const maxBytes = 64 << 10
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(filepath.Dir(d.file), path)
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(transform.NewReader(io.LimitReader(file, 2*maxBytes+4), unicode.BOMOverride(transform.Nop)))
-	value := strings.Trim(string(data), "\r\n")
+	text, err := textfile.Read(path, maxBytes)
+	value := textfile.TrimValue(text)
 	switch {
 	case err != nil:
 		return "", err
-	case len(data) > maxBytes:
-		return "", fmt.Errorf("the file %s has more than %d bytes", path, maxBytes)
 	case strings.TrimSpace(value) == "":
 		return "", fmt.Errorf("the file %s is empty", path)
 	}
@@ -127,17 +117,4 @@ func (n Node) asWritten(args []any) []any {
 		}
 	}
 	return shown
-}
-
-// Inside [ ] and { }, YAML would take a variable's braces for a mapping. They pass
-// through the parser as two code points that Unicode reserves for such internal use.
-const openStandIn, closeStandIn = "\uFDD0", "\uFDD1"
-
-var (
-	variable      = regexp.MustCompile(`\$\{(\w+|` + inBraces + `)\}`)
-	restoreBraces = strings.NewReplacer(openStandIn, "{", closeStandIn, "}").Replace
-)
-
-func hideBraces(data []byte) []byte {
-	return variable.ReplaceAll(data, []byte("$$"+openStandIn+"${1}"+closeStandIn))
 }

@@ -59,12 +59,12 @@ func TestAProblemWithAVariableNamesItAndNotItsValue(t *testing.T) {
 		"listen: ${V}":                         `not "${V}"`,
 		"anonymous: ${V}":                      `not "${V}"`,
 		"max_connections: ${V}":                `not "${V}"`,
-		"logon_timeout: ${V}":                  `not "${V}"`,
+		"logon_timeout: ${V}":                  `"${V}": expected`,
 		"log: {level: x${V}}":                  `not "x${V}"`,
 		"allowed_origins: ${V}":                `not "${V}"`,
 		"allowed_hosts: /${V}":                 `not "/${V}"`,
 		"trusted_proxies: ${V}":                `not "${V}"`,
-		"channels: {c: {max_size: ${V}}}":      `not "${V}"`,
+		"channels: {c: {max_size: ${V}}}":      `"${V}": expected`,
 	} {
 		if _, err := Parse("c.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), phrase) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want %q", text, err, phrase)

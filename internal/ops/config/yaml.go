@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -14,8 +15,8 @@ import (
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/callsign-mq/callsign/internal/base/textfile"
 )
 
 // A Problem is something wrong at one line of a file.
@@ -42,17 +43,19 @@ type Document struct {
 	anchors  map[string]*value
 	problems []Problem
 	warnings []Problem
+	groups   groupMentions
 
 	lookupEnv func(name string) (string, bool) // nil: the document has no variables
 }
 
 // A value is YAML with its aliases and merge keys resolved.
 type value struct {
-	kind    kind
-	line    int
-	text    string // of a scalar, as written
-	items   []*value
-	entries []entry
+	kind     kind
+	line     int
+	text     string // of a scalar, as written
+	unquoted bool
+	items    []*value
+	entries  []entry
 }
 
 type entry struct {
@@ -91,34 +94,35 @@ func lineOfRepeatedHeader(tokens token.Tokens) int {
 // ParseYAML parses one document. The file's name serves only for messages.
 func ParseYAML(file string, data []byte) (*Document, error) {
 	d := &Document{file: file, anchors: map[string]*value{}, root: &value{line: 1}}
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	data, err := io.ReadAll(textfile.Decode(bytes.NewReader(data)))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
 	// The parser miscounts lines that end in CRLF.
 	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	lines := bytes.Split(data, []byte("\n"))
-	for i, line := range lines {
+	// Files that were joined have a mark at the start of each.
+	data = bytes.ReplaceAll(data, []byte("\n"+textfile.ByteOrderMark), []byte("\n"))
+	for i, line := range bytes.Split(data, []byte("\n")) {
 		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			return nil, Problem{File: file, Line: i + 1, Message: "this is not UTF-8 text; save the file as UTF-8"}
 		}
 	}
 
-	tokens := lexer.Tokenize(string(hideBraces(data)))
+	tokens := lexer.Tokenize(string(insertStandIns(data)))
+	if err := findInvisible(file, tokens); err != nil {
+		return nil, err
+	}
 	if line := lineOfRepeatedHeader(tokens); line > 0 {
 		return nil, Problem{File: file, Line: line, Message: "a second document begins here; remove this ---"}
 	}
 	parsed, err := parser.Parse(tokens, 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
 		// The library's own text quotes the lines around, which may hold secrets.
-		message := restoreBraces(syntax.GetMessage())
-		line := lineOf(syntax.GetToken())
+		message := restoreStandIns(syntax.GetMessage())
 		if strings.Contains(message, "\t") {
 			message = "YAML does not allow a tab here; indent with spaces"
-		} else if line >= 1 && line <= len(lines) && bytes.ContainsRune(lines[line-1], '\u00a0') {
-			message += "; the line has a no-break space, which YAML does not take for a space"
 		}
-		return nil, Problem{File: file, Line: line, Message: message}
+		return nil, Problem{File: file, Line: lineOf(syntax.GetToken()), Message: message}
 	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
@@ -173,15 +177,15 @@ func (d *Document) resolve(node ast.Node) *value {
 	switch n := node.(type) {
 	case *ast.NullNode:
 	case *ast.StringNode:
-		v.kind, v.text = textKind, restoreBraces(n.Value)
-		if n.Token.Type == token.StringType && jsonNumber.MatchString(n.Value) {
+		v.kind, v.text, v.unquoted = textKind, restoreStandIns(n.Value), n.Token.Type == token.StringType
+		if v.unquoted && jsonNumber.MatchString(n.Value) {
 			v.kind = numberKind // such as 1e6, which the parser takes for text
 		}
-		if n.Token.Type == token.StringType && strings.IndexAny(n.Value, "“”„‘’") == 0 {
+		if v.unquoted && strings.IndexAny(n.Value, "“”„‘’") == 0 {
 			d.failAt(v.line, "YAML takes curly quotes for part of the text; use straight ones")
 		}
 	case *ast.LiteralNode:
-		v.kind, v.text = textKind, restoreBraces(n.Value.Value)
+		v.kind, v.text = textKind, restoreStandIns(n.Value.Value)
 	case *ast.IntegerNode, *ast.FloatNode, *ast.InfinityNode, *ast.NanNode:
 		v.kind, v.text = numberKind, n.GetToken().Value
 	case *ast.BoolNode:
@@ -214,7 +218,7 @@ func (d *Document) resolveItem(node ast.Node) *value {
 		colon := m.Values[0].Start
 		if before, after := colon.Prev, colon.Next; before == m.Values[0].Key.GetToken() && isPlain(before) && isPlain(after) &&
 			before.Prev.Type != token.MappingStartType && strings.HasPrefix(after.Origin, after.Value) {
-			return &value{kind: textKind, line: lineOf(before), text: restoreBraces(before.Value + ":" + after.Value)}
+			return &value{kind: textKind, line: lineOf(before), text: restoreStandIns(before.Value + ":" + after.Value)}
 		}
 	}
 	return d.resolve(node)

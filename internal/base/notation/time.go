@@ -1,0 +1,124 @@
+package notation
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// The libraries that guess a time's layout take a zone that they do not know, such as
+// JST, for UTC. So this reader cuts the text into a date, a time of day and a zone, and
+// has time.Parse read the first two.
+
+const maxTimeBytes = 128
+
+var (
+	// A date with its year first, or with a name for its month, can be read in only one way.
+	dateLayouts  = []string{"2006-1-2", "2006/1/2", "2006.1.2", "2 Jan 2006", "Jan 2 2006", "2 January 2006", "January 2 2006", "2-Jan-2006"}
+	clockLayouts = []string{"15:04:05", "15:04", "3:04:05PM", "3:04PM", "3PM"}
+
+	clockPattern   = regexp.MustCompile(`(?:^|[ T])(\d\d?(?:(?::\d\d){1,2}(?:[.,]\d+)?(?: ?[AP]M\b)?| ?[AP]M\b))`)
+	weekdayPattern = regexp.MustCompile(`^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? `)
+	// Go prints a reading of its monotonic clock after a time, and JavaScript the zone's name.
+	remarkPattern = regexp.MustCompile(` (M=[-+][\d.]+|\(.*\))$`)
+	yearLast      = regexp.MustCompile(`^\d\d?[-/.]\d\d?[-/.]\d{2,4}\b`)
+	bareNumber    = regexp.MustCompile(`^\d+$`)
+	unixPattern   = regexp.MustCompile(`^@(?:(\d{1,10})(?:\.(\d{1,9}))?|(\d{10})((?:\d{3}){1,3}))$`)
+)
+
+// ErrNotATime is ParseTime's error for text that does not look like one.
+var ErrNotATime = errors.New(`expected a time such as 2030-01-31T09:00:00Z or "31 Jan 2030 09:00 +01:00"`)
+
+// ParseTime reads a time in RFC 3339, as date, Go, Python and JavaScript print one, or as
+// @ and Unix time. One without a date is today, and one without a zone is in the writer's.
+func ParseTime(text string, writer Writer) (time.Time, error) {
+	if t, err := time.Parse(time.RFC3339, text); err == nil {
+		return t, nil
+	}
+	if len(text) > maxTimeBytes {
+		return time.Time{}, ErrNotATime
+	}
+	text = remarkPattern.ReplaceAllString(strings.Join(strings.Fields(strings.ToUpper(text)), " "), "")
+	switch {
+	case strings.HasPrefix(text, "@"):
+		return parseUnix(text)
+	case bareNumber.MatchString(text):
+		return time.Time{}, fmt.Errorf("a bare number is ambiguous; write a duration with its unit, as in %.12sm, Unix time as @%[1]s, or a date as 2030-01-31", text)
+	}
+	weekday := weekdayPattern.FindString(text)
+	text = text[len(weekday):]
+	if yearLast.MatchString(text) {
+		return time.Time{}, errors.New("the order of day and month is ambiguous; write the year first, as in 2030-01-31")
+	}
+	date, clock, z := cutTime(text)
+	day, dateOK := parseAny(dateLayouts, date)
+	hour, clockOK := parseAny(clockLayouts, clock)
+	if !dateOK && date != "" || !clockOK && clock != "" || date+clock == "" {
+		return time.Time{}, ErrNotATime
+	}
+	location, err := z.location(writer)
+	if err != nil {
+		return time.Time{}, err
+	}
+	if date == "" {
+		day = writer.Now.In(location)
+	}
+	if weekday != "" && !strings.EqualFold(weekday[:3], day.Format("Mon")) {
+		return time.Time{}, fmt.Errorf("%s is a %s", day.Format(time.DateOnly), day.Weekday())
+	}
+	wall := time.Date(day.Year(), day.Month(), day.Day(), hour.Hour(), hour.Minute(), hour.Second(), hour.Nanosecond(), time.UTC)
+	return z.instant(wall, location)
+}
+
+// cutTime takes for the date whatever is neither the time of day nor a zone after it.
+func cutTime(text string) (date, clock string, z zone) {
+	var after string
+	if at := clockPattern.FindStringSubmatchIndex(text); at != nil {
+		text, clock, after = text[:at[0]], strings.ReplaceAll(text[at[2]:at[3]], " ", ""), text[at[1]:]
+	}
+	words := strings.Fields(strings.ReplaceAll(text, ",", " "))
+	for word := range strings.FieldsSeq(after) {
+		if isZone := z.add(word); !isZone {
+			words = append(words, word)
+		}
+	}
+	return strings.Join(words, " "), clock, z
+}
+
+func parseAny(layouts []string, text string) (time.Time, bool) {
+	for _, layout := range layouts {
+		if t, err := time.Parse(layout, text); err == nil {
+			return t, true
+		}
+	}
+	return time.Time{}, false
+}
+
+// parseUnix tells the unit by the number of digits, which is ten for every second from
+// 2001 to 2286.
+func parseUnix(text string) (time.Time, error) {
+	parts := unixPattern.FindStringSubmatch(text)
+	if parts == nil {
+		return time.Time{}, errors.New("Unix time has up to 10 digits in seconds, or 13, 16 or 19 in milliseconds, microseconds or nanoseconds") //nolint:staticcheck // A name.
+	}
+	// The pattern admits only what fits.
+	seconds, _ := strconv.ParseInt(parts[1]+parts[3], 10, 64)
+	nanoseconds, _ := strconv.ParseInt((parts[2] + parts[4] + "000000000")[:9], 10, 64)
+	return time.Unix(seconds, nanoseconds), nil
+}
+
+// ParsePast is ParseTime that also takes a duration, such as "10m" or "2 days ago", and
+// counts it back from the writer's present.
+func ParsePast(text string, writer Writer) (time.Time, error) {
+	ago, err := ParseDuration(strings.TrimSuffix(strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(text), "-"), " ago"), " AGO"))
+	switch {
+	case err == nil && strings.TrimSpace(text) != "0":
+		return writer.Now.Add(-ago), nil
+	case err == nil || errors.Is(err, errNotADuration):
+		return ParseTime(text, writer)
+	}
+	return time.Time{}, err
+}
