@@ -54,7 +54,26 @@ type subscribed struct {
 	outcome
 }
 
+// findType gives a call that has no type that of the durable which exists. In eFTL only
+// the call that creates a durable states its type. The name's own standard one comes first.
+func (x *exchange) findType() {
+	ch := x.env.Broker.Channel(x.env.Channel)
+	if ch == nil || x.call.Type != "" {
+		return
+	}
+	_ = ch.View(func(core *channel.Channel) { // the call itself reports a channel that is down
+		for _, typ := range []channel.Type{"", channel.Shared, channel.LastValue} {
+			r, err := core.Resolve(x.who, x.eftlName(), channel.Call{Durable: x.call.Durable, Type: typ})
+			if err == nil && r.Exists {
+				x.call.Type = typ
+				return
+			}
+		}
+	})
+}
+
 func (x *exchange) unsubscribe() *fault.Error {
+	x.findType()
 	s, err := x.openForDurable(x.eftlName())
 	if err != nil {
 		return err

@@ -3,6 +3,7 @@ package rest
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -69,10 +70,15 @@ func (x *exchange) fetch() *fault.Error {
 	return nil
 }
 
+// minEFTLWait is the least that eFTL waits for a message. Its pollers rely on that not to spin.
+const minEFTLWait = time.Second
+
 // consume is eFTL's call. Its clients know no acknowledgement, so messages and gaps
 // are settled once they are written. The response ends only after that, or the
 // client's next call could get them again.
 func (x *exchange) consume() *fault.Error {
+	x.findType()
+	x.timeout = max(x.timeout, minEFTLWait)
 	h, err := x.gather(source{name: x.eftlName()}, nil)
 	if err != nil {
 		return err
