@@ -10,7 +10,7 @@ description: |
   durable publish/subscribe server
   A client's name decides who may be connected, which publishes are already
   stored, and which subscriptions wait for its return.
-depends: [passwd, init-system-helpers]
+depends: [passwd, procps, init-system-helpers]
 
 contents:
   - {src: "${FOLDER}/callsign", dst: /usr/bin/callsign, expand: true}
