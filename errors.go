@@ -9,10 +9,15 @@ import (
 	"github.com/callsign-mq/callsign/internal/client/outbox"
 )
 
-// A Code is a kind of error. Test for one with errors.Is.
+// A Code is a kind of error. Test for one with errors.Is. Its method Retryable reports
+// whether connecting again may help.
 type Code = fault.Code
 
-// An Error is a Code with a sentence that says what happened.
+// An Error is a Code with a sentence that says what happened. Get one with errors.As.
+// Its fields are:
+//
+//	Code   Code   // what errors.Is compares
+//	Reason string // for people; its wording may change
 type Error = fault.Error
 
 // Codes that refuse or end a connection. The client reconnects by itself after

@@ -13,7 +13,10 @@ import (
 )
 
 // A Bookmark is a message's place in a channel's log. Its String method gives a
-// token that [ParseBookmark] reads. The zero Bookmark is none.
+// token that [ParseBookmark] reads. The zero Bookmark is none. Its fields are unsigned integers:
+//
+//	Epoch    // identifies the log; a restore or a salvage starts a new one
+//	Position // rises with each message, and compares only within one epoch
 type Bookmark = message.Bookmark
 
 // ParseBookmark reads a bookmark's token, or fails with [ErrBadBookmark].

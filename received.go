@@ -9,6 +9,9 @@ import (
 
 // A Sender is who published a message: the client's name, and its user if the server has
 // users. The server sets it. It is empty for a message from before the server kept senders.
+// Its fields are:
+//
+//	Name, User string
 type Sender = message.Sender
 
 func (m *Message) entry() message.Entry {

@@ -24,6 +24,7 @@ func TestTheClientLinksOnlyTheLibrariesThatItUses(t *testing.T) {
 		"github.com/gobwas/ws", "github.com/gobwas/httphead",
 		"github.com/edsrzf/mmap-go", "github.com/gofrs/flock", "golang.org/x/sys",
 		"github.com/zeebo/xxh3", "github.com/klauspost/cpuid/v2",
+		"golang.org/x/text",
 	}
 	for _, module := range listModules(t, ".", "{{if not .Main}}{{.Path}}{{end}}") {
 		if !slices.Contains(used, module) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/base/notation"
 	"github.com/callsign-mq/callsign/internal/base/topic"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/transport/mqttwire"
@@ -89,7 +90,7 @@ func parseSeq(text string) (channel.Seq, *fault.Error) {
 }
 
 func parseDelay(text string) (time.Duration, *fault.Error) {
-	delay, err := message.ParseDuration(text)
+	delay, err := notation.ParseDuration(text)
 	if err != nil {
 		return 0, fault.New(fault.BadRequest, "%s must be a time such as 30s, 5m or 2d, not %.40q", delayProperty, text)
 	}

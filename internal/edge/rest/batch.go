@@ -49,7 +49,7 @@ func parseBatch(body []byte, envelopes bool) (*batch, *fault.Error) {
 
 // locate adds to an error which message it is about.
 func (b *batch) locate(err *fault.Error) *fault.Error {
-	return fault.New(err.Code, "message %d, on line %d: %s; nothing was stored", b.count+1, b.line(), err.Reason)
+	return fault.New(err.Code, "message %d, on line %d: %s; nothing was stored", b.count+1, b.line()+message.LinesBeforeFault(b.rest), err.Reason)
 }
 
 func (b *batch) line() int { return 1 + bytes.Count(b.body[:len(b.body)-len(b.rest)], []byte{'\n'}) }
