@@ -38,6 +38,8 @@ func (s *Server) handler(routes http.Handler) http.Handler {
 		case wsconn.LostUpgrade(r):
 			s.refuseLostUpgrade(w, r)
 		case !s.guard(w, r):
+		case wantsEvents(r):
+			s.serveEvents(w, r, routes)
 		case wsconn.IsUpgrade(r):
 			s.serveWebSocket(w, r, s.node)
 		case s.node != nil && s.node.Pass(redirects, r, channelOf(r.URL.Path)):

@@ -92,6 +92,7 @@ func (e *Env) Logon(c Credentials, l channel.Logon, sink broker.Sink) (*broker.S
 		version := e.usersVersion()
 		var err *fault.Error
 		if l.Identity, err = e.Authenticate(c.User, c.Password); err != nil {
+			e.NoteRefusal(l.Protocol.Name, l.Name, c.User, err)
 			return nil, err
 		}
 		if e.usersVersion() != version {
