@@ -85,6 +85,7 @@ type exchange struct {
 func (x *exchange) serve() *fault.Error {
 	var err *fault.Error
 	if x.who, err = x.env.Authenticate(x.env.Basic.User, x.env.Basic.Password); err != nil {
+		x.env.NoteRefusal("http", "", x.env.Basic.User, err)
 		return err
 	}
 	if err := x.readParameters(); err != nil {
