@@ -1,6 +1,6 @@
 //go:build unix
 
-// Package manual runs what the README and the cluster's page tell a newcomer to type.
+// Package manual runs what the README, the guide and the cluster's page tell a newcomer to type.
 package manual
 
 import (
@@ -45,6 +45,13 @@ func firstBlock(t *testing.T, page, language string) string {
 	return testkit.Blocks(t, filepath.Join(root, page), language)[0]
 }
 
+// freePorts returns an address without its last digit. Ports that differ from a free one
+// only in that are all but surely free too.
+func freePorts(t *testing.T) string {
+	address := testproc.FreeAddr(t)
+	return address[:len(address)-1]
+}
+
 // run runs a script in a folder, ends the servers that it leaves, and returns its output.
 func run(t *testing.T, dir, script string, env ...string) string {
 	t.Helper()
@@ -79,17 +86,18 @@ func TestTheReadmeGetsAMessageThroughACrash(t *testing.T) {
 	}
 }
 
-func TestTheReadmesGoCodeRuns(t *testing.T) {
+func TestTheGoClientsFirstExampleRuns(t *testing.T) {
 	t.Parallel()
 	s, dir := testproc.StartServer(t, ""), t.TempDir()
-	code := strings.NewReplacer("127.0.0.1:8585", s.Addr, "// acknowledged", "; break //").Replace(firstBlock(t, "README.md", "go"))
+	code := strings.ReplaceAll(firstBlock(t, "docs/go-client.md", "go"), "127.0.0.1:8585", s.Addr)
 	write(t, filepath.Join(dir, "main.go"), fmt.Sprintf(`package main
-import ("context"; "fmt"; "github.com/callsign-mq/callsign")
+import ("context"; "fmt"; "os"; "github.com/callsign-mq/callsign")
 func main() { if err := run(context.Background()); err != nil { panic(err) } }
+func book(body []byte) error { fmt.Printf("%%s\n", body); os.Exit(0); return nil }
 func run(ctx context.Context) error { %s; return nil }`, code))
 	program := exec.CommandContext(t.Context(), "go", "run", filepath.Join(dir, "main.go"))
 	program.Dir = root
-	if got, err := program.CombinedOutput(); err != nil || string(got) != "{\"_dest\":\"fills\",\"qty\":100}\n" {
+	if got, err := program.CombinedOutput(); err != nil || string(got) != "{\"_dest\":\"fills\",\"qty\":60}\n" {
 		t.Errorf("it printed %q (%v)", got, err)
 	}
 }
@@ -99,9 +107,7 @@ func TestThreeNodesStartAsThePageSays(t *testing.T) {
 	if _, err := exec.LookPath("curl"); err != nil {
 		t.Skip("the example needs curl")
 	}
-	// Ports that differ from a free one in their last digit are all but surely free too.
-	ports := func() string { address := testproc.FreeAddr(t); return address[:len(address)-1] }
-	script := strings.NewReplacer("127.0.0.1:859", ports(), "127.0.0.1:700", ports()).Replace(firstBlock(t, "docs/cluster.md", "sh"))
+	script := strings.NewReplacer("127.0.0.1:859", freePorts(t), "127.0.0.1:700", freePorts(t)).Replace(firstBlock(t, "docs/cluster.md", "sh"))
 	got := run(t, t.TempDir(), script, "PATH="+filepath.Dir(testproc.Binary(t))+":"+os.Getenv("PATH"))
 	for _, want := range []string{"node1", "node2", "node3", "{\"qty\":100}\n"} {
 		if !strings.Contains(got, want) {
@@ -116,7 +122,7 @@ func TestLinksLeadSomewhere(t *testing.T) {
 		t.Fatalf("found the pages %q (%v)", pages, err)
 	}
 	notInAnchors := regexp.MustCompile(`[^\w\s-]`)
-	for _, page := range append(pages, filepath.Join(root, "README.md")) {
+	for _, page := range append(pages, filepath.Join(root, "README.md"), filepath.Join(root, "CHANGELOG.md")) {
 		for _, link := range regexp.MustCompile(`\]\(([^:)#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(read(t, page), -1) {
 			target := page
 			if link[1] != "" {
