@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -34,8 +35,10 @@ func Read(path string, maxBytes int) (string, error) {
 	return string(text), err
 }
 
-// TrimValue returns a password or another single value without the line ends and the byte
+// TrimValue returns a password or another single value without the line ends, blank lines and the byte
 // order mark that it picks up on its way through a file or a variable. Spaces are part of it.
 func TrimValue(text string) string {
-	return strings.Trim(strings.TrimPrefix(text, ByteOrderMark), "\r\n")
+	return blankLines.ReplaceAllString(strings.TrimPrefix(text, ByteOrderMark), "")
 }
+
+var blankLines = regexp.MustCompile(`^\s*[\r\n]|[\r\n]\s*$`)

@@ -74,6 +74,10 @@ func (r *messageReader) split(text []byte, atEOF bool) (advance int, body []byte
 	case text[0] != '{':
 		return 0, nil, r.refuseMessage(firstLine(text))
 	}
+	if line := flatLine(text); line != nil && r.expects == messageOrArray {
+		r.start = r.line
+		return advance + len(line), line, nil
+	}
 	size, verdict := jsonscan.Check(jsonscan.View(text), limit.Nesting+1) // the envelope form adds a level
 	switch {
 	case verdict == jsonscan.Malformed && !atEOF && mayBeCutShort(text[size:]):
@@ -86,6 +90,17 @@ func (r *messageReader) split(text []byte, atEOF bool) (advance int, body []byte
 	r.start = r.line
 	r.line += bytes.Count(text[:size], []byte("\n"))
 	return advance + size, text[:size], nil
+}
+
+// flatLine returns the line that text starts with if it can only be one whole message, or
+// else malformed. The server checks that, so the usual JSON Lines are not parsed twice.
+func flatLine(text []byte) []byte {
+	const lookAhead = 8 << 10 // or input without line breaks would be searched again and again
+	end := bytes.IndexByte(text[:min(len(text), lookAhead)], '\n')
+	if end < 1 || text[end-1] != '}' || bytes.IndexByte(text[1:end], '{') >= 0 {
+		return nil
+	}
+	return text[:end]
 }
 
 // mayBeCutShort reports whether the end of what has arrived could be the start of a

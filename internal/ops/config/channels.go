@@ -88,6 +88,13 @@ func readChannel(n Node) broker.ChannelConfig {
 			node.Fail("a channel with persistence: %s cannot use this; remove it, or set persistence: %s", rules.Persistence, kinds[0])
 		}
 	}
+	if node, ok := present["map"]; ok {
+		for name, entry := range node.Entries() {
+			if _, exists := rules.Durables[rules.StaticNames[name]]; !exists {
+				entry.Warn("there is no such static durable, so a call with this name gets a dynamic one")
+			}
+		}
+	}
 	if node, ok := present["access"]; ok {
 		rules.Access = readAccess(node, rules.Persistence)
 	}
@@ -214,7 +221,6 @@ func onlyFor(needed, actual channel.Type, present map[string]Node, keys ...strin
 	}
 }
 
-// readMap allows entries that lead nowhere; the channel warns of them.
 func readMap(n Node) map[string]string {
 	names := map[string]string{}
 	for name, entry := range n.Entries() {

@@ -239,6 +239,7 @@ func TestDoubtfulSettingsDrawAWarning(t *testing.T) {
 		strings.Replace(full, "publish: [desk]", "publish: [dsk]", 1):           `no user is in the group "dsk"`,
 		strings.Replace(full, "groups: [desk]", "groups: [desk, Admin]", 1):     "letter case",
 		strings.Replace(full, "groups: [desk]", "groups: [desk, admin ops]", 1): "is one group",
+		strings.Replace(full, "auditor: audit", "auditor: Audit", 1):            "no such static durable",
 		full + "anonymous: true":                                                "no effect",
 		strings.ReplaceAll(full, "127.0.0.1:7001", "192.0.2.1:7001"):            "can be guessed",
 	} {
