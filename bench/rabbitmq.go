@@ -141,6 +141,7 @@ type rabbitConsumer struct {
 	name          string
 	conn, control *streamConn
 	next          atomic.Uint64 // the offset after the latest delivery
+	count         atomic.Int64  // of the messages before it, since the stream has entries of its own
 }
 
 func (s *rabbitSystem) Durable(_ context.Context, name string, _ int) (load.Durable, error) {
@@ -159,6 +160,7 @@ func (c *rabbitConsumer) Start(_ context.Context, tallies []*load.Tally) error {
 	var stored uint64
 	go c.conn.follow(func(body []byte) { load.Record(tallies[0], body) }, func(next uint64) []byte {
 		c.next.Store(next)
+		c.count.Store(int64(tallies[0].Count()))
 		if next-stored < uint64(c.fetch) {
 			return nil
 		}
@@ -170,9 +172,12 @@ func (c *rabbitConsumer) Start(_ context.Context, tallies []*load.Tally) error {
 
 func (c *rabbitConsumer) Settle(ctx context.Context, n int) error {
 	return load.Await(ctx, func() (bool, error) {
+		if c.count.Load() < int64(n) {
+			return false, nil
+		}
 		last := c.next.Load() - 1
 		must(c.control.Write(c.storeOffset(last)))
 		code, reply := c.control.request(streamQueryOffset, c.reference())
-		return code == streamOK && be.Uint64(reply) == uint64(n-1), nil
+		return code == streamOK && be.Uint64(reply) == last, nil
 	})
 }
