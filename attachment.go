@@ -10,6 +10,18 @@ import (
 
 // This file joins a subscription to the client's present connection.
 
+// lock takes the subscription's lock, and tells the receiver what the loop has done without it.
+func (s *Subscription) lock() {
+	s.mu.Lock()
+	if !s.run.Open() {
+		return
+	}
+	body, advanced := s.receiver.EndRun(&s.run, &s.current.meta)
+	if advanced {
+		s.current.Body = body
+	}
+}
+
 // unlock gives up the lock, and sees to it that the server hears what is new. A
 // timer does that for a few acknowledgements, so they leave even if the program
 // then blocks.
@@ -55,7 +67,7 @@ func (s *Subscription) schedule() {
 
 // collect puts the subscription's frames on l, and reports whether a Sync must follow.
 func (s *Subscription) collect(l *link) bool {
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	if s.ended {
 		return false
@@ -103,7 +115,7 @@ func (s *Subscription) update(apply func(*receiver.Receiver)) {
 	if s == nil {
 		return
 	}
-	s.mu.Lock()
+	s.lock()
 	if !s.ended {
 		apply(s.receiver)
 	}
@@ -133,7 +145,7 @@ func (s *Subscription) subscribed(answer *wire.Subscribed) {
 }
 
 func (s *Subscription) detach() {
-	s.mu.Lock()
+	s.lock()
 	s.receiver.Detach()
 	over := s.receiver.Leaving() && !s.receiver.AwaitsConfirmation()
 	s.mu.Unlock()
@@ -146,7 +158,7 @@ func (s *Subscription) detach() {
 func (s *Subscription) end(why error) {
 	delete(s.client.subs, s)
 	delete(s.client.stages, s)
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	if s.ended {
 		return

@@ -48,7 +48,7 @@ func (s *Subscription) loop(ctx context.Context, snapshot bool, yield func(Messa
 		handled = event == receiver.Delivered
 		switch {
 		case handled:
-			if !yield(s.current, nil) {
+			if !s.yieldRun(ctx, yield) {
 				return
 			}
 		case err != nil:
@@ -71,9 +71,23 @@ func (s *Subscription) loop(ctx context.Context, snapshot bool, yield func(Messa
 	}
 }
 
+// yieldRun yields the current message, and then those of the run that began after it, if any.
+func (s *Subscription) yieldRun(ctx context.Context, yield func(Message, error) bool) (more bool) {
+	m := s.current
+	for taken := true; taken; taken = s.run.Next(&m.meta, &m.Body) {
+		if !yield(m, nil) {
+			return false
+		}
+		if !s.running || ctx.Err() != nil {
+			break
+		}
+	}
+	return true
+}
+
 // claim starts a loop, and reports whether the last one left a message unfinished.
 func (s *Subscription) claim() (again bool, err error) {
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	if s.reading {
 		return false, fault.New(fault.BadRequest, "another loop is reading this subscription")
@@ -83,7 +97,7 @@ func (s *Subscription) claim() (again bool, err error) {
 }
 
 func (s *Subscription) unclaim() {
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	s.reading = false
 }
@@ -91,7 +105,7 @@ func (s *Subscription) unclaim() {
 // next settles the current message if the program has handled it, and takes what
 // follows without blocking. A message that it finds becomes the current one.
 func (s *Subscription) next(ctx context.Context, handled bool) (receiver.Event, error) {
-	s.mu.Lock()
+	s.lock()
 	defer s.unlock()
 	m := &s.current
 	if handled && s.mode == AckAuto && !s.releaseFailed {
@@ -117,6 +131,7 @@ func (s *Subscription) next(ctx context.Context, handled bool) (receiver.Event, 
 		if s.mode == AckNone {
 			s.receiver.Ack(&m.meta)
 		}
+		s.running = s.mode == AckAuto && s.view == nil && s.receiver.BeginRun(&s.run)
 	case receiver.GapFound:
 		gap := GapError(s.receiver.TakeGap())
 		return event, &gap

@@ -55,7 +55,7 @@ func (m Message) Deliveries() int { return int(m.meta.Deliveries) }
 // subscription is over, nor in a [Stage].
 func (m Message) Ack() {
 	if s := m.sub; s != nil && s.mode != ackStage {
-		s.mu.Lock()
+		s.lock()
 		s.receiver.Ack(&m.meta)
 		s.unlock()
 	}
@@ -81,7 +81,7 @@ func (m Message) release(how wire.Release) error {
 	if s == nil {
 		return errNotShared
 	}
-	s.mu.Lock()
+	s.lock()
 	defer s.unlock()
 	err := s.checkRelease(how.Delay)
 	switch {
@@ -107,7 +107,7 @@ func (m Message) Reject(reason string) error {
 	case s.client.oldServer.Load():
 		return tooOld("rejecting a message")
 	}
-	s.mu.Lock()
+	s.lock()
 	defer s.unlock()
 	s.receiver.Reject(&m.meta, shortened(reason))
 	return nil
@@ -122,7 +122,7 @@ func shortened(reason string) string {
 // wait behind it. It does not block, and does nothing on other subscriptions.
 func (m Message) Working() {
 	if s := m.sub; s != nil && !s.client.oldServer.Load() {
-		s.mu.Lock()
+		s.lock()
 		s.receiver.Working(&m.meta)
 		s.unlock()
 	}

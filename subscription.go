@@ -34,8 +34,9 @@ type Subscription struct {
 	id      uint32
 	dirtyOn *link
 
-	mu        sync.Mutex // guards the rest
+	mu        sync.Mutex // guards the rest; take it with lock
 	receiver  *receiver.Receiver
+	run       receiver.Run
 	bookmarks *bookmarkfile.File // nil without one, and after the end
 	keyField  string             // of the durable that the present connection has
 	view      *viewRows          // nil without a where
@@ -50,7 +51,8 @@ type Subscription struct {
 
 	// These belong to the loop, which claims them by setting reading.
 	reading      bool
-	current      Message // the last that was handed over
+	current      Message // the last that was handed over; whoever ends a run updates it
+	running      bool    // a run began after current
 	snapshotDone bool
 }
 
@@ -81,7 +83,7 @@ func (s *Subscription) Durable() (name string, t DurableType) { return s.durable
 // Buffered returns how many messages have arrived that the loop has not had yet.
 // A program that works in batches finishes one when this is zero.
 func (s *Subscription) Buffered() int {
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	return s.receiver.Buffered()
 }
@@ -89,7 +91,7 @@ func (s *Subscription) Buffered() int {
 // AckAll acknowledges every message that the loop has handed over so far. Like
 // [Message.Ack], it does not block.
 func (s *Subscription) AckAll() {
-	s.mu.Lock()
+	s.lock()
 	defer s.unlock()
 	s.receiver.AckAll()
 }
@@ -116,7 +118,7 @@ func (s *Subscription) Sync(ctx context.Context) error {
 }
 
 func (s *Subscription) attachState() (attaches int, resuming bool) {
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	return s.attaches, s.receiver.Resuming() && !s.ended
 }
@@ -146,7 +148,7 @@ func (s *Subscription) Unsubscribe(ctx context.Context) error {
 func (s *Subscription) leave(deleting bool) bool {
 	s.client.mu.Lock()
 	defer s.client.mu.Unlock()
-	s.mu.Lock()
+	s.lock()
 	open := !s.receiver.Leaving()
 	if open {
 		s.receiver.Leave(deleting)
@@ -172,7 +174,7 @@ func (s *Subscription) awaitEnd(ctx context.Context) error {
 }
 
 func (s *Subscription) reason() error {
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	return cmp.Or[error](s.err, errSubscriptionClosed)
 }
@@ -187,7 +189,7 @@ func (s *Subscription) wasAccepted() bool {
 }
 
 func (s *Subscription) syncBookmarks() error {
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	if s.bookmarks == nil {
 		return nil

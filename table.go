@@ -125,7 +125,7 @@ func (t *Table) Get(key string) (Message, bool) { return t.GetJSON(jsonscan.Appe
 // GetJSON is Get for a key of any type, such as the number 17, given as JSON.
 func (t *Table) GetJSON(key []byte) (Message, bool) {
 	id, valid := idOf(key)
-	t.sub.mu.Lock()
+	t.sub.lock()
 	defer t.sub.mu.Unlock()
 	if place, found := t.sub.view.places[id]; found && valid {
 		return *t.sub.view.rows[place].value, true
@@ -135,14 +135,14 @@ func (t *Table) GetJSON(key []byte) (Message, bool) {
 
 // Len returns the number of keys.
 func (t *Table) Len() int {
-	t.sub.mu.Lock()
+	t.sub.lock()
 	defer t.sub.mu.Unlock()
 	return len(t.sub.view.rows)
 }
 
 // Values returns the values as they are now, the one that has gone longest without a change first.
 func (t *Table) Values() []Message {
-	t.sub.mu.Lock()
+	t.sub.lock()
 	current := make([]*Message, 0, len(t.sub.view.rows))
 	for _, row := range t.sub.view.rows {
 		current = append(current, row.value)
@@ -159,7 +159,7 @@ func (t *Table) Values() []Message {
 // Live reports whether the table follows the server now. From the loss of a connection to the
 // end of the next one's snapshot it does not, and has the values that it last heard of.
 func (t *Table) Live() bool {
-	t.sub.mu.Lock()
+	t.sub.lock()
 	defer t.sub.mu.Unlock()
 	return t.sub.view.snapshotOf == t.sub.receiver.Generation() && !t.sub.receiver.Leaving()
 }

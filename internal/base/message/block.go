@@ -112,6 +112,32 @@ func (b Block) Next() (e Entry, rest Block, ok bool) {
 	return e, rest[size:], true
 }
 
+// NextPlain is a quicker Next for a message below 4 KiB that is only a body. For any
+// other it reports false, and Next must be asked.
+func (b Block) NextPlain() (body []byte, rest Block, ok bool) {
+	if len(b) < 2 {
+		return
+	}
+	start, head := 1, int(b[0])
+	if head > 0x7f {
+		start, head = 2, head&0x7f|int(b[1])<<7
+	}
+	const thirdByte = 1 << 14
+	end := start + head>>flagBits
+	if head&(thirdByte|flagRequest|flagEnvelope) != 0 || end > len(b) {
+		return
+	}
+	return b[start:end:end], b[end:], true
+}
+
+// skip returns what follows the first message, and reports as Next does.
+func (b Block) skip() (rest Block, ok bool) {
+	if _, rest, ok = b.NextPlain(); !ok {
+		_, rest, ok = b.Next()
+	}
+	return rest, ok
+}
+
 // All yields each message with its index, up to the first malformed entry.
 func (b Block) All() iter.Seq2[int, Entry] {
 	return func(yield func(int, Entry) bool) {
@@ -129,7 +155,7 @@ func (b Block) All() iter.Seq2[int, Entry] {
 func (b Block) Cut(n int) (head, tail Block) {
 	tail = b
 	for ok := true; ok && n > 0; n-- {
-		_, tail, ok = tail.Next()
+		tail, ok = tail.skip()
 	}
 	return b[:len(b)-len(tail)], tail
 }
@@ -138,7 +164,7 @@ func (b Block) Cut(n int) (head, tail Block) {
 // It also returns how many messages the head has.
 func (b Block) CutBytes(size int) (head, tail Block, count int) {
 	for tail = b; len(b)-len(tail) < size; count++ {
-		_, rest, ok := tail.Next()
+		rest, ok := tail.skip()
 		if !ok {
 			break
 		}
