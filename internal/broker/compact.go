@@ -7,10 +7,11 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/base/posset"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/storage/state"
 )
 
-// The compaction of the log and of the state. But for reclaimHistory and
+// The compaction of the log and of the state. But for evictHistory, reclaimHistory and
 // compactStateIfDue, the callers of these functions hold the upkeep lock.
 
 // compactStatePause is how many times its own duration must pass after a compaction of
@@ -44,6 +45,17 @@ func (u *upkeep) roll() {
 			u.commits.fail(err)
 		}
 	})
+}
+
+// evictHistory takes what no subscription is owed out of the page cache, while the log grows quickly.
+func (u *upkeep) evictHistory() {
+	bound, due := u.log.NextEviction()
+	if !due {
+		return
+	}
+	var lowest message.Position
+	u.core.doInSlices(func(core *channel.Channel, yield channel.Yield) { lowest = core.LowestNeeded(bound, yield) })
+	u.log.Evict(lowest)
 }
 
 // reclaimHistory is checkpointAndCompact for a full disk or channel: see roomKeeper.

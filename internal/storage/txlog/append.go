@@ -146,6 +146,7 @@ func (l *Log) roll() error {
 	}
 	l.segments, l.newest = segments, span{}
 	l.endedSize += old.size
+	l.noteEnded(old)
 	l.mu.Unlock()
 	return l.fail(w.file.Close())
 }

@@ -215,20 +215,36 @@ func splitBatch(frames []frame, b message.Batch) ([]frame, bool) {
 		frames = append(frames, f)
 		f.flags, f.Records = 0, nil
 	}
-	for block, rest := b.Messages, b.Messages; len(rest) > 0; {
-		e, next, ok := rest.Next()
-		if !ok {
+	for rest := b.Messages; len(rest) > 0; {
+		var whole bool
+		f.Messages, rest, f.Count, f.plain, whole = cutFrame(rest)
+		if !whole {
 			return frames, false
 		}
-		rest, f.plain = next, f.plain && e.Envelope == nil
-		f.Count++
-		f.Messages = block[:len(block)-len(rest)]
-		if len(f.Messages) >= blockBytes && len(rest) > 0 {
+		if len(rest) > 0 {
 			frames = append(frames, f)
-			f.flags, f.Records, f.First, f.Count, block = 0, nil, f.Range().To, 0, rest
-			f.Senders, f.plain = f.Senders.From(f.First), true
+			f.flags, f.Records, f.First = 0, nil, f.Range().To
+			f.Senders = f.Senders.From(f.First)
 		}
 	}
 	f.flags |= closesBatch
 	return append(frames, f), f.Range().To == b.Range().To
+}
+
+// cutFrame splits off the messages that fill a frame. It says how many they are, whether
+// none has an envelope, and whether all are whole.
+func cutFrame(b message.Block) (head, rest message.Block, count int, plain, whole bool) {
+	for rest, plain = b, true; len(rest) > 0 && len(b)-len(rest) < blockBytes; count++ {
+		_, next, ok := rest.NextPlain()
+		if !ok {
+			var e message.Entry
+			e, next, ok = rest.Next()
+			plain = plain && e.Envelope == nil
+		}
+		if !ok {
+			return nil, nil, 0, false, false
+		}
+		rest = next
+	}
+	return b[:len(b)-len(rest)], rest, count, plain, true
 }

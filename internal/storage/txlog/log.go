@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/storage/disk"
@@ -58,6 +59,9 @@ type Log struct {
 	spares    []spare
 	endedSize int64 // of every segment file but the active one
 	closed    bool
+
+	activeSince time.Time
+	evictable   []evictable // oldest first
 
 	cache frameCache
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -21,6 +22,7 @@ import (
 func Open(fs vfs.FS, dir string, o Options) (*Log, error) {
 	l := &Log{folder: folder{fs, dir}, logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler))}
 	l.SetSegmentBytes(o.SegmentBytes)
+	l.activeSince = time.Now()
 	if err := l.open(); err != nil {
 		if l.writer != nil {
 			err = errors.Join(err, l.writer.file.Close())

@@ -8,6 +8,8 @@ import (
 
 const (
 	pageBytes = 4 << 10
+	// alignBytes is where the writes of a large batch end, so that Linux can cache it in large units.
+	alignBytes = 64 << 10
 
 	// A sync that must also record a longer file costs about twice as much as
 	// one over blocks that exist. So a batch below smallBatchBytes that reaches
@@ -57,24 +59,34 @@ func (w *writer) writeHeader(synced int64) error {
 
 // writeFrames writes frames at offset, and then suffix. It returns where the
 // frames end.
+//
+// To write part of a page of a recycled file, the kernel may have to read the rest from
+// the disk. So writes end with a page, and a page that is begun is filled with zeros.
 func (w *writer) writeFrames(frames []frame, offset int64, suffix []byte) (int64, error) {
 	pooled := buffers.Get().(*[]byte)
 	defer buffers.Put(pooled)
-	buf := (*pooled)[:0]
+	buf, begun := (*pooled)[:0], pageEnd(offset+frameHeadBytes)
 	for i := range frames {
 		if len(buf) >= bufferBytes {
-			if err := w.writeAt(buf, offset); err != nil {
+			n := int64(len(buf)) - (offset+int64(len(buf)))%alignBytes
+			if err := w.writeAt(buf[:n], offset); err != nil {
 				return 0, err
 			}
-			offset, buf = offset+int64(len(buf)), buf[:0]
+			offset, buf = offset+n, append(buf[:0], buf[n:]...)
 		}
 		buf = w.appendFrame(buf, &frames[i], offset+int64(len(buf)))
 	}
 	end := offset + int64(len(buf))
 	buf = append(buf, suffix...)
+	if written := offset + int64(len(buf)); written > begun && written < w.length {
+		buf = append(buf, zeroPage[:min(pageEnd(written), w.length)-written]...)
+	}
 	*pooled = buf
 	return end, w.writeAt(buf, offset)
 }
+
+// pageEnd rounds an offset up to a whole page.
+func pageEnd(offset int64) int64 { return (offset + pageBytes - 1) / pageBytes * pageBytes }
 
 // commit makes a batch durable at offset. It writes no zeros beyond limit.
 func (w *writer) commit(frames []frame, offset, limit int64) error {
@@ -90,7 +102,7 @@ func (w *writer) commit(frames []frame, offset, limit int64) error {
 		return err
 	}
 	if w.length > before && end-offset < smallBatchBytes {
-		ahead := (w.length + min(w.length, maxAheadBytes) + pageBytes - 1) / pageBytes * pageBytes
+		ahead := pageEnd(w.length + min(w.length, maxAheadBytes))
 		if err := w.zero(w.length, min(ahead, limit)); err != nil {
 			return err
 		}
