@@ -4,29 +4,28 @@ import "github.com/callsign-mq/callsign/internal/base/codec"
 
 // The open batch and the one before it take turns with two buffers.
 
-// largeBuffer is the size from which a buffer is allocated without the lock: while the
-// garbage collector runs, it makes whoever allocates much do its work for tens of milliseconds.
-const largeBuffer = 128 << 10
+const (
+	// largeBuffer is the size from which a buffer is allocated without the lock: while the
+	// garbage collector runs, it makes whoever allocates much do its work for tens of milliseconds.
+	largeBuffer = 128 << 10
+	// fullBuffer holds the largest batch of small messages that a driver lets gather.
+	fullBuffer = 2304 << 10
+)
 
-// GrowBuffers makes room for a command's messages, if that takes large buffers.
+// GrowBuffers makes room for a command's messages, if that takes a large buffer.
 // It reports false if yield did.
 func (c *Channel) GrowBuffers(cmd Command, yield Yield) bool {
 	publish, _ := cmd.(Publish)
-	messages := c.open.Batch.Messages
-	needed := len(messages) + len(publish.messages)
-	if needed < largeBuffer || needed <= cap(messages) {
+	needed := len(c.open.Batch.Messages) + len(publish.messages)
+	if needed < largeBuffer || needed <= cap(c.open.Batch.Messages) {
 		return true
 	}
-	size := max(needed, 2*cap(messages))
-	var open, spare []byte
-	if !yield(func() { open, spare = make([]byte, 0, size), make([]byte, 0, size) }) {
+	var grown []byte
+	if !yield(func() { grown = make([]byte, 0, max(needed+needed/16, min(2*needed, fullBuffer))) }) {
 		return false
 	}
-	if cap(c.open.Batch.Messages) < size {
-		c.open.Batch.Messages = append(open, c.open.Batch.Messages...)
-	}
-	if cap(c.spare.Batch.Messages) < size {
-		c.spare.Batch.Messages = spare
+	if cap(c.open.Batch.Messages) < cap(grown) {
+		c.open.Batch.Messages = append(grown, c.open.Batch.Messages...)
 	}
 	return true
 }

@@ -77,9 +77,14 @@ func PublishBuiltOp(first Op, b *message.Builder) Publish {
 func newPublish(first uint64, messages message.Block) Publish {
 	p := Publish{first: first, messages: messages, malformed: first > maxNumber}
 	for len(messages) > 0 && !p.malformed {
-		e, rest, ok := messages.Next()
-		p.malformed = !ok || e.ReplyTo != message.Address{}
-		p.enveloped = p.enveloped || e.Envelope != nil
+		body, rest, plain := messages.NextPlain()
+		e := message.Entry{Body: body}
+		if !plain {
+			var ok bool
+			e, rest, ok = messages.Next()
+			p.malformed = !ok || e.ReplyTo != message.Address{}
+			p.enveloped = p.enveloped || e.Envelope != nil
+		}
 		if len(p.flaws) < maxFlaws {
 			p.validateNext(&e)
 		}
