@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/transport/mqttwire"
+	"github.com/callsign-mq/callsign/internal/transport/sockio"
 	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
@@ -46,7 +47,7 @@ func (s *Server) startListener(p ports) *listener {
 func (l *listener) acceptAll(port *net.TCPListener) {
 	s := l.server
 	for l.open.Err() == nil {
-		socket, err := port.Accept()
+		socket, err := port.AcceptTCP()
 		set := s.settings.Load()
 		switch {
 		case err != nil:
@@ -58,7 +59,7 @@ func (l *listener) acceptAll(port *net.TCPListener) {
 			s.sockets.plain.Add(1)
 			l.workers.Go(func() {
 				defer s.sockets.plain.Add(-1)
-				l.dispatch(socket, set, port == l.ports.mqtt)
+				l.dispatch(sockio.Wrap(socket), set, port == l.ports.mqtt)
 			})
 		}
 	}

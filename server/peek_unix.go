@@ -11,7 +11,7 @@ import (
 
 // peek waits for a socket's first bytes, and leaves them to be read.
 func peek(socket net.Conn, most int) ([]byte, error) {
-	raw, err := socket.(*net.TCPConn).SyscallConn()
+	raw, err := socket.(syscall.Conn).SyscallConn()
 	if err != nil {
 		return nil, err
 	}

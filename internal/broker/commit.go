@@ -16,6 +16,11 @@ const (
 	inlineBytes = 16 << 10
 	// earlyCommitBytes starts a commit even if no edge has run out of input.
 	earlyCommitBytes = 256 << 10
+
+	// After maxSlowCommits in a row that took slowCommit, a connection loop had better go
+	// on reading during the next. A hand-off then adds little.
+	slowCommit     = time.Millisecond
+	maxSlowCommits = 4
 )
 
 // A committer takes batches from the core, has them replicated and synced, and only
@@ -35,6 +40,9 @@ type committer struct {
 	tip       atomic.Pointer[Tip] // of what is stored
 	requests  chan struct{}
 	coalescer commitCoalescer
+
+	slowCommits atomic.Int64 // in a row
+	loopWaits   atomic.Bool  // for the commit lock, or holds it
 }
 
 // run serves requests until the core is halted.
@@ -83,6 +91,32 @@ func (c *committer) commitOrRequest(before func()) {
 	c.commit(nil)
 }
 
+// busy reports whether a commit would have anything to do.
+func (c *committer) busy() (busy bool) {
+	c.core.look(func(core *channel.Channel) { busy = core.Busy() })
+	return busy
+}
+
+// commitIfQuick commits for a connection loop. It waits for a commit that is under way,
+// or else the loop's requests would keep the worker committing for ever. Further loops
+// go on reading meanwhile.
+func (c *committer) commitIfQuick() {
+	if c.slowCommits.Load() >= maxSlowCommits {
+		c.request()
+		return
+	}
+	taken := c.loopWaits.Swap(true)
+	if taken {
+		c.request()
+		return
+	}
+	c.mu.Lock()
+	claimed := postAll(c.storeBatch(nil))
+	c.mu.Unlock()
+	c.loopWaits.Store(false)
+	writeDirectly(claimed)
+}
+
 // change runs act on the core, and returns once what it did is stored.
 func (c *committer) change(act func(*channel.Channel)) error {
 	c.mu.Lock()
@@ -113,6 +147,11 @@ func (c *committer) betweenCommits(act func()) {
 
 // commit ends the batch, stores it and posts its events. capture may be nil. The caller holds mu.
 func (c *committer) commit(capture func(*channel.Channel)) {
+	writeDirectly(postAll(c.storeBatch(capture)))
+}
+
+// storeBatch is commit, but returns the events that may now be posted.
+func (c *committer) storeBatch(capture func(*channel.Channel)) []channel.AddressedEvent {
 	role := c.role.get()
 	var output channel.Output
 	var term channel.Term
@@ -133,18 +172,18 @@ func (c *committer) commit(capture func(*channel.Channel)) {
 		}
 	})
 	if !ran {
-		return
+		return nil
 	}
 	if err != nil {
 		c.fail(err)
-		return
+		return nil
 	}
 
 	began := time.Now()
 	allowed := role.replicate(output)
 	if !allowed {
 		c.core.halt(errNotOwner)
-		return
+		return nil
 	}
 	if output.Batch.Index != 0 {
 		err = c.store(output.Batch, term)
@@ -152,9 +191,14 @@ func (c *committer) commit(capture func(*channel.Channel)) {
 	}
 	if err != nil {
 		c.fail(err)
-		return
+		return nil
 	}
-	postAll(output.Events)
+	if time.Since(began) >= slowCommit {
+		c.slowCommits.Add(1)
+	} else if output.Batch.Index != 0 {
+		c.slowCommits.Store(0)
+	}
+	return output.Events
 }
 
 // follow applies and stores a batch that another node's core has made.

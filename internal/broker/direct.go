@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"slices"
-
 	"github.com/callsign-mq/callsign/internal/base/budget"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 )
@@ -24,23 +22,24 @@ const (
 	maxDirectWrites = 256
 )
 
-// postAll posts a commit's events, and writes the short answers among them. It never blocks.
-func postAll(mail []channel.AddressedEvent) {
-	var first [8]*Session // spares a small commit an allocation
-	claimed := first[:0]
-	for _, envelope := range mail {
+// postAll posts a commit's events. It returns the sessions with short answers, which the
+// caller must pass to writeDirectly. Neither blocks.
+func postAll(mail []channel.AddressedEvent) (claimed []*Session) {
+	for i, envelope := range mail {
 		s, ok := envelope.To.(*Session)
 		if !ok {
 			envelope.To.Post(envelope.Event)
-		} else if s.postAndClaim(envelope.Event) {
+			continue
+		}
+		isClaimed := s.postAndClaim(envelope.Event)
+		if isClaimed && claimed == nil {
+			claimed = make([]*Session, 0, min(len(mail)-i, maxDirectWrites))
+		}
+		if isClaimed {
 			claimed = append(claimed, s)
 		}
 	}
-	for len(claimed) > maxDirectWrites {
-		go writeDirectly(slices.Clone(claimed[:maxDirectWrites]))
-		claimed = claimed[maxDirectWrites:]
-	}
-	writeDirectly(claimed)
+	return claimed
 }
 
 // postAndClaim is Post, but takes the Sink for the caller rather than start a goroutine
@@ -81,6 +80,10 @@ func (s *Session) hasOnlyShortAnswers() bool {
 }
 
 func writeDirectly(claimed []*Session) {
+	for len(claimed) > maxDirectWrites {
+		go writeDirectly(claimed[:maxDirectWrites])
+		claimed = claimed[maxDirectWrites:]
+	}
 	for _, s := range claimed {
 		s.writeDirectly()
 	}

@@ -80,7 +80,7 @@ func TestACommitWritesShortAnswersAndWaitsForNoClient(t *testing.T) {
 			for _, s := range sessions {
 				s.Do(publishCommand(seq + 1))
 			}
-			sessions[0].RequestCommit()
+			sessions[0].DeferCommit().Start()
 			synctest.Wait()
 		}
 		reading.want(t, "direct", "direct")

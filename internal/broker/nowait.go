@@ -21,16 +21,31 @@ func (s *Session) DoWithNotice(cmd channel.Command, beforeWait func()) {
 	}
 }
 
-// NeedsCommit reports whether a commit has anything to do. If so, the caller must call
-// Commit or RequestCommit.
-func (s *Session) NeedsCommit() (needed bool) {
-	if s.engine != nil {
-		s.uncommitted.Store(false)
-		s.engine.do(func(core *channel.Channel) { needed = core.Busy() })
+// DeferCommit is Commit for a caller that serves many sessions in turn. It must call the
+// result's Run or Start when it has run out of input.
+func (s *Session) DeferCommit() DeferredCommit {
+	if s.engine == nil {
+		return DeferredCommit{}
 	}
-	return needed
+	s.uncommitted.Store(false)
+	return DeferredCommit{s.engine.commits}
 }
 
-// RequestCommit follows NeedsCommit, for a caller that must not wait. It leaves the work
-// to the channel's commit worker.
-func (s *Session) RequestCommit() { s.engine.requestCommit() }
+// A DeferredCommit covers all that a channel's sessions have done so far. Those of one
+// channel are equal.
+type DeferredCommit struct{ commits *committer }
+
+// Start leaves the work, if there is any, to the channel's commit worker. It does not wait.
+func (d DeferredCommit) Start() {
+	if d.commits != nil && d.commits.busy() {
+		d.commits.request()
+	}
+}
+
+// Run commits, and writes the short answers, on the calling goroutine. While the channel's
+// commits are slow it is Start.
+func (d DeferredCommit) Run() {
+	if d.commits != nil && d.commits.busy() {
+		d.commits.commitIfQuick()
+	}
+}

@@ -26,13 +26,12 @@ func (in WebSocketInput) Poll(beforeWait func()) (connloop.Frame, bool, error) {
 // never make the loop wait.
 type Session struct {
 	*broker.Session
-	conn          *connloop.Conn
-	requestCommit func() // made once, so that a round allocates nothing
+	conn *connloop.Conn
 }
 
 // NewSession returns session for the use of conn's handler.
 func NewSession(session *broker.Session, conn *connloop.Conn) *Session {
-	return &Session{Session: session, conn: conn, requestCommit: session.RequestCommit}
+	return &Session{Session: session, conn: conn}
 }
 
 // Do hands the channel a command. If that has to wait, it first leaves the loop.
@@ -45,17 +44,11 @@ func (s *Session) Do(cmd channel.Command) {
 }
 
 // Commit starts the commands so far on their way. On the loop, all connections of a
-// round share one commit. One that has nobody to share with leaves the loop and commits
-// by itself, which spares it a hand-off.
+// round share one commit.
 func (s *Session) Commit() {
-	switch {
-	case !s.conn.OnLoop():
+	if s.conn.OnLoop() {
+		s.conn.AfterRound(s.DeferCommit())
+	} else {
 		s.Session.Commit()
-	case !s.NeedsCommit():
-	case s.conn.Alone():
-		s.conn.Detach()
-		s.Session.Commit()
-	default:
-		s.conn.AfterRound(s.requestCommit)
 	}
 }

@@ -3,9 +3,10 @@
 // Where the system allows, a connection that waits for input has no goroutine. One
 // loop waits for many sockets, and in each round gives those that are readable a turn.
 //
-// The loop never waits for anything else. Code that is about to wait calls
-// Conn.Detach, which moves the loop to a new goroutine and leaves the current one to
-// the connection. So a handler is plain blocking code, the same on and off the loop.
+// The loop never waits for a client. Code that is about to wait calls Conn.Detach, which
+// moves the loop to a new goroutine and leaves the current one to the connection. So a
+// handler is plain blocking code, the same on and off the loop. Between rounds the loop
+// may wait briefly for a Job.
 package connloop
 
 import (
@@ -90,16 +91,14 @@ func (c *Conn) Detach() {
 	c.input.SetReadDeadline(time.Now().Add(detachedTime))
 }
 
-// AfterRound has the loop call f, which must not wait, once all connections that were
-// readable have had their turn. The caller must be on the loop.
-func (c *Conn) AfterRound(f func()) {
+// AfterRound has the loop do a job once all connections that were readable have had their
+// turn. The caller must be on the loop.
+func (c *Conn) AfterRound(job Job) {
 	p := c.poller
-	p.afterRound, p.lastCaller = append(p.afterRound, f), c.id
+	if n := len(p.jobs); n == 0 || p.jobs[n-1] != job {
+		p.jobs = append(p.jobs, job)
+	}
 }
-
-// Alone reports whether the last call to AfterRound was this connection's too, and no
-// other is left in the round. The caller must be on the loop.
-func (c *Conn) Alone() bool { return c.poller.lastCaller == c.id && len(c.poller.readable) == 0 }
 
 // serve handles frames until the connection is idle or over. It reports whether the
 // calling goroutine is still the loop's.

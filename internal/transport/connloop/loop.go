@@ -3,6 +3,8 @@ package connloop
 import (
 	"runtime"
 	"sync"
+
+	"github.com/callsign-mq/callsign/internal/transport/sockio"
 )
 
 // A Loop serves a server's connections. The zero value is ready for use.
@@ -49,8 +51,9 @@ func (l *Loop) Close() {
 	defer l.mu.Unlock()
 	for _, p := range l.pollers {
 		if p != nil {
-			p.sockets.close()
+			p.sockets.interrupt()
 			<-p.stopped
+			p.sockets.close()
 		}
 	}
 	l.pollers = nil
@@ -62,9 +65,10 @@ type poller struct {
 	stopped chan struct{}
 
 	// The round under way belongs to the goroutine that runs the loop.
-	readable   []uint64
-	afterRound []func()
-	lastCaller uint64 // of AfterRound
+	readable []uint64
+	jobs     []Job
+
+	guard jobGuard
 
 	mu    sync.Mutex       // no other lock of ours is taken under it
 	conns map[uint64]*Conn // those in sockets: idle, or having their turn
@@ -76,6 +80,7 @@ func openPoller() *poller {
 		return nil
 	}
 	p := &poller{sockets: sockets, stopped: make(chan struct{}), conns: map[uint64]*Conn{}}
+	p.guard.takeOver = p.run
 	p.start()
 	return p
 }
@@ -92,12 +97,10 @@ func (p *poller) run() {
 				return
 			}
 		}
-		for _, f := range p.afterRound {
-			f()
+		stillLoop := p.finishRound()
+		if !stillLoop {
+			return
 		}
-		clear(p.afterRound)
-		p.afterRound = p.afterRound[:0]
-
 		var err error
 		p.readable, err = p.sockets.wait()
 		if err != nil {
@@ -120,6 +123,9 @@ func (p *poller) beginTurn(id uint64) *Conn {
 
 // makeIdle leaves c to the loop. If it reports false, c is still the caller's.
 func (p *poller) makeIdle(c *Conn) bool {
+	if !c.onLoop {
+		sockio.Unpoll(c.socket)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if c.ended {

@@ -2,9 +2,11 @@ package connloop_test
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -18,12 +20,16 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/callsign-mq/callsign/internal/edge"
+	"github.com/callsign-mq/callsign/internal/testing/testcert"
 	"github.com/callsign-mq/callsign/internal/testing/testkit"
 	"github.com/callsign-mq/callsign/internal/transport/connloop"
+	"github.com/callsign-mq/callsign/internal/transport/sockio"
 	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
 const patience = 20 * time.Second
+
+var trusting = &tls.Config{InsecureSkipVerify: true}
 
 func TestMain(m *testing.M) {
 	runtime.GOMAXPROCS(2) // all connections share one poller
@@ -51,6 +57,9 @@ func (e *echo) Frame(f connloop.Frame) error {
 		e.waiting <- struct{}{}
 		<-e.proceed
 	}
+	if string(f.Payload) == "job" && e.conn.OnLoop() {
+		e.conn.AfterRound(e.site)
+	}
 	e.out.Append(wsconn.Text, fmt.Appendf(nil, "%d bytes, on the loop: %t", len(f.Payload), e.conn.OnLoop()))
 	return nil
 }
@@ -71,14 +80,46 @@ type site struct {
 	closed           chan error
 }
 
-func newSite(t *testing.T, deadline time.Duration) *site {
+// Run makes a site a job that takes as long as the test likes.
+func (s *site) Run() {
+	s.waiting <- struct{}{}
+	<-s.proceed
+}
+
+func (s *site) Start() { go s.Run() }
+
+// A listener accepts sockets as the server does.
+type listener struct {
+	*net.TCPListener
+	tls *tls.Config // may be nil
+}
+
+func (l listener) Accept() (net.Conn, error) {
+	socket, err := l.AcceptTCP()
+	switch {
+	case err != nil:
+		return nil, err
+	case l.tls != nil:
+		return wsconn.ServerTLS(sockio.Wrap(socket), l.tls), nil
+	}
+	return sockio.Wrap(socket), nil
+}
+
+// overBoth runs a test with and without TLS.
+func overBoth(t *testing.T, test func(*testing.T, *site)) {
+	for _, scheme := range []string{"ws", "wss"} {
+		t.Run(scheme, func(t *testing.T) { test(t, newSite(t, scheme, 0)) })
+	}
+}
+
+func newSite(t *testing.T, scheme string, deadline time.Duration) *site {
 	s := &site{
 		t: t, deadline: deadline, accepted: make(chan *wsconn.Conn, 1),
 		waiting: make(chan struct{}), proceed: make(chan struct{}), closed: make(chan error, 1000),
 	}
 	var loop connloop.Loop
 	var served sync.WaitGroup
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		socket, err := wsconn.Upgrade(w, r)
 		if err != nil {
 			t.Error(err)
@@ -88,17 +129,26 @@ func newSite(t *testing.T, deadline time.Duration) *site {
 		s.accepted <- socket
 		loop.Serve(edge.WebSocketInput{Conn: socket}, &echo{site: s, socket: socket, out: socket.NewWriter()}, served.Done)
 	}))
+	l := listener{TCPListener: server.Listener.(*net.TCPListener)}
+	if scheme == "wss" {
+		files := testcert.New(t)
+		certificate, err := tls.LoadX509KeyPair(files.Cert, files.Key)
+		testkit.Must(t, err)
+		l.tls = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	}
+	server.Listener = l
+	server.Start()
 	t.Cleanup(func() {
 		server.Close()
 		served.Wait()
 		loop.Close()
 	})
-	s.url = strings.Replace(server.URL, "http", "ws", 1)
+	s.url = strings.Replace(server.URL, "http", scheme, 1)
 	return s
 }
 
 func (s *site) dial() (client, server *wsconn.Conn) {
-	client, err := wsconn.Dial(s.t.Context(), s.url, wsconn.DialOptions{})
+	client, err := wsconn.Dial(s.t.Context(), s.url, wsconn.DialOptions{TLS: trusting})
 	testkit.Must(s.t, err)
 	s.t.Cleanup(client.Abort)
 	client.SetReadDeadline(time.Now().Add(patience))
@@ -144,17 +194,20 @@ func (s *site) wantClosed(want error) {
 	}
 }
 
-func TestIdleConnectionsHaveNoGoroutine(t *testing.T) {
-	s, before := newSite(t, 0), runtime.NumGoroutine()
-	for range 200 {
+func TestIdleConnectionsHaveNoGoroutine(t *testing.T) { overBoth(t, idleConnections) }
+
+func idleConnections(_ *testing.T, s *site) {
+	before := runtime.NumGoroutine()
+	for range 50 {
 		client, _ := s.dial()
 		s.ask(client, "x")
 	}
 	s.await("few goroutines are left", func() bool { return runtime.NumGoroutine() < before+10 })
 }
 
-func TestAHandlerThatWaitsHoldsUpNobodyAndReturnsToTheLoop(t *testing.T) {
-	s := newSite(t, 0)
+func TestAHandlerThatWaitsHoldsUpNobodyAndReturnsToTheLoop(t *testing.T) { overBoth(t, handlerWaits) }
+
+func handlerWaits(t *testing.T, s *site) {
 	slow, _ := s.dial()
 	other, _ := s.dial()
 	s.awaitLoop(slow)
@@ -170,7 +223,7 @@ func TestAHandlerThatWaitsHoldsUpNobodyAndReturnsToTheLoop(t *testing.T) {
 }
 
 func TestHalfAFrameHoldsUpNobody(t *testing.T) {
-	s := newSite(t, 0)
+	s := newSite(t, "ws", 0)
 	var socket net.Conn
 	slow, err := wsconn.Dial(t.Context(), s.url, wsconn.DialOptions{NetDial: func(_ context.Context, network, address string) (_ net.Conn, err error) {
 		socket, err = net.Dial(network, address)
@@ -198,7 +251,7 @@ func TestHalfAFrameHoldsUpNobody(t *testing.T) {
 }
 
 func TestALargeFrameIsHandledOffTheLoop(t *testing.T) {
-	s := newSite(t, 0)
+	s := newSite(t, "ws", 0)
 	client, _ := s.dial()
 	for range 3 { // the read buffer grows until one read takes it whole
 		time.Sleep(150 * time.Millisecond) // longer than a connection stays detached
@@ -208,8 +261,74 @@ func TestALargeFrameIsHandledOffTheLoop(t *testing.T) {
 	}
 }
 
-func TestClosingAnIdleConnectionClosesItsHandler(t *testing.T) {
-	s := newSite(t, 0)
+func TestAJobThatTakesLongLosesTheLoop(t *testing.T) {
+	s := newSite(t, "ws", 0)
+	defer close(s.proceed)
+	client, _ := s.dial()
+	other, _ := s.dial()
+	for range 2 {
+		s.awaitLoop(client)
+		s.await("the loop has a job", func() bool { return s.ask(client, "job") == "3 bytes, on the loop: true" })
+		<-s.waiting
+		s.awaitLoop(other)
+	}
+}
+
+// A trickle passes on what is written to it only when asked to.
+type trickle struct {
+	net.Conn
+	holding bool
+	held    []byte
+}
+
+func (c *trickle) Write(p []byte) (int, error) {
+	if !c.holding {
+		return c.Conn.Write(p)
+	}
+	c.held = append(c.held, p...)
+	return len(p), nil
+}
+
+func TestNoInputIsLeftWaitingInsideTLS(t *testing.T) {
+	s, socket := newSite(t, "wss", 0), new(trickle)
+	client, err := wsconn.Dial(t.Context(), s.url, wsconn.DialOptions{TLS: trusting, NetDial: func(_ context.Context, network, address string) (_ net.Conn, err error) {
+		socket.Conn, err = net.Dial(network, address)
+		return socket, err
+	}})
+	testkit.Must(t, err)
+	defer client.Abort()
+	client.SetReadDeadline(time.Now().Add(patience))
+	<-s.accepted
+	other, _ := s.dial()
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 40 {
+		socket.holding = true
+		sizes := make([]int, 1+random.IntN(40))
+		for i := range sizes {
+			sizes[i] = []int{10, 122, 1016, 1017, 3000}[random.IntN(5)] // some fill a buffer exactly
+			if i > 2 {
+				sizes[i] = 122
+			}
+			testkit.Must(t, client.Send(wsconn.Text, make([]byte, sizes[i])))
+		}
+		cut := random.IntN(len(socket.held)) // most likely inside a record
+		for _, part := range [][]byte{socket.held[:cut], socket.held[cut:]} {
+			_, err := socket.Conn.Write(part)
+			testkit.Must(t, err)
+			s.awaitLoop(other)
+		}
+		socket.held = nil
+		for _, size := range sizes {
+			if got := s.answer(client); !strings.HasPrefix(got, fmt.Sprint(size, " bytes")) {
+				t.Fatalf("got %q for %d bytes", got, size)
+			}
+		}
+	}
+}
+
+func TestClosingAnIdleConnectionClosesItsHandler(t *testing.T) { overBoth(t, closeIdle) }
+
+func closeIdle(_ *testing.T, s *site) {
 	client, server := s.dial()
 	s.awaitLoop(client)
 	s.await("it is idle", func() bool { return server.Silence() > 10*time.Millisecond })
@@ -223,7 +342,7 @@ func TestClosingAnIdleConnectionClosesItsHandler(t *testing.T) {
 }
 
 func TestAHandlersReadDeadlineHolds(t *testing.T) {
-	s := newSite(t, 50*time.Millisecond)
+	s := newSite(t, "ws", 50*time.Millisecond)
 	s.dial()
 	s.wantClosed(os.ErrDeadlineExceeded)
 }

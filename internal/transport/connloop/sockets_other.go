@@ -15,4 +15,5 @@ func openSocketSet() (*socketSet, error) { return nil, errors.ErrUnsupported }
 func (*socketSet) add(syscall.RawConn, uint64) error { return errors.ErrUnsupported }
 func (*socketSet) remove(syscall.RawConn)            {}
 func (*socketSet) wait() ([]uint64, error)           { return nil, errors.ErrUnsupported }
+func (*socketSet) interrupt()                        {}
 func (*socketSet) close()                            {}

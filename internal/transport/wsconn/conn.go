@@ -94,7 +94,7 @@ type Conn struct {
 
 	writeMu      sync.Mutex // held while writing to transport
 	writeErr     error      // sticky, since a frame may be half written
-	unsent       []byte     // the rest of what TryFlush began, which goes before all else
+	unsent       []byte     // for the socket: the rest of what TryFlush began, which goes before all else
 	direct       *directWriter
 	wrote        bool // since KeepAlive last looked
 	bytesWritten atomic.Int64
@@ -120,9 +120,20 @@ func newConn(transport net.Conn, side ws.State, protocol string, early []byte) *
 		c.records, _ = c.socket.(*records)
 	}
 	c.in.init(transport, early)
-	c.direct = newDirectWriter(c.in.direct)
+	if c.records != nil {
+		c.records.gather()
+	}
+	c.direct = newDirectWriter(c.directReader())
 	c.done.Add(1)
 	return c
+}
+
+// directReader returns the reader of the socket itself, or nil.
+func (c *Conn) directReader() *directReader {
+	if c.records != nil {
+		return c.records.direct
+	}
+	return c.in.direct
 }
 
 // Protocol returns the subprotocol that was agreed, or "".
@@ -223,9 +234,7 @@ func (c *Conn) sayGoodbye(status Status, reason string) {
 	if err != nil {
 		return
 	}
-	if half, ok := c.transport.(interface{ CloseWrite() error }); ok {
-		_ = half.CloseWrite()
-	}
+	c.closeWrite()
 
 	c.readMu.Lock()
 	defer c.readMu.Unlock()

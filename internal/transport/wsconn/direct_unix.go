@@ -8,6 +8,8 @@ import (
 	"net"
 	"os"
 	"syscall"
+
+	"github.com/callsign-mq/callsign/internal/transport/sockio"
 )
 
 // A directReader waits for a socket without holding a buffer, and takes one only
@@ -58,9 +60,9 @@ func (d *directReader) readNow(size int) ([]byte, error) {
 // tryRead reports false if the socket has nothing yet.
 func (d *directReader) tryRead(fd uintptr) bool {
 	buf := getBuffer(d.share.borrowUpTo(d.size))
-	n, err := syscall.Read(int(fd), buf[:cap(buf)])
+	n, err := sockio.Read(fd, buf[:cap(buf)])
 	for errors.Is(err, syscall.EINTR) {
-		n, err = syscall.Read(int(fd), buf[:cap(buf)])
+		n, err = sockio.Read(fd, buf[:cap(buf)])
 	}
 	if n > 0 {
 		d.buf = buf[:n]
@@ -107,7 +109,7 @@ func (d *directWriter) writeNow(b []byte) (rest []byte) {
 }
 
 func (d *directWriter) tryWrite(fd uintptr) bool {
-	if n, err := syscall.Write(int(fd), d.rest); err == nil {
+	if n, err := sockio.Write(fd, d.rest); err == nil {
 		d.rest = d.rest[n:]
 	}
 	return true

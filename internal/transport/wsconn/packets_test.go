@@ -75,7 +75,7 @@ func TestPacketsComeWholeHoweverTheirBytesArrive(t *testing.T) {
 				go func() {
 					for len(sent) > 0 {
 						n := min(len(sent), 1+random.IntN(1<<random.IntN(16)))
-						_, _ = client.transport.Write(sent[:n])
+						_ = client.write(sent[:n])
 						sent = sent[n:]
 					}
 				}()

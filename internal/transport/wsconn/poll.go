@@ -12,16 +12,17 @@ const smallReadBytes = 16 << 10
 var errIdle = errors.New("no input")
 
 // Watch returns the socket for a caller that waits for it and then calls Poll. It
-// returns nil under TLS, and for what is not a socket. From now on, ended is called
-// when Close, Abort or the budget ends the input. It must not block.
+// returns nil for what is not a socket. From now on, ended is called when Close, Abort
+// or the budget ends the input. It must not block.
 func (c *Conn) Watch(ended func()) syscall.RawConn {
-	if c.in.direct == nil {
+	direct := c.directReader()
+	if direct == nil {
 		return nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.inputEnded = ended
-	return c.in.direct.raw
+	return direct.raw
 }
 
 // notifyWatcher says that the input has ended. The caller holds mu.
@@ -57,11 +58,15 @@ func (c *Conn) poll(beforeWait func()) error {
 	justRead := r.buf != nil
 	r.dropBuffer()
 	c.beginWait()
-	if justRead {
-		return errIdle
-	}
 	var err error
-	r.buf, err = r.direct.readNow(r.want)
+	switch {
+	case c.records != nil:
+		err = c.decryptNow(justRead)
+	case justRead:
+		err = errIdle
+	default:
+		r.buf, err = r.direct.readNow(r.want)
+	}
 	if errors.Is(err, errIdle) {
 		return err
 	}
@@ -69,6 +74,26 @@ func (c *Conn) poll(beforeWait func()) error {
 		beforeWait()
 	}
 	return c.finishRead(0, err)
+}
+
+// decryptNow reads without waiting, under TLS. It fails with errIdle only once TLS holds
+// no whole record, so that more input is sure to make the socket readable.
+func (c *Conn) decryptNow(justRead bool) error {
+	r := &c.in
+	c.records.access = readSocketOnce
+	if justRead {
+		c.records.access = leaveSocket
+	}
+	err := c.readBetweenFrames()
+	if err == nil {
+		r.buf = c.records.readArrived(c.transport, r.buf, cap(r.buf))
+	}
+	c.records.access = waitForSocket
+	if len(r.buf) == 0 && errors.Is(err, errNoInput) {
+		r.dropBuffer()
+		return errIdle
+	}
+	return err
 }
 
 func (c *Conn) hasReadDeadline() bool {

@@ -31,7 +31,7 @@ func Splice(client, server *Conn, status Status, reason string) {
 		closeWrite(server.socket)
 	})
 	if passedClose := passFrames(server, client); passedClose {
-		closeWrite(client.transport)
+		client.closeWrite()
 		client.SetReadDeadline(time.Now().Add(closeGrace))
 		server.SetWriteDeadline(time.Now().Add(closeGrace))
 		upstream.Wait()

@@ -2,6 +2,7 @@ package wsconn
 
 import (
 	"crypto/tls"
+	"errors"
 	"net"
 	"os"
 	"strings"
@@ -21,12 +22,28 @@ type records struct {
 	want      int
 	mostBytes int   // bounds want
 	share     share // covers in
-	noWait    bool  // Read fails instead of going to the socket
+	access    socketAccess
 
-	mu     sync.Mutex // TLS also writes while it reads, to answer the peer
-	corked bool
-	out    []byte
+	mu       sync.Mutex // TLS also writes while it reads, to answer the peer
+	gathered bool       // Write only adds to out, for the Conn to send
+	writing  bool       // the Conn is encrypting
+	out      []byte     // pooled, or nil
 }
+
+// A socketAccess says what Read does when it has no input.
+type socketAccess uint8
+
+const (
+	waitForSocket  socketAccess = iota
+	readSocketOnce              // without waiting, and then leaveSocket
+	leaveSocket
+)
+
+// errNoInput is the kind of error that TLS survives.
+var errNoInput = os.ErrDeadlineExceeded
+
+// errUnsentReplies ends a peer that keeps asking for new keys while it is sent nothing.
+var errUnsentReplies = errors.New("too many TLS messages wait to be sent")
 
 func newRecords(socket net.Conn, mostBytes int) *records {
 	r := &records{Conn: socket, want: minBufferBytes, mostBytes: mostBytes}
@@ -53,14 +70,13 @@ func tlsClient(socket net.Conn, host string, config *tls.Config) *tls.Conn {
 
 func (r *records) Read(p []byte) (int, error) {
 	if r.in == nil {
-		if r.noWait {
-			return 0, os.ErrDeadlineExceeded // the kind of error that TLS survives
+		if r.access == leaveSocket {
+			return 0, errNoInput
 		}
 		if r.direct == nil {
 			return r.Conn.Read(p)
 		}
-		var err error
-		if r.in, err = r.direct.read(r.want); err != nil {
+		if err := r.receive(); err != nil {
 			return 0, err
 		}
 		r.want = min(nextWant(r.want, r.in), r.mostBytes)
@@ -75,17 +91,30 @@ func (r *records) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+func (r *records) receive() (err error) {
+	if r.access == waitForSocket {
+		r.in, err = r.direct.read(r.want)
+		return err
+	}
+	r.access = leaveSocket
+	r.in, err = r.direct.readNow(r.want)
+	if errors.Is(err, errIdle) {
+		return errNoInput
+	}
+	return err
+}
+
 // arrived returns how many bytes have been read from the socket and not yet decrypted.
 func (r *records) arrived() int { return len(r.in) - r.next }
 
 // readArrived appends to buf, up to the length end, what transport can decrypt without
 // waiting. An error is left for the next read, to which TLS repeats it.
 func (r *records) readArrived(transport net.Conn, buf []byte, end int) []byte {
-	r.noWait = true
+	r.access = leaveSocket
 	for err := error(nil); err == nil && len(buf) < end; {
 		buf, err = readInto(transport, buf, end)
 	}
-	r.noWait = false
+	r.access = waitForSocket
 	return buf
 }
 
@@ -100,30 +129,48 @@ func Socket(conn net.Conn) net.Conn {
 	return conn
 }
 
+// Write never waits once a Conn has the socket, so neither does anything that TLS holds
+// its locks for. What TLS says by itself leaves with the Conn's next write.
 func (r *records) Write(p []byte) (int, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.corked {
+	switch {
+	case !r.gathered:
 		return r.Conn.Write(p)
+	case !r.writing && len(r.out) > budget.Allowance:
+		return 0, errUnsentReplies
 	}
 	r.out = append(growBuffer(r.out, len(p)), p...)
 	return len(p), nil
 }
 
-// writeTogether writes frames to transport, with all their records in one system call.
-func (r *records) writeTogether(transport net.Conn, frames []byte) error {
+// gather leaves all further writing to the callers of encrypt.
+func (r *records) gather() {
 	r.mu.Lock()
-	r.corked, r.out = true, getBuffer(len(frames)+len(frames)/32)
+	defer r.mu.Unlock()
+	r.gathered = true
+}
+
+// encrypt writes frames to transport, and returns all the records that are to be sent, in
+// a pooled buffer. With an error, they may be the alert that explains it.
+func (r *records) encrypt(transport net.Conn, frames []byte) (out []byte, err error) {
+	const recordOverhead = 64
+	r.mu.Lock()
+	r.writing, r.out = true, growBuffer(r.out, len(frames)+len(frames)/32+recordOverhead)
 	r.mu.Unlock()
 
-	_, err := transport.Write(frames)
+	_, err = transport.Write(frames)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err == nil {
-		_, err = r.Conn.Write(r.out)
-	}
-	putBuffer(r.out)
-	r.corked, r.out = false, nil
-	return err
+	out, r.out, r.writing = r.out, nil, false
+	return out, err
+}
+
+// takeUnsent returns what TLS has said by itself since the last encrypt.
+func (r *records) takeUnsent() (out []byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	out, r.out = r.out, nil
+	return out
 }

@@ -9,13 +9,22 @@ import (
 )
 
 func TestTryFlushNeverWaitsAndNothingGetsInsideItsFrame(t *testing.T) {
-	client, server := pair(t, "ws")
+	for _, scheme := range []string{"ws", "wss"} {
+		t.Run(scheme, func(t *testing.T) { tryFlushUntilFull(t, scheme) })
+	}
+}
+
+func tryFlushUntilFull(t *testing.T, scheme string) {
+	client, server := pair(t, scheme)
 	client.SetReadDeadline(time.Now().Add(patience))
 	server.SetWriteDeadline(time.Now().Add(patience))
 	w, payload, sent := server.NewWriter(), bytes.Repeat([]byte("x"), 50_001), 0
 	for whole := true; whole; sent++ {
 		w.Append(Binary, payload)
 		whole = w.TryFlush()
+	}
+	if sent == 1 {
+		t.Error("an empty socket took nothing at once")
 	}
 	written := make(chan error, 2)
 	go func() {

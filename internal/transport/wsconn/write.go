@@ -1,6 +1,7 @@
 package wsconn
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -90,8 +91,8 @@ func (w *Writer) Flush() error {
 	return err
 }
 
-// TryFlush writes as much as the socket takes at once, which is nothing under TLS.
-// If it reports false, Flush must follow, and reports any error.
+// TryFlush writes as much as the socket takes at once. If it reports false, Flush must
+// follow, and reports any error.
 func (w *Writer) TryFlush() bool {
 	c := w.conn
 	if c.direct == nil || !c.writeMu.TryLock() {
@@ -101,9 +102,17 @@ func (w *Writer) TryFlush() bool {
 	if c.closing.Load() || c.writeErr != nil || c.unsent != nil {
 		return false
 	}
-	rest := c.direct.writeNow(w.buf)
+	out := w.buf
+	if c.records != nil {
+		out, c.writeErr = c.records.encrypt(c.transport, w.buf)
+		defer putBuffer(out)
+		if c.writeErr != nil {
+			return false
+		}
+	}
+	rest := c.direct.writeNow(out)
 	c.wrote = true
-	c.bytesWritten.Add(int64(len(w.buf) - len(rest)))
+	c.bytesWritten.Add(int64(len(out) - len(rest)))
 	if len(rest) > 0 {
 		c.unsent, w.begun = slices.Clone(rest), true
 	}
@@ -188,22 +197,56 @@ func (c *Conn) writeLocked(frames []byte) error {
 	if c.interrupted.Load() {
 		_ = c.transport.SetWriteDeadline(time.Now().Add(interruptGrace))
 	}
-	if c.unsent != nil {
-		frames, c.unsent = append(c.unsent, frames...), nil
-	}
 	c.wrote = true
 	c.writing.Store(true)
 	defer c.writing.Store(false)
+	c.writeErr, c.unsent = c.writeSocket(c.unsent), nil
 	for part := range slices.Chunk(frames, maxWriteBytes) {
-		if c.records != nil {
-			c.writeErr = c.records.writeTogether(c.transport, part)
-		} else {
-			_, c.writeErr = c.transport.Write(part)
+		switch {
+		case c.writeErr != nil:
+		case c.records != nil:
+			c.writeErr = c.writeEncrypted(part)
+		default:
+			c.writeErr = c.writeSocket(part)
 		}
-		if c.writeErr != nil {
-			break
-		}
-		c.bytesWritten.Add(int64(len(part)))
 	}
 	return c.writeErr
+}
+
+// writeEncrypted sends all the records of frames in one system call.
+func (c *Conn) writeEncrypted(frames []byte) error {
+	out, err := c.records.encrypt(c.transport, frames)
+	defer putBuffer(out)
+	return cmp.Or(c.writeSocket(out), err)
+}
+
+// writeSocket blocks until b, which is already encrypted if need be, is written.
+func (c *Conn) writeSocket(b []byte) (err error) {
+	rest := b
+	if c.direct != nil && len(b) > 0 {
+		rest = c.direct.writeNow(b)
+	}
+	switch {
+	case len(rest) == 0:
+	case c.records != nil:
+		_, err = c.records.Conn.Write(rest)
+	default:
+		_, err = c.transport.Write(rest)
+	}
+	if err == nil {
+		c.bytesWritten.Add(int64(len(b)))
+	}
+	return err
+}
+
+// closeWrite tells the peer that nothing more comes.
+func (c *Conn) closeWrite() {
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
+	closeWrite(c.transport)
+	if c.records != nil {
+		// TLS has left a deadline that has passed.
+		_ = c.transport.SetWriteDeadline(time.Now().Add(closeGrace))
+		_ = c.writeSocket(c.records.takeUnsent()) // it fails only if the peer is gone
+	}
 }

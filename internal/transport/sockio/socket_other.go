@@ -1,0 +1,14 @@
+//go:build !linux
+
+package sockio
+
+import (
+	"net"
+	"syscall"
+)
+
+// Wrap returns conn, since only Linux has a poller of our own.
+func Wrap(conn *net.TCPConn) net.Conn { return conn }
+
+// Unpoll does nothing.
+func Unpoll(syscall.RawConn) {}
