@@ -26,6 +26,9 @@ const (
 	statusBadCredentials wsconn.Status = 4002
 )
 
+// statusNotUTF8 is RFC 6455's code for a text frame that is not.
+const statusNotUTF8 wsconn.Status = 1007
+
 // closeStatus chooses by what the SDK should do next. 1012 is the only code after
 // which every SDK reconnects.
 func closeStatus(cause fault.Code) wsconn.Status {

@@ -112,7 +112,7 @@ func TestBadMessageFailsOnlyItsOwnCall(t *testing.T) {
 		desk, _ := r.subscriber(d, call{Durable: "d"})
 		c := r.connect(options{Dialect: d})
 		bad := []string{
-			`[1]`, `"text"`, "", "{\"s\":\"a\tb\"}", "{\"s\":\"\xff\"}", `{"x":{"_d_":1,5}}`,
+			`[1]`, `"text"`, "", "{\"s\":\"a\tb\"}", `{"x":{"_d_":1,5}}`,
 			`{"s":"` + strings.Repeat("x", limit.MessageBytes) + `"}`,
 			strings.Repeat(`{"a":`, 65) + "1" + strings.Repeat("}", 65),
 		}
@@ -146,6 +146,19 @@ func TestHeartbeatInsideAFragmentedMessageLetsCReconnect(t *testing.T) {
 	r.must(err)
 	r.must(c.Socket.Send(`{"op":0}`))
 	r.wantCode(c.closed(), 1012)
+}
+
+func TestABreachOfTheWebSocketProtocolHasItsOwnCloseCode(t *testing.T) {
+	r := start(t, "")
+	for code, frame := range map[int]ws.Frame{
+		1002: ws.NewTextFrame([]byte(`{"op":0}`)), // not masked
+		1007: ws.MaskFrame(ws.NewTextFrame([]byte("{\"op\":8,\"seq\":1,\"body\":{\"s\":\"\xff\"}}"))),
+	} {
+		c := r.connect(options{})
+		_, err := c.Socket.Write(ws.MustCompileFrame(frame))
+		r.must(err)
+		r.wantCode(c.closed(), code)
+	}
 }
 
 func TestFrameFarPastTheLimitClosesForGood(t *testing.T) {

@@ -11,8 +11,11 @@ import (
 	"errors"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
+	"github.com/gobwas/ws"
 	"github.com/zeebo/xxh3"
 
 	"github.com/callsign-mq/callsign/internal/base/budget"
@@ -42,6 +45,8 @@ type session struct {
 	answered chan struct{} // closed once the welcome or the refusal is written
 	ended    chan struct{} // closed once the sink has had its last event
 
+	violation atomic.Uint32 // the close code for a breach of the WebSocket protocol, or zero
+
 	// mu is never held while writing to the socket or calling core.
 	mu     sync.Mutex
 	ledger ledger
@@ -60,6 +65,10 @@ func (r *reader) Open(place *connloop.Conn) {
 
 // Frame implements connloop.Handler.
 func (r *reader) Frame(in connloop.Frame) error {
+	if in.Kind == byte(wsconn.Text) && !utf8.Valid(in.Payload) {
+		r.violation.Store(uint32(statusNotUTF8))
+		return fault.New(fault.Protocol, "a text frame is not UTF-8")
+	}
 	f, cause := decode(in.Payload)
 	switch {
 	case cause != nil:
@@ -114,10 +123,14 @@ func (r *reader) flush() {
 // Closed implements connloop.Handler.
 func (r *reader) Closed(err error) {
 	cause := edge.Cause(err)
-	if errors.Is(err, wsconn.ErrProtocol) {
+	switch {
+	case errors.Is(err, ws.ErrProtocolContinuationExpected) && r.conn.Protocol() == "":
 		// The C SDK can echo a heartbeat in the middle of a fragmented message. On
 		// a new connection it sends that message again, whole.
 		cause = fault.New(fault.Disconnected, "%v", err)
+	case errors.Is(err, wsconn.ErrProtocol):
+		r.violation.Store(uint32(wsconn.StatusProtocolError))
+		cause = fault.New(fault.Protocol, "%v", err)
 	}
 	if r.commands == nil {
 		r.env.LogRefusal(Protocol, cause)
@@ -173,4 +186,6 @@ func (s *session) notLoggedOn(early op) *fault.Error {
 	return fault.New(code, "op %d came before the login", early)
 }
 
-func (s *session) hangUp(cause *fault.Error) { s.conn.Close(closeStatus(cause.Code), cause.Error()) }
+func (s *session) hangUp(cause *fault.Error) {
+	s.conn.Close(cmp.Or(wsconn.Status(s.violation.Load()), closeStatus(cause.Code)), cause.Error())
+}
