@@ -40,11 +40,22 @@ func (c *Channel) admit(s *Session, p Publish, n int) (int, *fault.Error) {
 			return i, nil
 		case err != nil:
 			return 1, err
+		case c.clearsRetained(&e) && c.hasRoomToMove(int64(len(e.Body)+len(e.Envelope))):
+			return 1, nil
 		default:
 			return 1, c.noRoom()
 		}
 	}
 	return n, nil
+}
+
+// clearsRetained reports whether e removes a retained message, and so frees space in the end.
+func (c *Channel) clearsRetained(e *message.Entry) bool {
+	if e.Traits()&message.Retain == 0 || len(e.Body) > 0 && e.Traits()&message.Delete == 0 {
+		return false
+	}
+	_, exists := c.topics.retained.byTopic[e.Topic(nil)]
+	return exists
 }
 
 // An admission tries messages against the durables' bounds without storing them.
