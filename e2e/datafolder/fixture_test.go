@@ -23,7 +23,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/testing/eftltest"
 )
 
-var writeFixture = flag.Bool("write-fixture", false, "write testdata/format-N for the current format, which must not exist yet")
+var writeFixture = flag.Bool("write-fixture", false, "write testdata/format-N for the current format, unless it exists")
 
 // A fixture is what one format version wrote. It is never changed afterwards.
 //
@@ -74,13 +74,19 @@ func subscribe(ctx context.Context, c *callsign.Client, durable int) (*callsign.
 	return c.Subscribe(ctx, append([]callsign.SubscribeOption{callsign.Durable(d.name), callsign.Acks(callsign.AckClient)}, d.options...)...)
 }
 
-func TestEveryFormatOpensWhole(t *testing.T) {
-	if *writeFixture {
+// needFixture fails unless the current format has one, or may get one now.
+func needFixture(t *testing.T) {
+	_, err := os.Stat(currentFixture)
+	if err != nil && *writeFixture {
 		makeFixture(t)
-	}
-	if _, err := os.Stat(currentFixture); err != nil {
+		makeFeatures(t, filepath.Join(currentFixture, "features"))
+	} else if err != nil {
 		t.Fatalf("the current format has no fixture; run go test -write-fixture here: %v", err)
 	}
+}
+
+func TestEveryFormatOpensWhole(t *testing.T) {
+	needFixture(t)
 	dirs, err := filepath.Glob("testdata/format-*")
 	must(t, err)
 	for _, dir := range dirs {
@@ -221,9 +227,6 @@ func handle(t *testing.T, c *callsign.Client, durable, n int, fn func(callsign.M
 // makeFixture runs a server three times. The first run's messages are compacted,
 // the second's are checkpointed, and the third's are in the log alone.
 func makeFixture(t *testing.T) {
-	if _, err := os.Stat(currentFixture); err == nil {
-		t.Fatalf("%s exists; a new fixture needs a new format version", currentFixture)
-	}
 	ctx, data := t.Context(), t.TempDir()
 	srv := start(t, fixtureConfig("1ms"), data)
 	feeder, desk := connect(t, srv.URL("orders"), "feeder"), connect(t, srv.URL("orders"), "desk")

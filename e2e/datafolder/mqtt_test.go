@@ -21,16 +21,24 @@ type mqttClient struct {
 	resumed bool
 }
 
+func mqttHello(name, will string) *packets.Connect {
+	hello := &packets.Connect{ProtocolName: "MQTT", ProtocolVersion: 5, ClientID: name, Properties: &packets.Properties{SessionExpiryInterval: new(uint32(3600))}}
+	if will != "" {
+		hello.WillFlag, hello.WillQOS, hello.WillTopic, hello.WillMessage, hello.WillProperties = true, 1, "t/will", []byte(will), new(packets.Properties)
+	}
+	return hello
+}
+
 func dialMQTT(t *testing.T, srv *server.Server, name, will string) *mqttClient {
+	return dialMQTTWith(t, srv, mqttHello(name, will))
+}
+
+func dialMQTTWith(t *testing.T, srv *server.Server, hello *packets.Connect) *mqttClient {
 	conn, err := net.Dial("tcp", srv.Addr())
 	must(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
 	must(t, conn.SetDeadline(time.Now().Add(patience)))
 	c := &mqttClient{t: t, conn: conn}
-	hello := &packets.Connect{ProtocolName: "MQTT", ProtocolVersion: 5, ClientID: name, Properties: &packets.Properties{SessionExpiryInterval: new(uint32(3600))}}
-	if will != "" {
-		hello.WillFlag, hello.WillQOS, hello.WillTopic, hello.WillMessage, hello.WillProperties = true, 1, "t/will", []byte(will), new(packets.Properties)
-	}
 	c.resumed = c.ask(hello).(*packets.Connack).SessionPresent
 	return c
 }
@@ -45,6 +53,15 @@ func (c *mqttClient) next() packets.Packet {
 	p, err := packets.ReadPacket(c.conn)
 	must(c.t, err)
 	return p.Content
+}
+
+// nextPublish passes over other packets, and messages whose topic lacks the prefix.
+func (c *mqttClient) nextPublish(prefix string) *packets.Publish {
+	for {
+		if p, ok := c.next().(*packets.Publish); ok && strings.HasPrefix(p.Topic, prefix) {
+			return p
+		}
+	}
 }
 
 func (c *mqttClient) subscribe() *mqttClient {
