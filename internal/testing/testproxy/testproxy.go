@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -30,10 +29,7 @@ const (
 	Password = "secret"
 )
 
-func page() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "../../../docs/proxy.md")
-}
+func page() string { return testkit.Path("docs/proxy.md") }
 
 // ServerConfig returns the manual's configuration of a server behind a proxy.
 func ServerConfig(t testing.TB) string {
