@@ -104,6 +104,6 @@ func TestTheGuideRunsWithTheProgramFromAGitURL(t *testing.T) {
 	install(t, `git init -q --bare "$GOBIN/clone"
 git push -q "$GOBIN/clone" HEAD:refs/heads/main
 cd "$GOBIN"
-`+strings.ReplaceAll(commands, "/src/callsign", dir+"/clone"), "GOBIN="+dir, "GIT_CONFIG_GLOBAL="+filepath.Join(dir, "gitconfig"))
+`+strings.ReplaceAll(commands, "/src/callsign", dir+"/clone"), "GOBIN="+dir, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_GLOBAL="+filepath.Join(dir, "gitconfig"))
 	followGuide(t, filepath.Join(dir, "callsign"))
 }
