@@ -53,6 +53,7 @@ func (d *diskStorage) configure(core *channel.Channel) {
 }
 
 func (d *diskStorage) maintain() {
+	d.upkeep.evictHistory()
 	d.disk.adjustBallast()
 	d.upkeep.compactStateIfDue()
 	d.keepWithinBounds()
