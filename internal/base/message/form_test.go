@@ -59,9 +59,9 @@ func TestParseFormRefuses(t *testing.T) {
 		`{"topic":"a","topic":"b"}`:                   "twice",
 		`{"topic":1}`:                                 "a string",
 		`{"headers":{"a":1}}`:                         "must be a string",
-		`{"ttl":30}`:                                  `such as "30s"`,
-		`{"ttl":"-1s"}`:                               `such as "30s"`,
-		`{"due":"tomorrow"}`:                          "with its zone",
+		`{"ttl":30}`:                                  `such as 30s`,
+		`{"ttl":"-1s"}`:                               `such as 30s`,
+		`{"due":"tomorrow"}`:                          "expected a time",
 		`{"delay":"1s","due":"2030-01-01T00:00:00Z"}`: "not both",
 		`{"delete":"yes"}`:                            "true or false",
 		`{} {}`:                                       "not valid JSON",
@@ -75,15 +75,9 @@ func TestParseFormRefuses(t *testing.T) {
 	}
 }
 
-func TestParseDuration(t *testing.T) {
-	const refused = -1
-	for text, want := range map[string]time.Duration{
-		"0": 0, "1.5s": 1500 * time.Millisecond, "90d": 2160 * time.Hour, "1d12h": 36 * time.Hour,
-		"": refused, "5": refused, "d": refused, "-1d": refused, "1d-1h": refused, "65535d2000000h": refused,
-	} {
-		if got, err := ParseDuration(text); (err != nil) != (want == refused) || err == nil && got != want {
-			t.Errorf("%q: got %v, %v", text, got, err)
-		}
+func TestGzipIsNamedAsTheCause(t *testing.T) {
+	if err := Validate([]byte("\x1f\x8b\x08\x00")); err == nil || !strings.Contains(err.Reason, "gzip") {
+		t.Errorf("got %v", err)
 	}
 }
 

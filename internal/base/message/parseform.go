@@ -10,6 +10,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/jsonscan"
 	"github.com/callsign-mq/callsign/internal/base/limit"
+	"github.com/callsign-mq/callsign/internal/base/notation"
 )
 
 // ParseForm reads one message in the envelope form, and validates it. It ignores the
@@ -108,7 +109,7 @@ func (p *formParser) read(name, raw string) (err error) {
 	case "due":
 		text, err = formText(raw)
 		if text != "" {
-			p.Due, err = ParseDue(text)
+			p.Due, err = formDue(text)
 		}
 	case "delete":
 		err = p.setTrait(Delete, raw)
@@ -190,5 +191,10 @@ func formDuration(raw string) (time.Duration, error) {
 		return 0, nil
 	}
 	text, _ := formText(raw)
-	return ParseDuration(text)
+	return notation.ParseDuration(text)
+}
+
+func formDue(text string) (int64, error) {
+	due, err := notation.ParseTime(text, notation.Remote())
+	return max(1, due.UnixMicro()), err
 }

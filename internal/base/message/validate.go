@@ -56,6 +56,9 @@ func notAnObject(text []byte) *fault.Error {
 	if len(text) == 0 {
 		return fault.New(fault.BadMessage, "expected a JSON object, found nothing")
 	}
+	if bytes.HasPrefix(text, []byte("\x1f\x8b")) {
+		return fault.New(fault.BadMessage, "expected a JSON object, found gzip; unpack it first")
+	}
 	return fault.New(fault.BadMessage, "expected a JSON object, found %.24q", text)
 }
 
