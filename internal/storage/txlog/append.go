@@ -10,7 +10,7 @@ import (
 )
 
 // Append writes and syncs b, whose Index must follow LastIndex and whose First
-// must not be below Head. It keeps no reference to b.
+// must not be below Head. It keeps no reference to b. With DeferSync it only writes.
 //
 // If a write or a sync fails, b may or may not be stored, and every later write
 // fails too. Only opening the log again can tell what the disk holds.
@@ -44,7 +44,13 @@ func (l *Log) Append(b message.Batch) error {
 		}
 		s = l.lockedActive()
 	}
-	if err := l.writer.commit(frames, s.end, limit); err != nil {
+	var err error
+	if l.deferred.enabled {
+		err = l.writer.writeDeferred(frames, s.end)
+	} else {
+		err = l.writer.commit(frames, s.end, limit)
+	}
+	if err != nil {
 		return l.fail(err)
 	}
 
@@ -89,10 +95,14 @@ func (l *Log) Seal() error {
 }
 
 func (l *Log) seal() error {
+	if err := l.syncWritten(); err != nil {
+		return err
+	}
 	end := l.lockedActive().end
-	if l.writer.header.synced == end {
+	if l.writer.header.synced == end && !l.writer.unsealed {
 		return nil
 	}
+	l.writer.unsealed = false
 	if err := l.writer.writeHeader(end); err != nil {
 		return l.fail(err)
 	}
@@ -110,6 +120,9 @@ func (l *Log) Roll() error {
 }
 
 func (l *Log) roll() error {
+	if err := l.awaitSync(); err != nil {
+		return err
+	}
 	old := l.lockedActive()
 	ended := old.summary
 	if err := l.writer.finish(&ended, old.index); err != nil {

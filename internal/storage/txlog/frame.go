@@ -20,7 +20,7 @@ import (
 //
 //	 0  8  "CSGN-SEG"
 //	 8  2  version
-//	10  2  flags     1: sparse; the rest are free
+//	10  2  flags     1: sparse; 2: syncs are deferred; the rest are free
 //	12  4  mark      as in every frame of this file
 //	16  8  synced    the frames before this offset are known to be durable
 //	24  8  length    the file is known to have been this long
@@ -41,10 +41,11 @@ import (
 //	48     records; with hasSenders, a varint length and a message.Senders that
 //	       starts at the first message; messages as a message.Block
 const (
-	headerVersion = 1
-	headerMagic   = "CSGN-SEG"
-	headerBytes   = 40
-	headerSparse  = 1
+	headerVersion  = 1
+	headerMagic    = "CSGN-SEG"
+	headerBytes    = 40
+	headerSparse   = 1
+	headerDeferred = 2
 
 	frameHeadBytes = 48
 	markOffset     = 8
@@ -85,6 +86,7 @@ func (d identity) checksum(b []byte, offset int64) uint64 {
 type header struct {
 	mark           uint32
 	sparse         bool
+	deferred       bool
 	synced, length int64
 }
 
@@ -93,6 +95,9 @@ func (h header) append(buf []byte, id uint64) []byte {
 	var flags uint16
 	if h.sparse {
 		flags = headerSparse
+	}
+	if h.deferred {
+		flags |= headerDeferred
 	}
 	buf = append(buf, headerMagic...)
 	buf = le.AppendUint16(buf, headerVersion)
@@ -109,10 +114,11 @@ func parseHeader(b []byte, id uint64) (h header, ok bool) {
 		return h, false
 	}
 	return header{
-		sparse: le.Uint16(b[10:])&headerSparse != 0,
-		mark:   le.Uint32(b[12:]),
-		synced: int64(le.Uint64(b[16:])),
-		length: int64(le.Uint64(b[24:])),
+		sparse:   le.Uint16(b[10:])&headerSparse != 0,
+		deferred: le.Uint16(b[10:])&headerDeferred != 0,
+		mark:     le.Uint32(b[12:]),
+		synced:   int64(le.Uint64(b[16:])),
+		length:   int64(le.Uint64(b[24:])),
 	}, true
 }
 

@@ -29,6 +29,9 @@ type DamageError = disk.DamageError
 type Options struct {
 	SegmentBytes int64 // the size at which a segment ends
 	Logger       *slog.Logger
+	// DeferSync leaves it to Sync to make batches durable, for a caller that can get
+	// them again after a power cut.
+	DeferSync bool
 }
 
 // A Log is safe for concurrent use. Its locks are taken in the order in which
@@ -41,6 +44,8 @@ type Log struct {
 	lastID       atomic.Uint64
 
 	compactMu sync.Mutex // held by a compaction from start to end
+
+	deferred deferredSync
 
 	writeMu sync.Mutex
 	writer  *writer // of the active segment; nil if the log is only read
@@ -134,6 +139,7 @@ func (l *Log) Close() error {
 	if l.failure == nil {
 		err = l.seal()
 	}
+	l.deferred.running.Wait()
 	l.failure = ErrClosed
 
 	l.mu.Lock()

@@ -23,6 +23,7 @@ func Open(fs vfs.FS, dir string, o Options) (*Log, error) {
 	l := &Log{folder: folder{fs, dir}, logger: cmp.Or(o.Logger, slog.New(slog.DiscardHandler))}
 	l.SetSegmentBytes(o.SegmentBytes)
 	l.activeSince = time.Now()
+	l.deferred.enabled = o.DeferSync
 	if err := l.open(); err != nil {
 		if l.writer != nil {
 			err = errors.Join(err, l.writer.file.Close())

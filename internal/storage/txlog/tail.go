@@ -27,7 +27,8 @@ type tail struct {
 //
 // Batches are synced one at a time. So a bad frame is damage if the header says
 // that it was synced, or if any later batch follows it. Otherwise it belongs to
-// the last batch, which may never have been acknowledged.
+// the last batch, which may never have been acknowledged. Where syncs are deferred,
+// only the header counts.
 func (d folder) scanTail(file io.ReaderAt, s summary, size int64) (tail, error) {
 	sc := newScanner(s.identity, file, size)
 	defer sc.close()
@@ -62,7 +63,7 @@ func (d folder) scanTail(file io.ReaderAt, s summary, size int64) (tail, error) 
 		t.tornEnd = min(s.end+claimedSize(head), size)
 	}
 	for f, at := sc.find(rest); f != nil; f, at = sc.find(at + f.size()) {
-		if f.Index > t.last+1 {
+		if f.Index > t.last+1 && !h.deferred {
 			return tail{}, d.damage(s.id, s.end, badFrame)
 		}
 		t.tornEnd = max(t.tornEnd, at+f.size())
@@ -97,7 +98,11 @@ func (l *Log) repairTail(t tail) error {
 	}
 
 	// After a failed sync the kernel may show pages that it never wrote and
-	// no longer means to. Only the last batch and the header can be among them.
+	// no longer means to. Only the last batch and the header can be among them,
+	// or all batches whose sync was deferred.
+	if t.header.deferred {
+		t.lastStart = t.header.synced
+	}
 	if t.header.synced < t.end {
 		from := io.NewSectionReader(file, t.lastStart, t.end-t.lastStart)
 		if _, err := io.Copy(io.NewOffsetWriter(file, t.lastStart), from); err != nil {

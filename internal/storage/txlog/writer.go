@@ -27,6 +27,8 @@ type writer struct {
 	file   vfs.File
 	length int64  // of the file
 	header header // as last written
+	// With deferred syncs: batches, or the header, have been written since they were synced.
+	unsynced, unsealed bool
 }
 
 func (w *writer) writeAt(b []byte, offset int64) error {
@@ -90,7 +92,8 @@ func pageEnd(offset int64) int64 { return (offset + pageBytes - 1) / pageBytes *
 
 // commit makes a batch durable at offset. It writes no zeros beyond limit.
 func (w *writer) commit(frames []frame, offset, limit int64) error {
-	if w.header.length != w.length {
+	if w.header.length != w.length || w.header.deferred {
+		w.header.deferred = false
 		// Without this, a file that lost its end would pass for a shorter log.
 		if err := w.writeHeader(offset); err != nil {
 			return err
