@@ -153,6 +153,14 @@ func TestFoldersThatAreRefusedStayUntouched(t *testing.T) {
 	}
 }
 
+func TestWhatAFileSystemPutsInAFolderLeavesItEmptyEnough(t *testing.T) {
+	files := disktest.Files{root + "/.snapshot/hourly.0": "text"}
+	open(t, files.InMemory(t))
+	if _, err := Open(files.With(root+"/thesis.tex", "text").InMemory(t), root); err == nil || !strings.Contains(err.Error(), "thesis.tex") {
+		t.Errorf("the file that is in the way is not named: %v", err)
+	}
+}
+
 func TestAChannelsNameStaysInsideItsFolder(t *testing.T) {
 	names := []string{"..", "../up", "a b", "a+b", "a@ready", "orders", "é"}
 	fs := vfs.NewMem()

@@ -138,15 +138,17 @@ func (d *Dir) checkFormat() (fresh bool, err error) {
 		return false, err
 	}
 	// A file system's root, or a folder that was looked at, is empty enough.
-	harmless := []string{lockName, formatName + disk.TempSuffix, "lost+found", ".DS_Store", ".gitkeep", ".keep"}
-	if slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(harmless, name) }) {
+	harmless := []string{lockName, formatName + disk.TempSuffix, "lost+found", ".DS_Store", ".gitkeep", ".keep",
+		".snapshot", ".snapshots", ".zfs", "#recycle", "@eaDir", "System Volume Information", "$RECYCLE.BIN", "desktop.ini", "Thumbs.db",
+		".fseventsd", ".Spotlight-V100", ".Trashes"}
+	if i := slices.IndexFunc(names, func(name string) bool { return !slices.Contains(harmless, name) }); i >= 0 {
 		switch {
 		case slices.Contains(names, restoringName):
 			return false, errUnfinishedRestore
 		case slices.Contains(names, channelsName) && slices.Contains(names, lockName):
 			return false, disk.Missing(d.join(formatName))
 		}
-		return false, ErrForeign
+		return false, fmt.Errorf("%w: it has %q", ErrForeign, names[i])
 	}
 	return true, nil
 }
