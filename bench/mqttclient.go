@@ -46,7 +46,7 @@ func mqttPacket(kind byte, body []byte) []byte {
 // dialMQTT connects, and reports whether the broker had a session for the client.
 func dialMQTT(address, client string, clean bool, bufferBytes int) (c *mqttConn, resumed bool) {
 	const level, cleanSession, keepAliveSeconds = 4, 2, 250
-	c = &mqttConn{Conn: must(net.Dial("tcp", address))}
+	c = &mqttConn{Conn: dialLean(address)}
 	c.in = bufio.NewReaderSize(c, bufferBytes)
 	var flags byte
 	if clean {

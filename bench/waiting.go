@@ -7,6 +7,8 @@ import (
 	"io"
 	"net"
 	"runtime"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -22,8 +24,21 @@ func waitingWorks() []work {
 		name: "publish-one", job: flood(1), run: verified(load.RoundTrips), entrants: oneByOne,
 		figures: []figure{{key: "p50", title: "One publish at a time, median", unit: seconds, target: 0.8, against: "redis"}},
 	}, {
+		name: "publish-8", job: flood(8), run: verified(load.RoundTrips), entrants: oneByOne[:2], rounds: 1,
+		figures: rateAgainst("redis", "8 clients, one publish at a time each", 0),
+	}, {
 		name: "publish-64", job: flood(64), run: verified(load.RoundTrips), entrants: oneByOne,
 		figures: rateAgainst("redis", "64 clients, one publish at a time each", 1.5),
+	}, {
+		name: "publish-1000", job: flood(1000), run: verified(load.RoundTrips), entrants: oneByOne[:2],
+		figures: rateAgainst("redis", "1,000 clients, one publish at a time each", 1.5),
+	}, {
+		name: "publish-64-tls", job: flood(64), run: roundTripsOverTLS, entrants: oneByOne[:1], rounds: 1,
+		figures: rate("64 clients over TLS, one publish at a time each", 0),
+	}, {
+		name: "eftl-64", job: flood(64), run: verified(load.RoundTrips), rounds: 1,
+		entrants: []entrant{{system: "callsign", mode: "eFTL"}},
+		figures:  rate("64 eFTL clients, one publish at a time each", 0),
 	}, {
 		name: "mqtt-64", job: flood(64), run: roundTripsToSession,
 		entrants: []entrant{oursOverMQTT, mosquitto, {system: "rabbitmq-quorum", batch: 1000}},
@@ -32,7 +47,56 @@ func waitingWorks() []work {
 		name: "idle-connections", job: load.Job{Count: 5000, Limit: time.Second}, run: idleConnections, rounds: 1,
 		entrants: oneByOne,
 		figures:  []figure{{key: "memory", title: "Memory for each idle connection", unit: byteSize, target: 0.5, against: "redis"}},
+	}, {
+		name: "idle-connections-tls", job: load.Job{Count: 5000, Limit: time.Second}, run: idleOverTLS, rounds: 1,
+		entrants: oneByOne[:1],
+		figures:  []figure{measures("memory", byteSize, "Memory for each idle connection over TLS")},
+	}, {
+		name: "publish-each-second", job: load.Job{Count: 19_000, Limit: 10 * time.Second, Size: smallMessage}, run: publishEachSecond, rounds: 1,
+		entrants: oneByOne[:1],
+		figures: []figure{
+			measures("p99", seconds, "19,000 clients that each publish once a second: p99"),
+			measures("memory", byteSize, "19,000 clients that each publish once a second: server's peak memory"),
+		},
 	}}
+}
+
+func roundTripsOverTLS(t *trial) {
+	startCallsignOverTLS(t)
+	t.publish(load.RoundTrips)
+}
+
+func idleOverTLS(t *trial) { t.connectIdle(startCallsignOverTLS(t)) }
+
+// publishEachSecond spreads the clients' turns evenly. A publish is timed from when it was
+// due, so a stall counts against all that it holds up.
+func publishEachSecond(t *trial) {
+	s := t.start()
+	publishers := make([]load.Publisher, t.job.Count)
+	for i := range publishers {
+		publishers[i] = must(s.Publisher(ctx, fmt.Sprint("p", i)))
+	}
+	turns := max(1, int(t.job.Limit/time.Second))
+	r := load.Result{Handled: turns * len(publishers), Latencies: make([]time.Duration, turns*len(publishers))}
+	body := load.NewSource(t.job).Next()
+	r.Elapsed = must(t.job.Time(func() error {
+		var publishing sync.WaitGroup
+		began := time.Now()
+		for i := range r.Latencies {
+			due := began.Add(time.Duration(i) * time.Second / time.Duration(len(publishers)))
+			time.Sleep(time.Until(due))
+			publishing.Go(func() {
+				check(publishers[i%len(publishers)].One(ctx, body))
+				r.Latencies[i] = time.Since(due)
+			})
+		}
+		publishing.Wait()
+		return nil
+	}))
+	slices.Sort(r.Latencies)
+	t.note(r)
+	t.Figures["memory"] = s.server().peakMemory()
+	s.checkStored(r.Handled)
 }
 
 func roundTripsToSession(t *trial) {
@@ -54,8 +118,9 @@ func roundTripsToSession(t *trial) {
 
 // idleConnections measures how the server's memory grows with connections that
 // have logged on.
-func idleConnections(t *trial) {
-	s := t.start()
+func idleConnections(t *trial) { t.connectIdle(t.start()) }
+
+func (t *trial) connectIdle(s system) {
 	connections, before := make([]func(), t.job.Count), s.server().memory()
 	began := time.Now()
 	for i := range connections {
