@@ -36,7 +36,9 @@ func liveMatching(fields string) func(*trial) {
 	}
 }
 
-func liveOverTLS(t *trial) {
+func liveOverTLS(t *trial) { t.note(must(load.Live(ctx, startCallsignOverTLS(t), t.job))) }
+
+func startCallsignOverTLS(t *trial) *callsignSystem {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	self := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}}
 	write := func(kind string, der []byte) string {
@@ -47,7 +49,7 @@ func liveOverTLS(t *trial) {
 	certificate := write("CERTIFICATE", must(x509.CreateCertificate(rand.Reader, self, self, key.Public(), key)))
 	s := startCallsignWith(t, fmt.Sprintf("%stls: {cert: %q, key: %q}\n", defaults, certificate, write("PRIVATE KEY", must(x509.MarshalPKCS8PrivateKey(key)))))
 	s.URL, s.Options = strings.Replace(s.URL, "ws:", "wss:", 1), []callsign.Option{callsign.CAFile(certificate)}
-	t.note(must(load.Live(ctx, s, t.job)))
+	return s
 }
 
 func publishWithFile(t *trial) {
