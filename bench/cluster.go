@@ -11,7 +11,10 @@ import (
 	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
-var threeNodes = []entrant{{system: "callsign", dedup: true, nodes: 3}, {system: "nats", mode: "fast", batch: 10_000, nodes: 3}}
+var (
+	threeNodes         = []entrant{{system: "callsign", dedup: true, nodes: 3}, {system: "nats", mode: "fast", batch: 10_000, nodes: 3}}
+	threeNodesOneByOne = []entrant{{system: "callsign", dedup: true, nodes: 3}, {system: "nats", dedup: true, nodes: 3}}
+)
 
 func clusterWorks() []work {
 	return []work{{
@@ -20,6 +23,12 @@ func clusterWorks() []work {
 	}, {
 		name: "cluster-publish-aside", job: flood(1), run: publishAside, rounds: 1, entrants: threeNodes,
 		figures: rate("Three nodes, through a node that does not lead", 0),
+	}, {
+		name: "cluster-publish-one", job: flood(1), run: verified(load.RoundTrips), entrants: threeNodesOneByOne,
+		figures: []figure{{key: "p50", title: "Three nodes, one publish at a time, median", unit: seconds, target: 1}},
+	}, {
+		name: "cluster-publish-64", job: flood(64), run: verified(load.RoundTrips), entrants: threeNodesOneByOne,
+		figures: rate("Three nodes, 64 clients, one publish at a time each", 2),
 	}, {
 		name: "cluster-failover", job: backlog(1000, 1), run: failover, entrants: threeNodes,
 		figures: []figure{{key: "time", title: "Three nodes, publishing after the leader is killed", unit: seconds, target: 0.17}},
