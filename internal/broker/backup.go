@@ -4,24 +4,39 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/callsign-mq/callsign/internal/storage/datadir"
 )
 
-// Snapshots captures every channel for a backup, and lets them run on. Each has all
+// Snapshots captures the stored channels for a backup, and lets them run on. Each has all
 // that was acknowledged before the call or, in a cluster, what this node has of that.
-func (b *Broker) Snapshots() (datadir.Snapshots, error) {
+// Of those that are configured with persistence, it takes the ones that are wanted.
+func (b *Broker) Snapshots(wanted func(*Channel) bool) (datadir.Snapshots, error) {
 	b.changing.Lock()
 	defer b.changing.Unlock()
 	if b.closed.Load() {
 		return nil, errors.New("the server is stopping")
 	}
 	return b.dir.SnapshotAll(func(name string) (*datadir.Snapshot, error) {
-		if ch := b.Channel(name); ch != nil && ch.Config().Persistent() {
+		switch ch := b.Channel(name); {
+		case ch == nil || !ch.Config().Persistent():
+			return b.dir.SnapshotClosed(name)
+		case wanted(ch):
 			return ch.snapshot()
 		}
-		return b.dir.SnapshotClosed(name)
+		return nil, nil
 	})
+}
+
+// WriteBackup writes a backup of this channel alone, for another node to pass on.
+func (ch *Channel) WriteBackup(w io.Writer) error {
+	snapshot, err := ch.snapshot()
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close()
+	return ch.noteDamage(datadir.WriteBackup(w, snapshot))
 }
 
 // snapshot takes one of a persistent channel, whether it leads or follows.

@@ -43,6 +43,8 @@ type ChannelConfig struct {
 	RetainBytes int64
 	// MaxBytes bounds the log; zero leaves that to the disk.
 	MaxBytes int64
+	// Replicas is how many nodes of a cluster hold the channel; zero is the default.
+	Replicas int
 }
 
 // Persistent reports whether the channel has a log.
@@ -56,14 +58,17 @@ type Broker struct {
 	logger     *slog.Logger
 	replicated bool
 
-	changing sync.Mutex // held by Reconfigure and Close
-	closed   atomic.Bool
-	channels atomic.Pointer[map[string]*Channel]
+	changing  sync.Mutex // held by Reconfigure and Close
+	closed    atomic.Bool
+	channels  atomic.Pointer[map[string]*Channel]
+	unused    atomic.Pointer[[]string]
+	copyTurns copyTurns
 }
 
-// Open locks the data folder and brings every channel up to date.
+// Open locks the data folder and brings every channel up to date. One whose files are
+// damaged stays closed, unless that would leave a single server with nothing to serve.
 func Open(config Config) (*Broker, error) {
-	b := &Broker{fs: config.FS, replicated: config.Replicated, logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))}
+	b := &Broker{fs: config.FS, replicated: config.Replicated, copyTurns: newCopyTurns(), logger: cmp.Or(config.Logger, slog.New(slog.DiscardHandler))}
 	if b.fs == nil {
 		b.fs = vfs.Default
 	}
@@ -76,6 +81,12 @@ func Open(config Config) (*Broker, error) {
 	b.channels.Store(&map[string]*Channel{})
 	b.makeRoomToOpen()
 	err = b.dir.Upgrade()
+	if err == nil {
+		err = b.dir.DiscardIncoming(func(name string) bool {
+			c, configured := config.Channels[name]
+			return b.replicated && configured && c.Persistent()
+		})
+	}
 	if err == nil {
 		err = b.Reconfigure(config.Channels)
 	}
@@ -152,6 +163,9 @@ func (b *Broker) Reconfigure(configs map[string]ChannelConfig) error {
 		next[ch.name] = ch
 	}
 	if err == nil {
+		err = damageOfAll(slices.Concat(kept, opened))
+	}
+	if err == nil {
 		err = reconfigureAll(kept, configs)
 	}
 	if err != nil {
@@ -162,16 +176,39 @@ func (b *Broker) Reconfigure(configs map[string]ChannelConfig) error {
 	if err := closeAll(gone, "the channel has been reconfigured"); err != nil {
 		b.logger.Error("cannot close a channel", "error", err)
 	}
+	for _, ch := range slices.Concat(kept, opened) {
+		if ch.ClosedByDamage() {
+			ch.logger.Error("the channel stays closed because its files are damaged; the others are served", "error", ch.closedBy, "remedy", damageRemedy)
+		}
+	}
 	b.disk.keepClaims(configs)
 	b.warnOfUnusedFiles(configs)
 	return nil
 }
 
+// damageOfAll returns nil unless damage has closed every channel.
+func damageOfAll(channels []*Channel) error {
+	errs := make([]error, len(channels))
+	for i, ch := range channels {
+		if errs[i] = ch.closedBy; errs[i] == nil {
+			return nil
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// UnusedChannels returns those that had files here at the last start or reload, and are
+// not configured with persistence. The slice is not to be changed.
+func (b *Broker) UnusedChannels() []string { return *b.unused.Load() }
+
 // warnOfUnusedFiles speaks up for backlogs that no list would show.
 func (b *Broker) warnOfUnusedFiles(configs map[string]ChannelConfig) {
 	stored, _ := b.dir.Channels() // it is only a warning
+	var unused []string
+	defer b.unused.Store(&unused)
 	for _, name := range stored {
 		if config, ok := configs[name]; !ok || !config.Persistent() {
+			unused = append(unused, name)
 			b.logger.Warn("the data folder holds a channel that is not configured with persistence; its files are kept until it is", "channel", name)
 		}
 	}

@@ -21,7 +21,7 @@ type diskStorage struct {
 }
 
 func openDiskStorage(ch *Channel, core *lockedCore, commits *committer) (*diskStorage, error) {
-	f, err := openFiles(ch)
+	f, err := openFiles(ch, commits)
 	if err != nil {
 		return nil, err
 	}
@@ -40,6 +40,7 @@ func (d *diskStorage) load(env channel.Env) (*channel.Channel, error) {
 	if err := d.log.Replay(core.Index(), core.Apply); err != nil {
 		return nil, fmt.Errorf("replay the log: %w", err)
 	}
+	d.syncer.synced.Store(new(d.tip(core.Term()))) // opening a log syncs it
 	core.SetAccount(d.room)
 	core.MeasureCheckpoint(channel.NeverYield)
 	d.claimant.measure()
@@ -55,6 +56,11 @@ func (d *diskStorage) configure(core *channel.Channel) {
 func (d *diskStorage) maintain() {
 	d.upkeep.evictHistory()
 	d.disk.adjustBallast()
+	if d.disk.lastFree() < 0 {
+		d.holds.expire(holdTimeWhenFull)
+	} else {
+		d.holds.expire(holdTime)
+	}
 	d.upkeep.compactStateIfDue()
 	d.keepWithinBounds()
 	if d.upkeep.isDue() {
@@ -77,6 +83,7 @@ func (d *diskStorage) snapshot() (*datadir.Snapshot, error) {
 func (d *diskStorage) close() (err error) {
 	d.upkeep.mu.Lock()
 	defer d.upkeep.mu.Unlock()
+	d.holds.expire(0)
 	d.upkeep.commits.betweenCommits(func() { err = errors.Join(d.log.Close(), d.state.Close()) })
 	return err
 }
@@ -88,12 +95,16 @@ type files struct {
 	log     *txlog.Log
 	state   *state.Store
 	logged  atomic.Int64 // bytes since the last checkpoint
+
+	// Only a cluster uses these.
+	syncer logSyncer
+	holds  copyHolds
 }
 
-func openFiles(ch *Channel) (*files, error) {
+func openFiles(ch *Channel, commits *committer) (*files, error) {
 	b := ch.broker
 	logDir, stateDir := b.dir.Channel(ch.name)
-	log, err := txlog.Open(b.fs, logDir, txlog.Options{SegmentBytes: b.disk.segmentBytes(ch.Config()), Logger: ch.logger})
+	log, err := txlog.Open(b.fs, logDir, txlog.Options{SegmentBytes: b.disk.segmentBytes(ch.Config()), Logger: ch.logger, DeferSync: b.replicated})
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +112,7 @@ func openFiles(ch *Channel) (*files, error) {
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
-	return &files{channel: ch, disk: b.disk, log: log, state: store}, nil
+	return &files{channel: ch, disk: b.disk, log: log, state: store, syncer: logSyncer{log: log, commits: commits}}, nil
 }
 
 func (f *files) Read(want message.Ranges, visit func(message.Chunk) bool) error {
@@ -114,8 +125,20 @@ func (f *files) append(b message.Batch) error {
 	}
 	f.logged.Add(batchBytes(b))
 	f.disk.written.Add(batchBytes(b) * f.copies())
+	if f.channel.broker.replicated {
+		f.syncer.schedule()
+	}
 	return nil
 }
+
+func (f *files) sync() error {
+	if !f.channel.broker.replicated {
+		return nil
+	}
+	return f.syncer.sync()
+}
+
+func (f *files) syncedTip() Tip { return *f.syncer.synced.Load() }
 
 func (f *files) Bytes() int64                  { return f.log.Bytes() }
 func (f *files) head() message.Position        { return f.log.Head() }
@@ -128,7 +151,12 @@ func (f *files) recovery() (lost message.Ranges, recovered bool, err error) {
 	return f.channel.broker.dir.Recovery(f.channel.name)
 }
 
-func (f *files) clearRecovery() error { return f.channel.broker.dir.ClearRecovery(f.channel.name) }
+func (f *files) clearRecovery() error {
+	if err := f.sync(); err != nil {
+		return err
+	}
+	return f.channel.broker.dir.ClearRecovery(f.channel.name)
+}
 
 // replicatedCopies is how often a node's disk holds a batch for a while: in
 // JetStream's Raft log, in its stream, and in the channel's log.

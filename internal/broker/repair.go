@@ -1,13 +1,11 @@
 package broker
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"syscall"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/storage/datadir"
 )
 
@@ -22,34 +20,69 @@ func (ch *Channel) noteDamage(err error) error {
 // Damaged reports whether any of the channel's files has been found unsound.
 func (ch *Channel) Damaged() bool { return ch.damaged.Load() }
 
-// Replace swaps a following copy's files for those that another node's WriteCopy
-// sends, if they have come at least as far as a given tip. The old ones stay in place
-// until the new ones are complete.
-func (ch *Channel) Replace(from io.Reader, atLeast Tip, old datadir.Fate) error {
-	var offered Tip
-	if err := binary.Read(from, binary.LittleEndian, &offered); err != nil {
-		return fmt.Errorf("read the start of the copy: %w", err)
-	}
-	if offered.Compare(atLeast) < 0 {
-		return fmt.Errorf("the copy ends at batch %d, and no longer has batch %d", offered.Index, atLeast.Index)
-	}
-	err := ch.changeFiles(func(dir *datadir.Dir) error { return dir.Supersede(ch.name, ch.broker.disk.limitCopy(from), old) })
-	if errors.Is(err, syscall.ENOSPC) {
-		return fmt.Errorf("%w: %w", ErrNoRoom, err)
-	}
-	if err == nil && old != datadir.Deleted {
-		ch.logger.Warn("this node's old copy of the channel has been set aside", "path", ch.broker.dir.FormerPath(ch.name, old))
-	}
-	return err
+const damageRemedy = "stop the server, run 'callsign verify', then restore a backup or run 'callsign salvage'"
+
+// stayClosed makes a single server's channel, which damage has kept from opening, refuse
+// everyone. Nothing opens its files again. Clients may retry, as they would if the server
+// were down, so those that are running go on after the repair.
+func (ch *Channel) stayClosed(damage error) {
+	e := engineWithoutFiles(ch)
+	ch.Halt(fmt.Sprintf("the channel is closed because its files are damaged: %v; %s", damage, damageRemedy))
+	e.core.halt(ch.notOwner())
+	ch.closedBy = fmt.Errorf("open channel %q: %w", ch.name, damage)
+	ch.engine.Store(e)
 }
 
-// DeleteCopy leaves this node with an empty copy. Only the cluster can know that
-// the other nodes hold all that it had.
+// ClosedByDamage reports whether the channel serves nobody until the server has been
+// stopped and its files repaired. Ready then names the damage and the remedy.
+func (ch *Channel) ClosedByDamage() bool { return ch.closedBy != nil }
+
+// A cluster's node has no files of a channel until it is given a batch or a copy, so a
+// channel that it does not hold costs it next to nothing.
+func (ch *Channel) lacksFiles() bool {
+	return ch.broker.replicated && ch.Config().Persistent() && ch.broker.dir.Lacks(ch.name)
+}
+
+// engineWithoutFiles returns a follower of an empty log that has no workers, and takes no batch.
+func engineWithoutFiles(ch *Channel) *engine {
+	e := newEngine(ch)
+	e.core.core = channel.New(channel.Env{Logger: ch.logger})
+	e.commits.tip.Store(&Tip{})
+	return e
+}
+
+// withFiles returns the engine, once a persistent channel has one that can take a batch.
+func (ch *Channel) withFiles(e *engine) (*engine, error) {
+	if _, hasFiles := e.storage.(*diskStorage); hasFiles || !ch.Config().Persistent() {
+		return e, nil
+	}
+	if err := ch.changeFiles(func(dir *datadir.Dir) error { return dir.Create(ch.name) }); err != nil {
+		return nil, err
+	}
+	if e = ch.engine.Load(); *e.commits.tip.Load() != (Tip{}) {
+		return nil, errCopyChanged
+	}
+	return e, nil
+}
+
+// DeleteCopy leaves this node with an empty copy, and no files but those that were set
+// aside. Only the cluster can know that the other nodes hold all that it had.
 func (ch *Channel) DeleteCopy() error {
-	return ch.changeFiles(func(dir *datadir.Dir) error { return dir.Remove(ch.name) })
+	if err := ch.DiscardPartialCopy(); err != nil {
+		return err
+	}
+	return ch.DeleteCopyInUse()
 }
 
-// DeleteAside deletes the files that Replace has set aside.
+// DeleteCopyInUse is DeleteCopy, but keeps what a broken CopyFiles has left.
+func (ch *Channel) DeleteCopyInUse() error {
+	return ch.changeFiles(func(dir *datadir.Dir) error {
+		ch.broker.disk.setClaim(ch.name, claim{})
+		return dir.Remove(ch.name)
+	})
+}
+
+// DeleteAside deletes the files that CopyFiles has set aside.
 func (ch *Channel) DeleteAside() error { return ch.broker.dir.RemoveAside(ch.name) }
 
 // changeFiles closes the copy, has its files changed, and opens what is there then.
@@ -74,32 +107,13 @@ func (ch *Channel) changeFiles(change func(*datadir.Dir) error) error {
 
 // CopyBytes returns about how much room another node needs for a copy.
 func (ch *Channel) CopyBytes() int64 {
-	if !ch.Config().Persistent() {
-		return 0
-	}
-	return ch.Bytes() + ch.broker.dir.StateBytes(ch.name)
+	log, state := ch.engine.Load().storage.diskBytes()
+	return log + state
 }
 
-// StoredBytes returns how much room DeleteCopy and DeleteAside would make.
+// StoredBytes returns how much room DeleteCopyInUse and DeleteAside would make.
 func (ch *Channel) StoredBytes() (inUse, aside int64) { return ch.broker.dir.StoredBytes(ch.name) }
 
-// WriteCopy writes, for another node's Replace, a tip and files that have come at
-// least that far.
-func (ch *Channel) WriteCopy(w io.Writer) error {
-	if !ch.Config().Persistent() {
-		return errors.New("the channel has no files")
-	}
-	tip, err := ch.Tip()
-	if err != nil {
-		return err
-	}
-	snapshot, err := ch.snapshot()
-	if err != nil {
-		return err
-	}
-	defer snapshot.Close()
-	if err := binary.Write(w, binary.LittleEndian, tip); err != nil {
-		return err
-	}
-	return ch.noteDamage(datadir.WriteBackup(w, snapshot))
-}
+// fitsCopy reports whether a batch or a part of a copy may be stored. Half of the reserve
+// is open to them: batches that drain a backlog free more than they take.
+func (d *disk) fitsCopy(bytes int64) bool { return d.free()+d.reserve/2 >= bytes }

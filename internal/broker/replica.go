@@ -17,6 +17,8 @@ import (
 
 var errNotOwner = fault.New(fault.Unavailable, "the channel is changing owner, or this node cannot reach a majority of its cluster; connect again")
 
+var errCopyChanged = errors.New("the copy has changed")
+
 // ErrGap says that batches are missing between a copy and the one that it is given.
 var ErrGap = errors.New("the batches that this copy needs next are no longer in the cluster's stream")
 
@@ -49,19 +51,23 @@ type Replicator interface {
 	AfterLoss() bool
 }
 
-// Tip returns how far this node's copy has come on disk. If the copy is not open it
-// says why, with how far it had come when it last was.
+// Tip returns how far this node's copy is synced, which may be a moment behind what it
+// has stored (see logSyncer). If the copy is not open it says why, with the last batch
+// that it can have.
 func (ch *Channel) Tip() (Tip, error) {
 	e := ch.engine.Load()
 	err := e.core.err()
 	if err == nil {
-		return *e.commits.tip.Load(), nil
+		return e.storage.syncedTip(), nil
 	}
 	if last := ch.lastTip.Load(); last != nil {
 		return *last, err
 	}
 	return Tip{}, err
 }
+
+// Sync returns once Tip names every batch that the copy has stored.
+func (ch *Channel) Sync() error { return ch.engine.Load().storage.sync() }
 
 // Head returns the position that the copy's next message will have, or zero if that
 // is not known.
@@ -102,10 +108,10 @@ const smallBatchBytes = 4 << 10
 // order, they all keep the same ones.
 func (ch *Channel) Follow(after channel.Term, b message.Batch) error {
 	e := ch.engine.Load()
-	tip, err := ch.Tip()
-	switch {
-	case err != nil:
+	if err := e.core.err(); err != nil {
 		return err
+	}
+	switch tip := *e.commits.tip.Load(); {
 	case b.Index > tip.Index+1:
 		return ErrGap
 	case tip != Tip{after, b.Index - 1}:
@@ -113,25 +119,42 @@ func (ch *Channel) Follow(after channel.Term, b message.Batch) error {
 	case e.isOwner() || !ch.Config().Persistent():
 		return errors.New("this copy does not follow a log")
 	}
-	// Half of the reserve is open to batches: those that drain a backlog free more
-	// than they take.
-	if disk := ch.broker.disk; disk.free()+disk.reserve/2 < batchBytes(b) && batchBytes(b) > smallBatchBytes {
+	if batchBytes(b) > smallBatchBytes && !ch.broker.disk.fitsCopy(batchBytes(b)) {
 		return ErrNoRoom
+	}
+	e, err := ch.beforeBatch(e)
+	if err != nil {
+		return err
 	}
 	return e.commits.follow(b)
 }
 
+// beforeBatch returns the engine that takes the copy's next batch.
+func (ch *Channel) beforeBatch(e *engine) (*engine, error) {
+	if err := ch.DiscardPartialCopy(); err != nil {
+		return nil, err
+	}
+	return ch.withFiles(e)
+}
+
 // Lead makes a following copy, which must still be at the given tip, take commands.
-// It returns once the first batch of the term is replicated.
+// It returns once the first batch of the term is replicated, and synced here.
 func (ch *Channel) Lead(from Tip, term channel.Term, replicator Replicator) error {
 	e := ch.engine.Load()
 	if err := e.core.err(); err != nil {
 		return err
 	}
 	if e.isOwner() || *e.commits.tip.Load() != from {
-		return errors.New("the copy has changed")
+		return errCopyChanged
 	}
-	err := e.becomeOwner(clusterOwner(ch.Config(), replicator), term, replicator.AfterLoss())
+	e, err := ch.beforeBatch(e)
+	if err != nil {
+		return err
+	}
+	err = e.becomeOwner(clusterOwner(ch.Config(), replicator), term, replicator.AfterLoss())
+	if err == nil {
+		err = e.storage.sync()
+	}
 	if err != nil {
 		e.core.halt(errNotOwner)
 	}
@@ -149,8 +172,9 @@ func (ch *Channel) Resign() {
 
 // copyStatus is what a cluster's node knows of its copy across engines.
 type copyStatus struct {
-	lastTip atomic.Pointer[Tip]         // of the last engine that was open
-	halt    atomic.Pointer[fault.Error] // why the cluster has stopped the channel
+	lastTip  atomic.Pointer[Tip]         // of the last engine that was open
+	halt     atomic.Pointer[fault.Error] // why the cluster has stopped the channel
+	fetching fetching
 }
 
 // Halt has clients refused with a reason for which the channel gets no owner. An

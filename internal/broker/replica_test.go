@@ -1,9 +1,9 @@
 package broker_test
 
 import (
-	"bytes"
 	"errors"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -12,7 +12,6 @@ import (
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/core/channel"
-	"github.com/callsign-mq/callsign/internal/storage/datadir"
 	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
@@ -23,6 +22,7 @@ type replicatedBatch struct {
 
 // A recorder is a Replicator that takes every batch, as if there were no rival.
 type recorder struct {
+	mu          sync.Mutex
 	after, term channel.Term
 	batches     []replicatedBatch
 	refuse      bool
@@ -34,31 +34,38 @@ func (r *recorder) AfterLoss() bool { return r.afterLoss }
 func (r *recorder) Room() int64     { return 1 << 40 }
 
 func (r *recorder) Replicate(b message.Batch) bool {
-	b.Messages, b.Records = slices.Clone(b.Messages), slices.Clone(b.Records)
+	b.Messages, b.Records, b.Senders.Runs = slices.Clone(b.Messages), slices.Clone(b.Records), slices.Clone(b.Senders.Runs)
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	r.batches, r.after = append(r.batches, replicatedBatch{r.after, b}), r.term
 	return !r.refuse
 }
 
 type replicaCopy struct {
 	*broker.Channel
-	t *testing.T
+	t      *testing.T
+	broker *broker.Broker
 }
 
-func openCopy(t *testing.T) replicaCopy {
-	b, err := broker.Open(broker.Config{Dir: "data", FS: vfs.NewMem(), Replicated: true, Channels: map[string]broker.ChannelConfig{
+func openCopy(t *testing.T) replicaCopy { return openCopyOn(t, vfs.NewMem()) }
+
+func openCopyOn(t *testing.T, fs vfs.FS) replicaCopy {
+	b, err := broker.Open(broker.Config{Dir: "data", FS: fs, Replicated: true, Channels: map[string]broker.ChannelConfig{
 		"c": {Rules: channel.Settings{Persistence: channel.Durable}},
 	}})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = b.Close() })
-	return replicaCopy{b.Channel("c"), t}
+	return replicaCopy{b.Channel("c"), t, b}
 }
 
 func (c replicaCopy) tip() (tip broker.Tip) {
 	testproc.Eventually(c.t, "the copy to open", func() bool {
-		var err error
-		tip, err = c.Tip()
+		err := c.Sync()
+		if err == nil {
+			tip, err = c.Tip()
+		}
 		return err == nil
 	})
 	return tip
@@ -142,28 +149,4 @@ func TestUnreplicatedBatchIsNeitherStoredNorAnswered(t *testing.T) {
 		t.Errorf("the copy has gone from %v to %v; leading: %v", before, c.tip(), c.Leading())
 	}
 	c.wantNames()
-}
-
-func TestCopyBridgesAGap(t *testing.T) {
-	owner, late := openCopy(t), openCopy(t)
-	r := owner.lead(1)
-	var files bytes.Buffer
-	if err := errors.Join(owner.logon("a"), owner.WriteCopy(&files), owner.logon("b")); err != nil {
-		t.Fatal(err)
-	}
-	last := r.batches[len(r.batches)-1]
-	if err := late.Follow(last.after, last.batch); !errors.Is(err, broker.ErrGap) {
-		t.Fatalf("a batch beyond the next one gave %v", err)
-	}
-	if late.Replace(bytes.NewReader(files.Bytes()[:files.Len()/2]), broker.Tip{}, datadir.Deleted) == nil {
-		t.Fatal("half a copy was taken")
-	}
-	if late.Replace(bytes.NewReader(files.Bytes()), owner.tip(), datadir.Deleted) == nil {
-		t.Fatal("a copy was taken that has not come as far as was asked")
-	}
-	if err := late.Replace(&files, broker.Tip{}, datadir.Deleted); err != nil {
-		t.Fatal(err)
-	}
-	late.follow(last)
-	late.wantNames("a", "b")
 }

@@ -38,6 +38,9 @@ type batchLog interface {
 	Bytes() int64
 	// head returns the position of the next message on disk, or zero if none go there.
 	head() message.Position
+	// In a cluster append does not sync. sync does, and syncedTip tells how far that has come.
+	sync() error
+	syncedTip() Tip
 
 	// The caller of these holds the commit lock.
 	append(message.Batch) error
@@ -103,6 +106,8 @@ func (memoryStorage) maintain()                               {}
 func (memoryStorage) checkpointAndCompact() error             { return nil }
 func (memoryStorage) close() error                            { return nil }
 func (memoryStorage) head() message.Position                  { return 0 }
+func (memoryStorage) sync() error                             { return nil }
+func (memoryStorage) syncedTip() Tip                          { return Tip{} }
 func (memoryStorage) seal() error                             { return nil }
 func (memoryStorage) tip(channel.Term) Tip                    { return Tip{} }
 func (memoryStorage) hasRoom(*channel.Channel, demand) bool   { return true }

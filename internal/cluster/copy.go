@@ -7,44 +7,130 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/storage/datadir"
 )
 
-func (r *replica) copyFrom(ctx context.Context, source string, atLeast broker.Tip, old datadir.Fate) error {
-	if tip, _ := r.channel.Tip(); tip.Index == 0 && !r.channel.Damaged() {
-		old = datadir.Deleted // there is nothing to keep
-	}
-	files, err := r.node.fetchCopy(ctx, source, r.channel.Name())
-	if err != nil {
-		return err
-	}
-	defer files.Close()
-	return r.channel.Replace(files, atLeast, old)
+const (
+	// copyStall ends a copy's request on which nothing moves. Its source may first have to
+	// wait for a compaction.
+	copyStall = time.Minute
+	// leastRest spares a copy many short sleeps.
+	leastRest = 10 * time.Millisecond
+	// nodeHeader names the node that asks for a copy.
+	nodeHeader = "Callsign-Node"
+)
+
+// copyProgress returns how many bytes of the channel have come from other nodes, of about
+// how many. Both are zero unless the replica is catching up in that way.
+func (r *replica) copyProgress() (done, total int64) { return r.channel.CopyProgress() }
+
+// source returns the way to another node's copy.
+func (r *replica) source(ctx context.Context, node string) broker.Source {
+	return broker.Source{Node: node, Ask: func(request io.Reader) (io.ReadCloser, error) {
+		reply, err := r.node.askNode(ctx, node, r.channel.Name(), request)
+		if err != nil {
+			return nil, err
+		}
+		return &restingReader{ReadCloser: reply}, nil
+	}}
 }
 
-// fetchCopy returns a stream of another node's files of a channel.
-func (n *Node) fetchCopy(ctx context.Context, node, channelName string) (io.ReadCloser, error) {
-	request := &http.Request{URL: &url.URL{Scheme: "http", Host: node, Path: "/" + channelName}, Header: http.Header{}}
-	response, err := n.client.RoundTrip(request.WithContext(ctx))
+// askNode has another node's serveCopy answer a request or, without one, send a backup
+// of the channel.
+func (n *Node) askNode(ctx context.Context, node, channelName string, request io.Reader) (io.ReadCloser, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	reply := &watchedReply{ctx: ctx, cancel: cancel}
+	reply.stall = time.AfterFunc(copyStall, func() { cancel(fmt.Errorf("the node has sent nothing for %v", copyStall)) })
+	defer reply.stall.Stop()
+	method := http.MethodPost
+	if request == nil {
+		method = http.MethodGet
+	}
+	call, err := http.NewRequestWithContext(ctx, method, "", request)
 	if err != nil {
+		cancel(nil)
 		return nil, err
 	}
-	if response.StatusCode != http.StatusOK {
-		defer response.Body.Close()
-		return nil, fmt.Errorf("the node answered %s", response.Status)
+	call.URL = &url.URL{Scheme: "http", Host: node, Path: "/" + channelName}
+	call.Header.Set(nodeHeader, n.config.Node)
+	response, err := n.client.RoundTrip(call)
+	if err != nil {
+		cancel(nil)
+		return nil, err
 	}
-	return response.Body, nil
+	reply.body = response.Body
+	if response.StatusCode != http.StatusOK {
+		defer reply.Close()
+		why, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // the status is the least
+		return nil, fmt.Errorf("the node answered %s: %s", response.Status, strings.TrimSpace(string(why)))
+	}
+	return reply, nil
 }
 
-// serveCopy answers another node's fetchCopy.
+// A watchedReply fails if a read waits for copyStall.
+type watchedReply struct {
+	body   io.ReadCloser
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	stall  *time.Timer
+}
+
+func (r *watchedReply) Read(p []byte) (int, error) {
+	r.stall.Reset(copyStall)
+	defer r.stall.Stop()
+	n, err := r.body.Read(p)
+	if err != nil && r.ctx.Err() != nil {
+		err = context.Cause(r.ctx)
+	}
+	return n, err
+}
+
+func (r *watchedReply) Close() error {
+	defer r.cancel(nil)
+	return r.body.Close()
+}
+
+// A restingReader rests for as long as its caller works between reads. So a copy takes at
+// most half of a core and of the disk's time, however fast they are, and its source sends
+// no faster. Time spent waiting for the link does not count.
+type restingReader struct {
+	io.ReadCloser
+	returned time.Time
+	owed     time.Duration
+}
+
+func (r *restingReader) Read(p []byte) (int, error) {
+	if !r.returned.IsZero() {
+		r.owed += time.Since(r.returned)
+	}
+	if r.owed >= leastRest {
+		time.Sleep(min(r.owed, time.Second))
+		r.owed = 0
+	}
+	n, err := r.ReadCloser.Read(p)
+	r.returned = time.Now()
+	return n, err
+}
+
+// serveCopy answers another node's askNode.
 func (n *Node) serveCopy(w http.ResponseWriter, r *http.Request) {
 	ch := n.broker.Channel(strings.TrimPrefix(r.URL.Path, "/"))
 	if ch == nil {
-		http.NotFound(w, r)
-	} else if err := ch.WriteCopy(w); err != nil {
-		// The stream has no end marker, so the other node will refuse it.
-		n.config.Logger.Warn("cannot give another node a copy", "channel", ch.Name(), "error", err)
+		http.Error(w, "it has no such channel", http.StatusNotFound)
+		return
 	}
+	reply := timedReply{w, http.NewResponseController(w)}
+	node := r.Header.Get(nodeHeader)
+	var err error
+	if r.Method == http.MethodGet {
+		err = ch.WriteBackup(reply)
+	} else {
+		err = ch.ServeCopy(node, r.Body, reply)
+	}
+	if err != nil {
+		n.config.Logger.Warn("a copy for another node was cut short", "channel", ch.Name(), "node", node, "error", err)
+	}
+	reply.extend()
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,29 +26,79 @@ func (r *replica) repair(ctx context.Context, source string, best copyState) err
 	return r.rebuild(ctx, source, best, datadir.Aside, "its files are damaged")
 }
 
-// rebuild replaces the copy with another node's, which has all that it has of what
-// was acknowledged.
+// rebuild brings the copy to where the stream can continue it. The source has all that it
+// has of what was acknowledged. After an error, the next call goes on from what has arrived.
 func (r *replica) rebuild(ctx context.Context, source string, goal copyState, old datadir.Fate, why string) error {
 	r.caughtUpAt.Store(0)
-	r.giveWay()
-	if tip, _ := r.channel.Tip(); fromOutside(tip) {
-		old = datadir.Foreign
-	}
 	began := time.Now()
-	err := r.makeRoom(ctx, goal.Bytes, old)
-	if err == nil {
-		r.logger.Info("copying the channel from another node", "from", source, "reason", why)
-		err = r.copyFrom(ctx, source, goal.Tip, old)
-	}
-	if err != nil {
+	if err := r.catchUpFrom(ctx, source, goal, old, why); err != nil {
 		pause(ctx, time.Second)
-		return fmt.Errorf("copy the channel from node %q, since %s: %w", source, why, err)
+		return fmt.Errorf("copy the channel, since %s: %w", why, err)
 	}
 	r.cursor = 0
 	r.stuck.heldFor(false)
 	r.unreadable.heldFor(false)
 	r.logger.Info("channel copied", "bytes", r.channel.Bytes(), "took", time.Since(began).Round(time.Millisecond))
 	return nil
+}
+
+// catchUpFrom takes the batches that the copy lacks from another node's log or, if none
+// has them, that node's files and then the batches that have come since.
+func (r *replica) catchUpFrom(ctx context.Context, best string, goal copyState, old datadir.Fate, why string) error {
+	resumed := r.awaitSource(ctx, r.channel.PartialCopy())
+	done, err := r.node.broker.AwaitCopyTurn(ctx, goal.Bytes)
+	if err != nil {
+		return err
+	}
+	defer done()
+
+	tip, _ := r.channel.Tip() // zero if it was damaged from the start
+	damaged := r.channel.Damaged()
+	if resumed == "" && tip.Index > 0 && !damaged {
+		err := r.copyBatches(ctx, r.sources(best, r.leastUseful(goal)), why)
+		if !errors.Is(err, broker.ErrRefused) && !errors.Is(err, broker.ErrNoRoom) {
+			return err
+		}
+		why = fmt.Sprintf("%s, and %v", why, err)
+	}
+	if fromOutside(tip) {
+		old = datadir.Foreign
+	} else if tip.Index == 0 && !damaged {
+		old = datadir.Deleted // there is nothing to keep
+	}
+	atLeast := r.leastUseful(goal)
+	source := r.source(ctx, cmp.Or(resumed, r.sources(best, atLeast)[0]))
+	if err := r.copyFiles(ctx, source, goal, atLeast, old, why); err != nil {
+		return fmt.Errorf("from node %q: %w", source.Node, err)
+	}
+	if err := r.channel.CopyBatches(source); err != nil {
+		r.logger.Debug("cannot fetch the batches that came during the copy", "error", err) // the stream may have them
+	}
+	return nil
+}
+
+// copyBatches asks one node after another, as long as they refuse.
+func (r *replica) copyBatches(ctx context.Context, sources []string, why string) (err error) {
+	for _, node := range sources {
+		r.logger.Info("fetching batches from another node's log", "from", node, "reason", why)
+		if err = r.channel.CopyBatches(r.source(ctx, node)); !errors.Is(err, broker.ErrRefused) {
+			break
+		}
+	}
+	return err
+}
+
+func (r *replica) copyFiles(ctx context.Context, source broker.Source, goal copyState, atLeast broker.Tip, old datadir.Fate, why string) error {
+	partial := r.channel.PartialCopy()
+	if err := r.makeRoom(ctx, max(0, goal.Bytes-partial.Bytes), old); err != nil {
+		return errors.Join(err, r.channel.DiscardPartialCopy()) // other channels need its room
+	}
+	if partial.Source == source.Node {
+		r.logger.Info("resuming the copy of the channel", "from", source.Node, "arrived", partial.Bytes)
+	} else {
+		r.logger.Info("copying the channel from another node", "from", source.Node, "reason", why)
+	}
+	return r.channel.CopyFiles(source, atLeast, old)
 }
 
 // makeRoom deletes what was set aside, and then the copy itself, as far as a new copy
@@ -75,7 +126,7 @@ func (r *replica) makeRoom(ctx context.Context, copyBytes int64, old datadir.Fat
 		return err
 	}
 	r.logger.Warn("deleting this node's old copy of the channel to make room for a new one; a majority has all that it held")
-	return r.channel.DeleteCopy()
+	return r.channel.DeleteCopyInUse()
 }
 
 // awaitConsent returns nil once the cluster can do without this node's files of the channel.

@@ -3,6 +3,7 @@
 package cluster_test
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -20,11 +21,11 @@ import (
 func TestRepair(t *testing.T) {
 	skipUnlessNamed(t)
 	together(t, map[string]func(*testing.T){
-		"a node that is far behind copies": farBehind,
-		"a deleted key stays deleted":      viewThroughFailoverAndCopy,
-		"a backup restores a cluster":      restoring,
-		"a batch of several entries":       largeBatch,
-		"a follower's log has the senders": followerHasSenders,
+		"a node that is far behind is sent batches": farBehind,
+		"a deleted key stays deleted":               viewThroughFailoverAndCopy,
+		"a backup restores a cluster":               restoring,
+		"a batch of several entries":                largeBatch,
+		"a follower's log has the senders":          followerHasSenders,
 	})
 }
 
@@ -43,7 +44,7 @@ func farBehind(t *testing.T) {
 	publish(t, owner.Server, testkit.Lines(1, 10))
 	absent.Stop()
 
-	filler, client := []byte(`{"text":"`+strings.Repeat("x", mib-100)+`"}`), c.connect("filler", owner.URL("channel"))
+	filler, client := fmt.Appendf(nil, `{"text":"%s"}`, incompressible()[:mib-100]), c.connect("filler", owner.URL("channel"))
 	for range 300 {
 		testkit.Must(t, client.PublishAsync(c.context(), filler))
 	}
@@ -52,7 +53,10 @@ func farBehind(t *testing.T) {
 		return slowly(bytesUnder(filepath.Join(owner.Data, "cluster")) < 128*mib)
 	})
 	absent.Start()
-	absent.AwaitStderr("too far behind")
+	c.awaitCaughtUp(absent)
+	if log := absent.Stderr(); !strings.Contains(log, "fetching batches") || strings.Contains(log, "copying the channel") {
+		t.Error("the node did not catch up from another's log alone")
+	}
 
 	// Its copy must do alone.
 	for _, n := range c.all {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/storage/datadir"
 )
 
@@ -35,13 +36,13 @@ func (a *api) backup(c *call) error {
 				`Back up a ready node, or stop this one and use "callsign backup --data"`, a.Cluster.State().Self, problem)
 		}
 	}
-	snapshots, err := a.Broker.Snapshots()
+	snapshots, err := a.Broker.Snapshots(func(*broker.Channel) bool { return true })
 	if err != nil {
 		return err
 	}
 	defer snapshots.Close()
 	c.w.Header().Set("Content-Type", "application/x-tar")
-	c.w.Header().Set(sizeHeader, strconv.FormatInt(snapshots.Bytes(), 10))
+	c.w.Header().Set(sizeHeader, strconv.FormatInt((&datadir.Backup{Snapshots: snapshots}).Bytes(), 10))
 	if err := datadir.WriteBackup(patientWriter{c.w}, snapshots...); err != nil {
 		a.Logger.Error("backup failed", "address", c.RemoteAddr, "error", err)
 		panic(http.ErrAbortHandler) // a broken connection, so that no client takes it for whole

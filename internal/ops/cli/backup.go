@@ -13,6 +13,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
 
+	"github.com/callsign-mq/callsign/internal/cluster"
 	"github.com/callsign-mq/callsign/internal/storage/datadir"
 	"github.com/callsign-mq/callsign/internal/storage/disk"
 )
@@ -28,9 +29,9 @@ func newBackupCommand() *cobra.Command {
 		Short: "Copy a running server's data, or a stopped one's, into one file",
 		Long: `Copy a server's data into one file, or with - to standard output. The server runs on
 meanwhile, and the backup has all that it had acknowledged at the start. A node of a
-cluster gives its own copy of every channel; one that is not ready refuses, and the
-next URL is tried. The file is checked as it arrives, and gets its name only once it
-is whole and synced. "callsign restore" reads it.`,
+cluster gives every channel, also those that other nodes hold; one that is not ready
+refuses, and the next URL is tried. The file is checked as it arrives, and gets its name
+only once it is whole and synced. "callsign restore" reads it.`,
 		Example: `  callsign backup monday.tar
   callsign backup - | zstd > monday.tar.zst
   callsign backup --data /var/lib/callsign monday.tar`,
@@ -93,7 +94,10 @@ func openBackup(r remote, data string) (backup io.ReadCloser, size int64, err er
 	if err != nil {
 		return nil, 0, errors.Join(err, dir.Close())
 	}
-	size = snapshots.Bytes()
+	if cluster.CheckAlone(data) != nil {
+		newConsole(r.Command).notef("the folder is one node's: it has only the channels that this node holds, as far as they had come")
+	}
+	size = (&datadir.Backup{Snapshots: snapshots}).Bytes()
 	out, in := io.Pipe()
 	go func() { // until the reader has had the end, or is closed
 		err := datadir.WriteBackup(in, snapshots...)
@@ -119,7 +123,7 @@ func copyBackup(r remote, data string, w io.Writer) error {
 	switch {
 	case copied.err != nil:
 		return copied.err
-	case err != nil && data == "":
+	case err != nil && data == "" && !errors.Is(err, datadir.ErrAbandoned):
 		return fmt.Errorf("%w; the server's log may say why", err)
 	case err == nil:
 		newConsole(r.Command).notef("backed up %s in %s", countOf(int64(len(channels)), "channel"), humanize.IBytes(uint64(copied.bytes)))

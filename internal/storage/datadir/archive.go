@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/zeebo/xxh3"
 
@@ -21,9 +23,13 @@ import (
 //	channels/<name>/log/<file>   the log, sealed                > for each channel
 //	channels/<name>/recovery     if a recovery was pending     /
 //	end                          a note with the XXH3 of every name, size and content before it
+//
+// One that could not be finished has, in place of the rest, the file "failure" with the reason.
 const (
-	firstEntry = "callsign-backup"
-	lastEntry  = "end"
+	firstEntry      = "callsign-backup"
+	lastEntry       = "end"
+	failureEntry    = "failure"
+	maxFailureBytes = 4 << 10
 
 	streamBufferBytes = 256 << 10
 )
@@ -32,6 +38,9 @@ var endNote = disk.Note{Magic: "CSGN-END", Version: 1}
 
 // ErrBadBackup reports a stream that is not a whole, unchanged backup.
 var ErrBadBackup = errors.New("not a complete Callsign backup")
+
+// ErrAbandoned reports a backup whose writer has said why it could not finish.
+var ErrAbandoned = errors.New("the backup could not be finished")
 
 func badBackup(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrBadBackup, fmt.Sprintf(format, args...))
@@ -66,6 +75,20 @@ func (a *archiveWriter) add(name string, content []byte) error {
 	return err
 }
 
+// abandon ends the archive with the reason, as far as it can, and returns that.
+func (a *archiveWriter) abandon(reason error) error {
+	for zeros := make([]byte, streamBufferBytes); ; { // for the rest of a file that has been begun
+		if _, err := a.tar.Write(zeros); err != nil {
+			break
+		}
+	}
+	text := reason.Error()
+	if a.add(failureEntry, []byte(text[:min(len(text), maxFailureBytes)])) == nil && a.tar.Close() == nil {
+		_ = a.buffer.Flush() // the reader notices that there is no end
+	}
+	return reason
+}
+
 func (a *archiveWriter) finish() error {
 	sum := a.sum.Sum64()
 	if err := a.add(lastEntry, endNote.Encode(func(c *codec.Coder) { codec.Uint(c, &sum) })); err != nil {
@@ -79,7 +102,7 @@ func (a *archiveWriter) finish() error {
 
 // readArchive calls visit with each file between the first and the last. Only
 // its result says whether what visit saw was sound.
-func readArchive(r io.Reader, visit func(name string, content io.Reader) error) error {
+func readArchive(r io.Reader, visit func(name string, size int64, content io.Reader) error) error {
 	err := readEntries(tar.NewReader(bufio.NewReaderSize(r, streamBufferBytes)), visit)
 	var damage *disk.DamageError
 	switch {
@@ -93,7 +116,7 @@ func readArchive(r io.Reader, visit func(name string, content io.Reader) error) 
 	return err
 }
 
-func readEntries(archive *tar.Reader, visit func(name string, content io.Reader) error) error {
+func readEntries(archive *tar.Reader, visit func(name string, size int64, content io.Reader) error) error {
 	header, err := archive.Next()
 	if errors.Is(err, tar.ErrHeader) || err == nil && header.Name != firstEntry {
 		return badBackup("it does not start like one (unpack it first if it is compressed)")
@@ -104,7 +127,9 @@ func readEntries(archive *tar.Reader, visit func(name string, content io.Reader)
 		content := io.TeeReader(archive, sum)
 		if header.Name == firstEntry {
 			err = readNote(formatNote, firstEntry, content, noFields)
-		} else if err = visit(header.Name, content); err == nil {
+		} else if header.Name == failureEntry {
+			err = readFailure(content)
+		} else if err = visit(header.Name, header.Size, content); err == nil {
 			_, err = io.Copy(io.Discard, content)
 		}
 		if err != nil {
@@ -128,6 +153,17 @@ func readEntries(archive *tar.Reader, visit func(name string, content io.Reader)
 		return nil
 	}
 	return err
+}
+
+func readFailure(r io.Reader) error {
+	reason, _ := io.ReadAll(io.LimitReader(r, maxFailureBytes)) // a part is better than none
+	printable := strings.Map(func(c rune) rune {
+		if unicode.IsPrint(c) {
+			return c
+		}
+		return ' '
+	}, string(reason))
+	return fmt.Errorf("%w: %s", ErrAbandoned, printable)
 }
 
 func readNote(note disk.Note, name string, r io.Reader, fields func(*codec.Coder)) error {

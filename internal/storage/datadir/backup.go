@@ -62,6 +62,9 @@ func (d *Dir) SnapshotClosed(channel string) (*Snapshot, error) {
 	return s, nil
 }
 
+// Channel returns the name of the snapshot's channel.
+func (s *Snapshot) Channel() string { return s.channel }
+
 // LastIndex returns the index of the snapshot's last batch.
 func (s *Snapshot) LastIndex() uint64 { return s.log.LastIndex() }
 
@@ -70,27 +73,18 @@ func (s *Snapshot) Bytes() int64 { return s.log.Bytes() }
 
 // Close releases the snapshot.
 func (s *Snapshot) Close() {
-	s.state.Close()
+	if s.state != nil {
+		s.state.Close()
+	}
 	s.log.Close()
 	if s.own != nil {
 		_ = s.own.close() // they were only read
 	}
 }
 
-// WriteBackup writes the snapshots as one backup, and checks what it reads on
-// the way. After an error the stream has no end, so nothing will restore it.
-// A snapshot can be written once.
+// WriteBackup is Backup.Write for snapshots alone.
 func WriteBackup(w io.Writer, snapshots ...*Snapshot) error {
-	a, err := startArchive(w)
-	if err != nil {
-		return err
-	}
-	for _, s := range snapshots {
-		if err := s.write(a); err != nil {
-			return fmt.Errorf("back up channel %q: %w", s.channel, err)
-		}
-	}
-	return a.finish()
+	return (&Backup{Snapshots: snapshots}).Write(w)
 }
 
 func (s *Snapshot) write(a *archiveWriter) error {

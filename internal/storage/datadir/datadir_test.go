@@ -247,7 +247,8 @@ func atomically(t *testing.T, files disktest.Files, after string, change func(vf
 		t.Helper()
 		got := before
 		if d, err := Open(fs, root); !errors.Is(err, errUnfinishedRestore) {
-			must(t, errors.Join(err, d.Close()))
+			must(t, err)
+			must(t, errors.Join(d.DiscardIncoming(func(string) bool { return false }), d.Close()))
 			got = survey(t, fs)
 		}
 		if got != before && got != after {
@@ -287,6 +288,7 @@ func inFolder(change func(*Dir) error) func(vfs.FS) error {
 
 func TestChangesToAFolderAreAtomic(t *testing.T) {
 	files, backup := folderWith(t, map[string]int{"a": 5, "b": 1}), backupOf(t, map[string]int{"a": 4})
+	source := open(t, folderWith(t, map[string]int{"a": 4}).InMemory(t))
 	t.Run("restore", func(t *testing.T) {
 		atomically(t, nil, "a: 4, new epoch", func(fs vfs.FS) error {
 			_, err := Restore(fs, root, bytes.NewReader(backup))
@@ -294,14 +296,14 @@ func TestChangesToAFolderAreAtomic(t *testing.T) {
 		})
 	})
 	t.Run("replace", func(t *testing.T) {
-		atomically(t, files, "a: 4; b: 1", inFolder(func(d *Dir) error { return d.Supersede("a", bytes.NewReader(backup), Deleted) }))
+		atomically(t, files, "a: 4; b: 1", inFolder(func(d *Dir) error { return fetch(t, source, d, Deleted) }))
 	})
 	t.Run("remove", func(t *testing.T) {
 		atomically(t, files, "b: 1", inFolder(func(d *Dir) error { return d.Remove("a") }))
 	})
 	t.Run("set aside", func(t *testing.T) {
 		atomically(t, files.With(root+"/channels/a@aside/old", ""), "a: 4; b: 1", inFolder(func(d *Dir) error {
-			return d.Supersede("a", bytes.NewReader(backup), Aside)
+			return fetch(t, source, d, Aside)
 		}))
 	})
 	t.Run("salvage", func(t *testing.T) {
@@ -310,21 +312,6 @@ func TestChangesToAFolderAreAtomic(t *testing.T) {
 			return err
 		}))
 	})
-}
-
-func TestReplaceTakesOnlyItsOwnWholeChannel(t *testing.T) {
-	files, right := folderWith(t, map[string]int{"a": 5}), backupOf(t, map[string]int{"a": 4})
-	for name, backup := range map[string][]byte{
-		"another channel": backupOf(t, map[string]int{"b": 4}),
-		"two channels":    backupOf(t, map[string]int{"a": 4, "b": 4}),
-		"no channel":      backupOf(t, nil),
-		"a cut stream":    right[:len(right)-2048],
-	} {
-		fs := files.InMemory(t)
-		if open(t, fs).Supersede("a", bytes.NewReader(backup), Deleted) == nil || !maps.Equal(files, disktest.ReadFiles(t, fs, root)) {
-			t.Errorf("%s was taken, or left a trace", name)
-		}
-	}
 }
 
 func TestSalvageSaysWhatBecameOfTheState(t *testing.T) {

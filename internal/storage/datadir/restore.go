@@ -20,6 +20,7 @@ var ErrNotEmpty = errors.New("it is not empty; restore into a new folder, or mov
 // An entry is a file of a backup that belongs to a channel.
 type entry struct {
 	path    string
+	size    int64
 	channel string
 	part    string // logName, stateName or recoveryName
 	file    string // its name in the log's folder
@@ -28,7 +29,7 @@ type entry struct {
 // readBackup calls visit with each channel's files, and returns the channels.
 // No name in the stream can lead visit outside a channel's folder.
 func readBackup(r io.Reader, visit func(entry, io.Reader) error) (channels []string, err error) {
-	err = readArchive(r, func(path string, content io.Reader) error {
+	err = readArchive(r, func(path string, size int64, content io.Reader) error {
 		rest, inChannels := strings.CutPrefix(path, channelsName+"/")
 		folder, rest, _ := strings.Cut(rest, "/")
 		channel, named := channelOf(folder)
@@ -39,7 +40,7 @@ func readBackup(r io.Reader, visit func(entry, io.Reader) error) (channels []str
 		if !slices.Contains(channels, channel) {
 			channels = append(channels, channel)
 		}
-		return visit(entry{path, channel, part, file}, content)
+		return visit(entry{path, size, channel, part, file}, content)
 	})
 	return channels, err
 }

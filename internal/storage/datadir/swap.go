@@ -3,7 +3,6 @@ package datadir
 import (
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/callsign-mq/callsign/internal/storage/disk"
@@ -12,17 +11,18 @@ import (
 // A channel's folder is replaced by renames among its siblings, whose names
 // end in these suffixes. No channel's folder has an "@" in its name.
 //
-//	name@incoming -> name@ready      the new files are complete
+//	name@building -> name@ready      the new files are complete; or from name@incoming
 //	name          -> name@removed    the point of no return; or to another Fate
 //	name@ready    -> name
 const (
+	buildingSuffix = "@building"
 	incomingSuffix = "@incoming"
 	readySuffix    = "@ready"
 	removedSuffix  = "@removed"
 	asideSuffix    = "@aside"
 )
 
-// A Fate is what becomes of the files that Supersede replaces. Those that are kept
+// A Fate is what becomes of the files that Incoming.Install replaces. Those that are kept
 // take the place of any that had that fate before.
 type Fate string
 
@@ -38,47 +38,39 @@ func (d *Dir) FormerPath(channel string, fate Fate) string {
 	return d.channelPath(channel) + string(fate)
 }
 
-// Supersede gives a channel that is not running the files from a backup of that
-// channel alone, in the same epoch. After a crash or an error the channel has
-// all of its old files or all of the new. If the disk itself failed, it may have
-// none until the next call here or the next Open.
-func (d *Dir) Supersede(channel string, r io.Reader, old Fate) error {
-	err := d.swapKeeping(channel, old, func(folder string) error {
-		found, err := unpack(d.fs, r, func(name string) (string, error) {
-			if name != channel {
-				return "", fmt.Errorf("the backup is of channel %q", name)
-			}
-			return folder, nil
-		})
-		if err == nil && len(found) == 0 {
-			return errors.New("the backup has no channel")
-		}
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("replace the files of channel %q: %w", channel, err)
-	}
-	return nil
-}
-
 // swap replaces a channel's folder by one that fill makes durable.
 func (d *Dir) swap(channel string, fill func(folder string) error) error {
-	return d.swapKeeping(channel, Deleted, fill)
-}
-
-func (d *Dir) swapKeeping(channel string, old Fate, fill func(folder string) error) error {
 	folder := d.channelPath(channel)
 	if err := d.finishSwap(folder); err != nil {
 		return err
 	}
-	if err := fill(folder + incomingSuffix); err != nil {
+	if err := fill(folder + buildingSuffix); err != nil {
 		return errors.Join(err, d.finishSwap(folder))
 	}
-	err := disk.Rename(d.fs, folder+incomingSuffix, folder+readySuffix)
+	return d.swapIn(folder, folder+buildingSuffix, Deleted)
+}
+
+// swapIn replaces a channel's folder by one that is complete and durable.
+func (d *Dir) swapIn(folder, complete string, old Fate) error {
+	err := disk.Rename(d.fs, complete, folder+readySuffix)
 	if err == nil {
 		err = d.move(folder, string(old))
 	}
 	return errors.Join(err, d.finishSwap(folder))
+}
+
+// Lacks reports whether it is certain that a channel has no files.
+func (d *Dir) Lacks(channel string) bool {
+	found, err := disk.Exists(d.fs, d.channelPath(channel))
+	return !found && err == nil
+}
+
+// Create makes a channel's folder, unless it has one.
+func (d *Dir) Create(channel string) error {
+	if err := d.finishSwap(d.channelPath(channel)); err != nil {
+		return err
+	}
+	return disk.MakeDir(d.fs, d.channelPath(channel))
 }
 
 // RemoveAside deletes the files of a channel that were set aside.
@@ -135,7 +127,11 @@ func (d *Dir) finishSwap(folder string) error {
 	case ready:
 		err = disk.Rename(d.fs, folder+readySuffix, folder)
 	}
-	for _, suffix := range []string{incomingSuffix, removedSuffix, readySuffix + removedSuffix} {
+	leftOver := []string{buildingSuffix, removedSuffix, readySuffix + removedSuffix}
+	if planned, statErr := disk.Exists(d.fs, d.fs.PathJoin(folder+incomingSuffix, planName)); !planned && statErr == nil {
+		leftOver = append(leftOver, incomingSuffix)
+	}
+	for _, suffix := range leftOver {
 		if err == nil {
 			err = disk.RemoveAll(d.fs, folder+suffix)
 		}
