@@ -29,8 +29,9 @@ type Channel struct {
 	config atomic.Pointer[ChannelConfig]
 	digest atomic.Uint64 // of config, in a cluster
 	// Commits says how long batches have taken to become durable.
-	Commits CommitTimes
-	damaged atomic.Bool // some of its files have been found unsound
+	Commits  CommitTimes
+	damaged  atomic.Bool // some of its files have been found unsound
+	closedBy error       // see stayClosed
 
 	engine    atomic.Pointer[engine] // the newest, which may have failed
 	reopening sync.Mutex             // held from closing one engine's files until the next has them
@@ -46,7 +47,11 @@ type Channel struct {
 func openChannel(b *Broker, name string, config ChannelConfig) (*Channel, error) {
 	ch := &Channel{broker: b, name: name, logger: b.logger.With("channel", name), stop: make(chan struct{})}
 	ch.setConfig(config)
-	if err := ch.open(); err != nil && b.replicated && ch.Damaged() {
+	if err := ch.open(); err != nil && ch.Damaged() {
+		if !b.replicated {
+			ch.stayClosed(err)
+			return ch, nil
+		}
 		ch.engine.Store(stoppedEngine(ch, err)) // until another node's copy replaces it
 	} else if err != nil {
 		return nil, fmt.Errorf("open channel %q: %w", name, err)
@@ -58,6 +63,10 @@ func openChannel(b *Broker, name string, config ChannelConfig) (*Channel, error)
 func (ch *Channel) open() error {
 	ch.opening.Lock()
 	defer ch.opening.Unlock()
+	if ch.lacksFiles() {
+		ch.engine.Store(engineWithoutFiles(ch))
+		return nil
+	}
 	ch.broker.disk.adjustBallast()
 	e, err := openEngine(ch)
 	if err == nil && ch.broker.replicated && e.isOwner() {
@@ -121,6 +130,9 @@ func (ch *Channel) storageFailure(err error) *fault.Error {
 }
 
 func (ch *Channel) close(cause *fault.Error) error {
+	if ch.closedBy != nil {
+		return nil
+	}
 	close(ch.stop)
 	ch.watcher.Wait()
 	ch.reopening.Lock()

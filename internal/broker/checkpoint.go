@@ -154,6 +154,9 @@ func (u *upkeep) capture(below message.Position) (cp *channel.Checkpoint, kept *
 		u.core.doInSlices((*channel.Channel).Complete)
 		err = u.core.err()
 	}
+	if err == nil {
+		err = u.sync() // a checkpoint must never be ahead of its log
+	}
 	if err != nil {
 		return nil, nil, err
 	}
