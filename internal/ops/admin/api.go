@@ -75,13 +75,14 @@ func Register(routes *http.ServeMux, options Options) {
 		{"GET", "/channels", administrators, replying(a.channels)},
 		{"GET", ch + "/summary", administrators, replying(a.summary)},
 		{"GET", ch + "/samples", administrators, replying(a.samples)},
-		{"GET", ch + "/names", administrators, replying(listNames)},
+		{"GET", ch + "/names", administrators, replying(a.listNames)},
 		{"POST", ch + "/names/disconnect", administrators, replying(a.disconnect)},
 		{"POST", ch + "/names/delete", administrators, replying(a.deleteName)},
 		{"POST", ch + "/names/give", administrators, replying(a.giveName)},
 		{"GET", ch + "/sessions", administrators, replying(listSessions)},
-		{"GET", ch + "/disconnects", administrators, replying(listDisconnects)},
-		{"GET", ch + "/takeovers", administrators, replying(listTakeovers)},
+		{"GET", ch + "/disconnects", administrators, replying(a.listDisconnects)},
+		{"GET", ch + "/refusals", administrators, replying(a.listRefusals)},
+		{"GET", ch + "/takeovers", administrators, replying(a.listTakeovers)},
 		{"GET", ch + "/durables", administrators, replying(listDurables)},
 		{"GET", durable, administrators, replying(showDurable)},
 		{"DELETE", durable, administrators, replying(a.deleteDurable)},
@@ -167,7 +168,7 @@ func replying[T any](answer func(*call) (T, error)) func(*call) error {
 
 func refuse(w http.ResponseWriter, err *fault.Error) {
 	edge.RefuseHTTP(w, err.Code)
-	writeJSON(w, failure{refusal(*err)})
+	writeJSON(w, failure{problem(*err)})
 }
 
 func writeJSON[T any](w http.ResponseWriter, reply T) {

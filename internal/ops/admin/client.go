@@ -48,14 +48,19 @@ func (c *Client) Takeovers(ctx context.Context, q Query) (Page[Takeovers], error
 	return get[Page[Takeovers]](ctx, c, c.path("/takeovers")+q.encode())
 }
 
+// Refusals lists recent refusals of access, newest first.
+func (c *Client) Refusals(ctx context.Context, q Query) (Page[Refusal], error) {
+	return get[Page[Refusal]](ctx, c, c.path("/refusals")+q.encode())
+}
+
 // Disconnect ends the connections that hold a name.
 func (c *Client) Disconnect(ctx context.Context, name string) error {
 	return c.changeName(ctx, "disconnect", NameChange{Name: name})
 }
 
 // DeleteName deletes a name's highest number and its standard durables.
-func (c *Client) DeleteName(ctx context.Context, name string) error {
-	return c.changeName(ctx, "delete", NameChange{Name: name})
+func (c *Client) DeleteName(ctx context.Context, name string, within ...Bound) error {
+	return c.changeName(ctx, "delete"+encodeBounds(within), NameChange{Name: name})
 }
 
 // GiveName hands a name to another user.
@@ -126,23 +131,23 @@ func (c *Client) Rewind(ctx context.Context, id uint64, point Point) (Affected, 
 }
 
 // CancelDelayed deletes delayed messages.
-func (c *Client) CancelDelayed(ctx context.Context, which Cancellation) (Affected, error) {
-	return post[Affected](ctx, c, c.path("/delayed/cancel"), which)
+func (c *Client) CancelDelayed(ctx context.Context, which Cancellation, within ...Bound) (Affected, error) {
+	return post[Affected](ctx, c, c.path("/delayed/cancel")+encodeBounds(within), which)
 }
 
 // Purge discards a durable's backlog.
-func (c *Client) Purge(ctx context.Context, id uint64) (Affected, error) {
-	return exchange[Affected](ctx, c, http.MethodPost, c.durable(id, "/purge"), nil)
+func (c *Client) Purge(ctx context.Context, id uint64, within ...Bound) (Affected, error) {
+	return exchange[Affected](ctx, c, http.MethodPost, c.durable(id, "/purge")+encodeBounds(within), nil)
 }
 
 // DeleteDurable deletes a durable, or empties it if it is in the configuration.
-func (c *Client) DeleteDurable(ctx context.Context, id uint64) (Affected, error) {
-	return exchange[Affected](ctx, c, http.MethodDelete, c.durable(id, ""), nil)
+func (c *Client) DeleteDurable(ctx context.Context, id uint64, within ...Bound) (Affected, error) {
+	return exchange[Affected](ctx, c, http.MethodDelete, c.durable(id, "")+encodeBounds(within), nil)
 }
 
 // Retry ends the wait of messages that wait for a retry.
-func (c *Client) Retry(ctx context.Context, id uint64, which Letters) (Affected, error) {
-	return post[Affected](ctx, c, c.durable(id, "/retry"), which)
+func (c *Client) Retry(ctx context.Context, id uint64, which Letters, within ...Bound) (Affected, error) {
+	return post[Affected](ctx, c, c.durable(id, "/retry")+encodeBounds(within), which)
 }
 
 // Park makes dead letters of messages in a backlog.
@@ -151,13 +156,13 @@ func (c *Client) Park(ctx context.Context, id uint64, which Letters) (Affected, 
 }
 
 // Requeue has dead letters delivered again.
-func (c *Client) Requeue(ctx context.Context, id uint64, letters Letters) (Affected, error) {
-	return post[Affected](ctx, c, c.durable(id, "/dead/requeue"), letters)
+func (c *Client) Requeue(ctx context.Context, id uint64, letters Letters, within ...Bound) (Affected, error) {
+	return post[Affected](ctx, c, c.durable(id, "/dead/requeue")+encodeBounds(within), letters)
 }
 
 // Discard deletes dead letters.
-func (c *Client) Discard(ctx context.Context, id uint64, letters Letters) (Affected, error) {
-	return post[Affected](ctx, c, c.durable(id, "/dead/discard"), letters)
+func (c *Client) Discard(ctx context.Context, id uint64, letters Letters, within ...Bound) (Affected, error) {
+	return post[Affected](ctx, c, c.durable(id, "/dead/discard")+encodeBounds(within), letters)
 }
 
 func (c *Client) path(rest string) string { return "/channels/" + url.PathEscape(c.Channel) + rest }

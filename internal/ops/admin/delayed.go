@@ -2,6 +2,7 @@ package admin
 
 import (
 	"log/slog"
+	"slices"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -45,6 +46,10 @@ func listDelayed(c *call, page *messagePage) error {
 }
 
 func (a *api) cancelDelayed(c *call) (affected Affected, err error) {
+	b, err := c.bounds(throughParameter, atMostParameter)
+	if err != nil {
+		return affected, err
+	}
 	which, err := decode[Cancellation](c)
 	if err != nil {
 		return affected, err
@@ -60,12 +65,44 @@ func (a *api) cancelDelayed(c *call) (affected Affected, err error) {
 		}
 	}
 	err = a.changeInSlices(c, "cancel delayed messages", func(core *channel.Channel, yield channel.Yield) ([]slog.Attr, *fault.Error) {
+		var err *fault.Error
 		if which.All {
-			affected.Messages = core.CancelAllDelayed()
+			affected.Messages, err = cancelAll(core, b, yield)
 		} else {
-			affected.Messages = core.CancelDelayed(ids, yield)
+			affected.Messages, err = cancelSome(core, ids, b, yield)
 		}
-		return []slog.Attr{slog.Int("messages", affected.Messages)}, nil
+		return []slog.Attr{slog.Int("messages", affected.Messages)}, err
 	})
 	return affected, err
+}
+
+func cancelSome(core *channel.Channel, ids []channel.DelayID, b bounds, yield channel.Yield) (int, *fault.Error) {
+	ids = slices.DeleteFunc(ids, func(id channel.DelayID) bool { return id.Number > b.through })
+	if err := b.check(len(ids)); err != nil {
+		return 0, err
+	}
+	return core.CancelDelayed(ids, yield), nil
+}
+
+// cancelAll takes one step, unless messages have arrived that are to be spared.
+func cancelAll(core *channel.Channel, b bounds, yield channel.Yield) (int, *fault.Error) {
+	if stats := core.Stats(); stats.LastDelayed <= b.through {
+		if err := b.check(stats.Delayed); err != nil {
+			return 0, err
+		}
+		return core.CancelAllDelayed(), nil
+	}
+	const atOnce = 1024
+	var ids []channel.DelayID
+	for page := core.Delayed(channel.DelayID{}, atOnce, yield); len(page) > 0; page = core.Delayed(ids[len(ids)-1], atOnce, yield) {
+		open := yield(func() {
+			for _, m := range page {
+				ids = append(ids, m.ID)
+			}
+		})
+		if !open {
+			return 0, nil
+		}
+	}
+	return cancelSome(core, ids, b, yield)
 }

@@ -36,7 +36,7 @@ func TestNamesArePagedAcrossMemoryAndDisk(t *testing.T) {
 	}
 	equal(t, "search", s.names(admin.Query{Search: "dESK-5", Limit: 3}), want[49:])
 	equal(t, "connected", s.names(admin.Query{Search: "desk-0", Connected: true}), []string{"Desk-00", "Desk-02", "Desk-05", "Desk-08"})
-	equal(t, "by address", len(s.names(admin.Query{Search: "127.0.0.1"})), 21)
+	equal(t, "connected from an address", len(s.names(admin.Query{Search: "127.0.0.1", Connected: true})), 21)
 	equal(t, "a deleted name", s.names(admin.Query{Name: "Desk-03"}), nil)
 }
 

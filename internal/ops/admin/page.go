@@ -20,7 +20,7 @@ const (
 
 // A Query picks part of a list. A list ignores the fields that it has no use for.
 type Query struct {
-	Search    string // text that an entry must contain, in either case
+	Search    string // text that an entry must contain, in either case; space around it is ignored
 	Name      string // an entry's exact name
 	Client    string // the name that a durable belongs to
 	Connected bool   // only names that are connected
@@ -55,7 +55,7 @@ func (c *call) query() (Query, error) {
 		return Query{}, fault.New(fault.BadRequest, "cannot read the query: %v", err)
 	}
 	q := Query{
-		Search: strings.ToLower(values.Get("search")), Name: values.Get("name"), Client: values.Get("client"),
+		Search: strings.ToLower(strings.TrimSpace(values.Get("search"))), Name: values.Get("name"), Client: values.Get("client"),
 		Sort: Order(values.Get("sort")), After: values.Get("after"), Limit: DefaultLimit,
 	}
 	for name, flag := range map[string]*bool{"connected": &q.Connected, "envelope": &q.Envelope} {
@@ -82,12 +82,19 @@ func (q *Query) selects(name string, others ...string) bool {
 // A key is an entry's place in its list. A page starts after a key, not after a
 // count, so entries that come and go between pages shift no others.
 type key struct {
-	Rank int64  `json:"r,omitempty"`
-	Name string `json:"n,omitempty"`
-	ID   uint64 `json:"i,omitempty"`
+	Exact bool   `json:"e,omitempty"` // its name is the very text searched for, so it comes first
+	Rank  int64  `json:"r,omitempty"`
+	Name  string `json:"n,omitempty"`
+	ID    uint64 `json:"i,omitempty"`
 }
 
 func (k key) compare(other key) int {
+	switch {
+	case k.Exact && !other.Exact:
+		return -1
+	case other.Exact && !k.Exact:
+		return 1
+	}
 	return cmp.Or(cmp.Compare(k.Rank, other.Rank), strings.Compare(k.Name, other.Name), cmp.Compare(k.ID, other.ID))
 }
 
@@ -115,6 +122,7 @@ type pager[T any] struct {
 	Query
 	start   key
 	offered int
+	before  int // of those, how many are on earlier pages
 	best    []keyed[T]
 	full    bool // best starts with the page and one entry more, in order
 }
@@ -133,9 +141,15 @@ func newPager[T any](c *call) (*pager[T], error) {
 	return &pager[T]{Query: q, start: start}, err
 }
 
-func (p *pager[T]) offer(k key, entry T) {
+// offer takes an entry that the query selects, with its name and its place in the list's order.
+func (p *pager[T]) offer(name string, k key, entry T) {
+	k.Exact = p.Search != "" && strings.EqualFold(strings.TrimSpace(name), p.Search)
 	p.offered++
-	if p.After != "" && k.compare(p.start) <= 0 || p.full && k.compare(p.best[p.Limit].key) >= 0 {
+	if p.After != "" && k.compare(p.start) <= 0 {
+		p.before++
+		return
+	}
+	if p.full && k.compare(p.best[p.Limit].key) >= 0 {
 		return
 	}
 	p.best = append(p.best, keyed[T]{k, entry})
@@ -155,7 +169,7 @@ func (p *pager[T]) trim() {
 
 func (p *pager[T]) page() Page[T] {
 	p.trim()
-	page := Page[T]{Items: make([]T, min(p.Limit, len(p.best))), Total: &p.offered}
+	page := Page[T]{Items: make([]T, min(p.Limit, len(p.best))), Total: &p.offered, Before: &p.before}
 	for i := range page.Items {
 		page.Items[i] = p.best[i].entry
 	}

@@ -3,9 +3,8 @@ package admin
 import (
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
-
 	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
 )
 
 // A Page is part of a list.
@@ -15,6 +14,8 @@ type Page[T any] struct {
 	Next string `json:"next,omitempty"`
 	// Total counts all that the search found, in lists that know it.
 	Total *int `json:"total,omitempty"`
+	// Before counts those of them that come before this page, in lists that know it.
+	Before *int `json:"before,omitempty"`
 }
 
 // Status is the overview of a server, or of a cluster.
@@ -23,9 +24,16 @@ type Status struct {
 	Started  time.Time          `json:"started"`
 	Time     time.Time          `json:"time"` // by the server's clock
 	Disk     Disk               `json:"disk"`
-	Users    bool               `json:"users"` // whether clients must authenticate
+	Users    bool               `json:"users"`          // whether clients must authenticate
+	Pause    Pause              `json:"pause,omitzero"` // the last, if it was within ten minutes
 	Channels []Summary          `json:"channels"`
 	Cluster  *clusterstate.View `json:"cluster,omitempty"`
+}
+
+// A Pause is a time in which the server's process did not run.
+type Pause struct {
+	End     time.Time `json:"end"`
+	Seconds float64   `json:"seconds"`
 }
 
 // Disk is the file system under the data folder. It is zero if that does not say.
@@ -47,11 +55,13 @@ type Summary struct {
 	LogBytes     int64     `json:"log_bytes"`
 	MaxBytes     int64     `json:"max_bytes,omitempty"`
 	Fights       int       `json:"fights"`   // names that processes are fighting over
+	Refusals     int       `json:"refusals"` // different ones, in the last ten minutes
 	Sessions     int       `json:"sessions"` // of MQTT, connected or not
 	Retained     int       `json:"retained"`
 	Delayed      int       `json:"delayed"` // messages that wait for their time
 	DelayedBytes uint64    `json:"delayed_bytes"`
 	NextDue      time.Time `json:"next_due,omitzero"`
+	LastDelayed  uint64    `json:"last_delayed"` // the number of the last message that was delayed
 	Load
 	Rates Rates `json:"rates"`
 }
@@ -90,6 +100,7 @@ type Name struct {
 	LastSeq     uint64       `json:"last_seq"`
 	Duplicates  uint64       `json:"duplicates"`
 	Durables    int          `json:"durables"`
+	Messages    *int         `json:"messages,omitempty"` // that those hold, if the name was asked for
 	Connections []Connection `json:"connections"`
 	Disconnects []Disconnect `json:"disconnects"` // the last few, newest first
 }
@@ -137,11 +148,14 @@ type Durable struct {
 	Matcher string `json:"matcher"`
 	Load
 	// OldestPosition is that of the first message in the backlog, or zero.
-	OldestPosition uint64   `json:"oldest_position"`
-	Dropped        uint64   `json:"dropped"`
-	Keys           int      `json:"keys,omitempty"`    // of a shared durable, those that are in use
-	Keyless        uint64   `json:"keyless,omitempty"` // its messages without the key, since the channel started
-	Members        []Member `json:"members"`
+	OldestPosition uint64 `json:"oldest_position"`
+	// LastPosition is the channel's, when these figures were read. A list leaves it out.
+	LastPosition     *uint64  `json:"last_position,omitempty"`
+	LastDeadPosition uint64   `json:"last_dead_position"`
+	Dropped          uint64   `json:"dropped"`
+	Keys             int      `json:"keys,omitempty"`    // of a shared durable, those that are in use
+	Keyless          uint64   `json:"keyless,omitempty"` // its messages without the key, since the channel started
+	Members          []Member `json:"members"`
 }
 
 // A Member is a subscriber to a durable.
@@ -159,10 +173,10 @@ type NameChange struct {
 
 // failure is the body of every reply that is not a success.
 type failure struct {
-	Error refusal `json:"error"`
+	Error problem `json:"error"`
 }
 
-type refusal struct {
+type problem struct {
 	Code   fault.Code `json:"code"`
 	Reason string     `json:"reason"`
 }

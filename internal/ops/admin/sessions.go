@@ -1,6 +1,8 @@
 package admin
 
 import (
+	"iter"
+
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/ops/monitor"
@@ -14,6 +16,7 @@ type Session struct {
 	ExpirySeconds *float64 `json:"expiry_seconds"`
 	AwaySeconds   float64  `json:"away_seconds"`      // of those, how many have passed
 	Durable       uint64   `json:"durable,omitempty"` // the id of the one that holds its messages
+	Backlog       int      `json:"backlog"`           // of that durable
 	Filters       []Filter `json:"filters"`           // the first, by name
 	FilterCount   int      `json:"filter_count"`
 	Will          *Will    `json:"will,omitempty"`
@@ -37,6 +40,29 @@ type Will struct {
 const filtersListed = 10
 
 func listSessions(c *call) (Page[Session], error) {
+	page, err := findSessions(c)
+	if err != nil {
+		return page, err
+	}
+	backlogs := func(core *channel.Channel) iter.Seq[int] {
+		return func(yield func(int) bool) {
+			for _, s := range page.Items {
+				d, _ := core.DescribeDurable(channel.DurableID(s.Durable)) // without one it has no backlog
+				if !yield(d.Backlog) {
+					return
+				}
+			}
+		}
+	}
+	rest := page.Items
+	err = monitor.Walk(c.channel, backlogs, func(backlog int) bool {
+		rest[0].Backlog, rest = backlog, rest[1:]
+		return true
+	})
+	return page, err
+}
+
+func findSessions(c *call) (Page[Session], error) {
 	p, err := newPager[Session](c)
 	if err != nil {
 		return Page[Session]{}, err
@@ -47,7 +73,7 @@ func listSessions(c *call) (Page[Session], error) {
 			if p.Name == "" {
 				s.Filters = s.Filters[:min(len(s.Filters), filtersListed)]
 			}
-			p.offer(key{Name: s.Name}, describeSession(s))
+			p.offer(s.Name, key{Name: s.Name}, describeSession(s))
 		}
 		return true
 	}

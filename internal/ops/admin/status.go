@@ -21,6 +21,11 @@ const ownerPatience = 2 * time.Second
 func (a *api) status(c *call) (Status, error) {
 	status := Status{Version: version.String(), Started: a.started, Channels: a.summaries(c, a.Broker.Channels()), Time: time.Now(), Users: c.who.User != ""}
 	status.Disk.TotalBytes, status.Disk.FreeBytes = a.Broker.DiskBytes()
+	for _, p := range a.Monitor.Pauses() {
+		if time.Since(p.End()) < recently {
+			status.Pause = Pause{p.End(), seconds(p.Length)}
+		}
+	}
 	if a.Cluster != nil {
 		status.Cluster = new(a.Cluster.State())
 		status.Cluster.Losses = a.Cluster.Losses()
@@ -35,11 +40,11 @@ func (a *api) channels(c *call) (Page[Summary], error) {
 	}
 	for _, ch := range a.Broker.Channels() {
 		if p.selects(ch.Name()) {
-			p.offer(key{Name: ch.Name()}, ch)
+			p.offer(ch.Name(), key{Name: ch.Name()}, ch)
 		}
 	}
 	page := p.page()
-	return Page[Summary]{a.summaries(c, page.Items), page.Next, page.Total}, nil
+	return Page[Summary]{a.summaries(c, page.Items), page.Next, page.Total, page.Before}, nil
 }
 
 // summaries asks each channel's owner. A channel that is down has a Problem.
@@ -89,8 +94,8 @@ func (a *api) summarize(ch *broker.Channel) (Summary, error) {
 	return Summary{
 		Name: ch.Name(), Persistence: string(config.Rules.Persistence), MaxBytes: config.MaxBytes,
 		Connections: r.Connections, Durables: r.Durables, Stored: r.Stored, Duplicates: r.Duplicates,
-		LogBytes: r.LogBytes, Fights: r.Fights, Rates: describeRates(r.Rates),
-		Sessions: r.Sessions, Retained: r.Retained, Delayed: r.Delayed, DelayedBytes: r.DelayedBytes, NextDue: r.NextDue,
+		LogBytes: r.LogBytes, Fights: r.Fights, Refusals: countRecentRefusals(ch), Rates: describeRates(r.Rates),
+		Sessions: r.Sessions, Retained: r.Retained, Delayed: r.Delayed, DelayedBytes: r.DelayedBytes, NextDue: r.NextDue, LastDelayed: r.LastDelayed,
 		Load: Load{r.Total.Messages, r.Total.Bytes, seconds(r.Total.Oldest), r.Total.Dead, r.Total.Retrying, r.Total.StuckKeys},
 	}, err
 }

@@ -26,9 +26,9 @@ func newClientsCommand() *cobra.Command {
   callsign clients takeovers`,
 		Args: arguments(0, 0),
 	}, func(r remote, _ []string) error {
-		return listing[admin.Name]{*q, r.api.Names, nameTable, "No such names"}.print(r)
+		return listing[admin.Name]{*q, r.api.Names, nameTable, "No name is connected or has state"}.print(r)
 	})
-	addListFlags(cmd, q, "their name or, if connected, their user or address")
+	addListFlags(cmd, q, "their name, user or address")
 	cmd.Flags().BoolVar(&q.Connected, "connected", false, "list only those that are connected")
 
 	history := f.channelCommand(&cobra.Command{
@@ -37,7 +37,7 @@ func newClientsCommand() *cobra.Command {
 		Example: "  callsign clients history\n  callsign clients history --search 'timed out'",
 		Args:    arguments(0, 0),
 	}, func(r remote, _ []string) error {
-		return listing[admin.Disconnect]{*q, r.api.Disconnects, disconnectTable, "No such disconnects"}.print(r)
+		return listing[admin.Disconnect]{*q, r.api.Disconnects, disconnectTable, "No disconnects are remembered"}.print(r)
 	})
 	addListFlags(history, q, "their name, user, address or cause")
 
@@ -47,11 +47,11 @@ func newClientsCommand() *cobra.Command {
 		Example: "  callsign clients takeovers --channel orders",
 		Args:    arguments(0, 0),
 	}, func(r remote, _ []string) error {
-		return listing[admin.Takeovers]{*q, r.api.Takeovers, takeoverTable, "No such takeovers"}.print(r)
+		return listing[admin.Takeovers]{*q, r.api.Takeovers, takeoverTable, "No takeovers are remembered"}.print(r)
 	})
 	addListFlags(takeovers, q, "their name or hosts")
 
-	cmd.AddCommand(history, takeovers, newSessionsCommand(f))
+	cmd.AddCommand(history, takeovers, newRefusalsCommand(f), newSessionsCommand(f))
 	cmd.AddCommand(newNameCommands(f)...)
 	return cmd
 }
@@ -180,32 +180,47 @@ func showName(r remote, args []string) error {
 }
 
 func disconnectName(r remote, args []string) error {
-	return changeName(r, args[0], "Disconnected %q.", r.api.Disconnect, func(n admin.Name) error {
-		return r.confirm("disconnect %q from channel %q, and it will not reconnect by itself", n.Name, r.api.Channel)
+	return changeName(r, args[0], "Disconnected %q.", func(n admin.Name) plan {
+		return plan{
+			what: fmt.Sprintf("disconnect %q from channel %q, and it will not reconnect by itself", n.Name, r.api.Channel),
+			change: func(...admin.Bound) (admin.Affected, error) {
+				return admin.Affected{}, r.api.Disconnect(r.Context(), n.Name)
+			},
+		}
 	})
 }
 
 func deleteName(r remote, args []string) error {
-	return changeName(r, args[0], "Deleted the name %q.", r.api.DeleteName, func(n admin.Name) error {
-		return r.confirm("disconnect %q from channel %q, forget its highest sequence number (%d), and delete its %s with every message held",
-			n.Name, r.api.Channel, n.LastSeq, countOf(int64(n.Durables), "durable"))
+	return changeName(r, args[0], "Deleted the name %q.", func(n admin.Name) plan {
+		p := plan{change: func(within ...admin.Bound) (admin.Affected, error) {
+			return admin.Affected{}, r.api.DeleteName(r.Context(), n.Name, within...)
+		}}
+		held := "every message held"
+		if n.Messages != nil { // an older server does not count them
+			held, p.bounds = countOf(int64(*n.Messages), "message"), []admin.Bound{admin.AtMost(*n.Messages)}
+		}
+		p.what = fmt.Sprintf("disconnect %q from channel %q, forget its highest sequence number (%d), and delete its %s with %s",
+			n.Name, r.api.Channel, n.LastSeq, countOf(int64(n.Durables), "durable"), held)
+		return p
 	})
 }
 
 func giveName(r remote, args []string) error {
-	give := func(ctx context.Context, name string) error { return r.api.GiveName(ctx, name, args[1]) }
-	return changeName(r, args[0], "Handed %q over.", give, func(n admin.Name) error {
-		return r.confirm("disconnect %q from channel %q and hand it, with its %s, to user %q", n.Name, r.api.Channel, countOf(int64(n.Durables), "durable"), args[1])
+	return changeName(r, args[0], "Handed %q over.", func(n admin.Name) plan {
+		return plan{
+			what: fmt.Sprintf("disconnect %q from channel %q and hand it, with its %s, to user %q",
+				n.Name, r.api.Channel, countOf(int64(n.Durables), "durable"), args[1]),
+			change: func(...admin.Bound) (admin.Affected, error) {
+				return admin.Affected{}, r.api.GiveName(r.Context(), n.Name, args[1])
+			},
+		}
 	})
 }
 
-func changeName(r remote, name, done string, change func(context.Context, string) error, confirm func(admin.Name) error) error {
+func changeName(r remote, name, done string, planFor func(admin.Name) plan) error {
 	n, err := findName(r, name)
 	if err == nil {
-		err = confirm(n)
-	}
-	if err == nil {
-		err = change(r.Context(), name)
+		_, err = r.confirmed(planFor(n))
 	}
 	if err != nil {
 		return err

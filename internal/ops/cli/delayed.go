@@ -44,17 +44,21 @@ func cancelDelayed(r remote, which admin.Cancellation) error {
 	if which.All == (count > 0) {
 		return usagef("give either --all, or ids as callsign delayed lists them")
 	}
+	var bounds []admin.Bound
 	if which.All {
 		summary, err := r.api.Summary(r.Context())
 		if err != nil {
 			return err
 		}
-		count = summary.Delayed
+		count, bounds = summary.Delayed, []admin.Bound{admin.Through(summary.LastDelayed)}
 	}
-	if err := r.confirm("delete %s on channel %q", countOf(int64(count), "delayed message"), r.api.Channel); err != nil {
-		return err
-	}
-	affected, err := r.api.CancelDelayed(r.Context(), which)
+	affected, err := r.confirmed(plan{
+		what:   fmt.Sprintf("delete %s on channel %q", countOf(int64(count), "delayed message"), r.api.Channel),
+		bounds: bounds,
+		change: func(within ...admin.Bound) (admin.Affected, error) {
+			return r.api.CancelDelayed(r.Context(), which, within...)
+		},
+	})
 	if err := reportAffected(r, "Cancelled %s.", affected, err); err != nil {
 		return err
 	}

@@ -145,11 +145,21 @@ func parsePoint(text string, notes *console) (admin.Point, error) {
 	return admin.Point{To: text}, err
 }
 
-func purgeDurable(r remote, d admin.Durable, _ []string) error {
-	if err := r.confirm("discard the backlog of durable %q on channel %q, now %s", d.Name, r.api.Channel, countOf(int64(d.Backlog), "message")); err != nil {
+// purgeDurable spares what arrives while it asks.
+func purgeDurable(r remote, listed admin.Durable, _ []string) error {
+	d, err := r.api.Durable(r.Context(), listed.ID)
+	if err != nil {
 		return err
 	}
-	affected, err := r.api.Purge(r.Context(), d.ID)
+	through := admin.Through(0)
+	if d.LastPosition != nil { // an older server gives none, and ignores bounds
+		through = admin.Through(*d.LastPosition)
+	}
+	affected, err := r.confirmed(plan{
+		what:   fmt.Sprintf("discard the backlog of durable %q on channel %q, now %s", d.Name, r.api.Channel, countOf(int64(d.Backlog), "message")),
+		bounds: []admin.Bound{through, admin.AtMost(d.Backlog)},
+		change: func(within ...admin.Bound) (admin.Affected, error) { return r.api.Purge(r.Context(), d.ID, within...) },
+	})
 	return reportAffected(r, "Purged %s.", affected, err)
 }
 
@@ -158,11 +168,14 @@ func deleteDurable(r remote, d admin.Durable, _ []string) error {
 	if d.Static && !d.Retired {
 		verb, done = "empty the static", "Discarded %s. The durable stays, because it is in the configuration."
 	}
-	if err := r.confirm("%s durable %q on channel %q, which holds %s and has %s", verb, d.Name, r.api.Channel,
-		countOf(int64(d.Backlog+d.Dead), "message"), countOf(int64(len(d.Members)), "subscriber")); err != nil {
-		return err
-	}
-	affected, err := r.api.DeleteDurable(r.Context(), d.ID)
+	affected, err := r.confirmed(plan{
+		what: fmt.Sprintf("%s durable %q on channel %q, which holds %s and has %s", verb, d.Name, r.api.Channel,
+			countOf(int64(d.Backlog+d.Dead), "message"), countOf(int64(len(d.Members)), "subscriber")),
+		bounds: []admin.Bound{admin.AtMost(d.Backlog + d.Dead)},
+		change: func(within ...admin.Bound) (admin.Affected, error) {
+			return r.api.DeleteDurable(r.Context(), d.ID, within...)
+		},
+	})
 	return reportAffected(r, done, affected, err)
 }
 
@@ -205,6 +218,7 @@ func (f *durableFlags) letters(positions []string, list positionList) (admin.Let
 		}
 		letters.Positions = append(letters.Positions, p)
 	}
+	letters.Positions = slices.Compact(slices.Sorted(slices.Values(letters.Positions)))
 	return letters, nil
 }
 
@@ -222,14 +236,18 @@ func (f *durableFlags) discard(r remote, d admin.Durable, positions []string) er
 	if err != nil {
 		return err
 	}
-	count := len(positions)
+	count := len(letters.Positions)
+	var bounds []admin.Bound
 	if f.all {
-		count = d.Dead
+		count, bounds = d.Dead, []admin.Bound{admin.Through(d.LastDeadPosition), admin.AtMost(d.Dead)}
 	}
-	if err := r.confirm("delete %s of durable %q on channel %q", countOf(int64(count), "dead letter"), d.Name, r.api.Channel); err != nil {
-		return err
-	}
-	affected, err := r.api.Discard(r.Context(), d.ID, letters)
+	affected, err := r.confirmed(plan{
+		what:   fmt.Sprintf("delete %s of durable %q on channel %q", countOf(int64(count), "dead letter"), d.Name, r.api.Channel),
+		bounds: bounds,
+		change: func(within ...admin.Bound) (admin.Affected, error) {
+			return r.api.Discard(r.Context(), d.ID, letters, within...)
+		},
+	})
 	return deadLetters.report(r, "Discarded %s.", letters, affected, err)
 }
 
@@ -238,8 +256,7 @@ func (list positionList) report(r remote, done string, asked admin.Letters, affe
 	if err := reportAffected(r, done, affected, err); err != nil {
 		return err
 	}
-	slices.Sort(asked.Positions)
-	if missed := len(slices.Compact(asked.Positions)) - affected.Messages; missed > 0 {
+	if missed := len(asked.Positions) - affected.Messages; missed > 0 {
 		return fmt.Errorf("%s had no %s; callsign durables %s lists them", countOf(int64(missed), "position"), list.entry, list.command)
 	}
 	return nil

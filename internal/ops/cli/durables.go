@@ -52,7 +52,7 @@ func listDurables(r remote, q admin.Query) error {
 			return all, err
 		}
 	}
-	return listing[admin.Durable]{q, fetch, durableTable, "No such durables"}.print(r)
+	return listing[admin.Durable]{q, fetch, durableTable, "No durables"}.print(r)
 }
 
 func durableTable(durables []admin.Durable) *table {

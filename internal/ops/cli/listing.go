@@ -44,7 +44,11 @@ func (l listing[T]) print(r remote) error {
 		return printJSON(r.OutOrStdout(), items)
 	}
 	if len(items) == 0 {
-		fmt.Fprintf(r.ErrOrStderr(), "%s on channel %q.\n", l.none, r.api.Channel)
+		none := l.none
+		if l.query.Search != "" || l.query.Connected {
+			none = "Nothing matches"
+		}
+		fmt.Fprintf(r.ErrOrStderr(), "%s on channel %q.\n", none, r.api.Channel)
 		return nil
 	}
 	err = l.table(items).print(r.OutOrStdout())

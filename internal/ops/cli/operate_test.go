@@ -67,11 +67,11 @@ func TestOperatorFindsAndPurgesABacklog(t *testing.T) {
 	o.sees(0, `^desk - - - - 2 0 1 closed, \d+s ago$`, "clients")
 	o.sees(0, `(?s)Last seq 2\n.*desk.fills.*closed: `, "clients", "show", "desk")
 	o.sees(0, `{"n":1}\nThese are 1 of 2`, "durables", "peek", "desk.fills", "--limit", "1")
-	o.sees(0, `No such durables on channel "live"`, "durables", "--channel", "live")
+	o.sees(0, `No durables on channel "live"`, "durables", "--channel", "live")
 	o.sees(0, `^\[\]$`, "durables", "--channel", "live", "--json")
 
 	o.sees(1, `would discard .* now 2 messages; give --yes`, "durables", "purge", "desk.fills")
-	o.sees(1, `would disconnect .* its 1 durable .*give --yes`, "clients", "delete", "desk")
+	o.sees(1, `would disconnect .* its 1 durable with 2 messages; give --yes`, "clients", "delete", "desk")
 	o.sees(1, `give --yes`, "durables", "delete", "desk.fills")
 	o.sees(0, `"messages": 2`, "durables", "purge", "desk.fills", "--yes", "--json")
 	o.sees(0, `Dropped 2`, "durables", "show", "desk.fills")

@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"bufio"
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
@@ -78,24 +75,6 @@ func (f *adminFlags) destructiveCommand(cmd *cobra.Command, run func(r remote, a
 
 func (f *adminFlags) addJSONFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.json, "json", false, "print JSON")
-}
-
-// confirm says what is about to happen, and fails unless someone agrees.
-func (r remote) confirm(format string, args ...any) error {
-	if r.yes {
-		return nil
-	}
-	plan := fmt.Sprintf(format, args...)
-	if !onTerminal(r.InOrStdin()) {
-		return fmt.Errorf("this would %s; give --yes to go ahead", plan)
-	}
-	fmt.Fprintf(r.ErrOrStderr(), "This will %s.\nGo ahead? [y/N] ", plan)
-	answer, err := readUnlessInterrupted(r.Command, "the answer", func() ([]byte, error) { return bufio.NewReader(r.InOrStdin()).ReadBytes('\n') })
-	answer = strings.ToLower(strings.TrimSpace(answer))
-	if err != nil || answer != "y" && answer != "yes" {
-		return errors.New("nothing was changed")
-	}
-	return nil
 }
 
 // completion offers the names that a search of the server finds. The shell has

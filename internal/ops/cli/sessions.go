@@ -18,7 +18,7 @@ func newSessionsCommand(f *adminFlags) *cobra.Command {
 		Example: "  callsign clients sessions\n  callsign clients sessions --search sensors/ --connected",
 		Args:    arguments(0, 0),
 	}, func(r remote, _ []string) error {
-		return listing[admin.Session]{*q, r.api.Sessions, sessionTable, "No such MQTT sessions"}.print(r)
+		return listing[admin.Session]{*q, r.api.Sessions, sessionTable, "No MQTT sessions"}.print(r)
 	})
 	addListFlags(cmd, q, "their name or a filter")
 	cmd.Flags().BoolVar(&q.Connected, "connected", false, "list only those that are connected")

@@ -5,17 +5,11 @@ package monitor
 import (
 	"context"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/core/channel"
-)
-
-const (
-	sampleEvery = 2 * time.Second
-	samplesKept = 300
 )
 
 // A Reading is a channel as it is now.
@@ -32,17 +26,10 @@ type Reading struct {
 // Rates are messages a second.
 type Rates struct{ Published, Delivered, Acknowledged float64 }
 
-// A Sample is a point of a chart.
-type Sample struct {
-	Time time.Time
-	Rates
-	Backlog     int
-	Connections int
-}
-
 // A Monitor keeps the recent past of a broker's channels.
 type Monitor struct {
 	broker *broker.Broker
+	clock  pauseClock
 
 	mu      sync.Mutex
 	records map[*broker.Channel]*record
@@ -52,7 +39,7 @@ type Monitor struct {
 type record struct {
 	survey
 	// These are under the Monitor's mu.
-	samples []Sample
+	samples series
 	last    Reading
 	lastAt  time.Time // zero if last is no base for a rate
 }
@@ -64,6 +51,9 @@ func New(b *broker.Broker) *Monitor {
 
 // Run takes samples until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
+	var timing sync.WaitGroup
+	defer timing.Wait()
+	timing.Go(func() { m.clock.run(ctx) }) // a slow sample is no pause
 	ticker := time.NewTicker(sampleEvery)
 	defer ticker.Stop()
 	for {
@@ -104,7 +94,7 @@ func (m *Monitor) sample(ch *broker.Channel) {
 			return float64(count-min(count, before)) / now.Sub(rec.lastAt).Seconds() // counters restart with the channel
 		}
 		r.Rates = Rates{rate(r.Stored, rec.last.Stored), rate(r.Delivered, rec.last.Delivered), rate(r.Acknowledged, rec.last.Acknowledged)}
-		rec.samples = append(rec.samples[max(0, len(rec.samples)+1-samplesKept):], Sample{now, r.Rates, r.Total.Messages, r.Connections})
+		rec.samples.add(Sample{now, r.Rates, r.Total.Messages, r.Connections})
 	}
 	rec.last, rec.lastAt = r, now
 }
@@ -143,5 +133,5 @@ func (m *Monitor) Samples(ch *broker.Channel) []Sample {
 	rec := m.record(ch)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.Clone(rec.samples)
+	return rec.samples.all()
 }
