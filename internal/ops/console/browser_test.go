@@ -2,24 +2,17 @@ package console_test
 
 import (
 	"context"
-	"flag"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
 	"github.com/callsign-mq/callsign/internal/testing/testkit"
 )
-
-var screenshots = flag.String("screenshots", "", "a `folder` for pictures of every view, in both themes")
 
 const patience = 30 * time.Second
 
@@ -29,28 +22,21 @@ type browser struct {
 	ctx context.Context
 }
 
-// openBrowser fails the test if the page throws, or breaks its security policy.
+// openBrowser opens a tab that shares no storage and no connections with other tests'.
+func openBrowser(t *testing.T, url string) browser {
+	return openTab(t, chromium(t), url, chromedp.WithNewBrowserContext())
+}
+
+// another opens a second tab, as the same person would.
+func (b browser) another(url string) browser { return openTab(b.T, b.ctx, url) }
+
+// openTab fails the test if the page throws, or breaks its security policy.
 // A request that is refused, by the server or for CORS, is for the test to judge.
-func openBrowser(t *testing.T, url string, more ...chromedp.ExecAllocatorOption) browser {
-	path, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Skip("this test of the console needs the program chromium on PATH")
-	}
-	options := []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(path), chromedp.Headless, chromedp.DisableGPU, chromedp.NoFirstRun, chromedp.WindowSize(1440, 1000),
-	}
-	for _, name := range []string{"disable-quic", "disable-background-networking", "disable-component-update", "disable-sync", "disable-dev-shm-usage"} {
-		options = append(options, chromedp.Flag(name, true))
-	}
-	if os.Geteuid() == 0 {
-		options = append(options, chromedp.NoSandbox) // it will not start as root otherwise
-	}
-	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(options, more...)...)
-	ctx, closeTab := chromedp.NewContext(allocator)
+func openTab(t *testing.T, parent context.Context, url string, options ...chromedp.ContextOption) browser {
+	ctx, closeTab := chromedp.NewContext(parent, append(options, chromedp.WithNewWindow(true))...)
 	var listening sync.WaitGroup
 	t.Cleanup(func() {
 		closeTab()
-		stop()
 		listening.Wait()
 	})
 	if err := chromedp.Do(ctx); err != nil {
@@ -65,17 +51,29 @@ func openBrowser(t *testing.T, url string, more ...chromedp.ExecAllocatorOption)
 		}
 	})
 	b := browser{t, ctx}
+	b.resize(wide)
 	b.do(chromedp.Navigate(url))
 	return b
 }
+
+// A screen is a width and a height.
+type screen [2]int64
+
+var wide, phone = screen{1440, 1000}, screen{390, 844}
+
+func (b browser) resize(to screen) { b.do(chromedp.EmulateViewport(to[0], to[1])) }
 
 func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
 	defer cancel()
 	if err := chromedp.Do(ctx, steps...); err != nil {
-		b.Fatalf("%v; the page says:\n%s", err, evaluate[string](b, "document.body.innerText"))
+		b.Fatalf("%v; the page says:\n%s", err, b.text())
 	}
+}
+
+func (b browser) text() string {
+	return strings.Join(strings.Fields(evaluate[string](b, "document.body.innerText")), " ")
 }
 
 func evaluate[T any](b browser, expression string) T {
@@ -91,7 +89,7 @@ func (b browser) await(condition string) {
 	b.Helper()
 	for deadline := time.Now().Add(patience); !evaluate[bool](b, "Boolean("+condition+")"); time.Sleep(25 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			b.Fatalf("never true: %s\nThe page says:\n%s", condition, evaluate[string](b, "document.body.innerText"))
+			b.Fatalf("never true: %s\nThe page says:\n%s", condition, b.text())
 		}
 	}
 }
@@ -110,19 +108,49 @@ func (b browser) see(selector string, texts ...string) {
 	b.await(element(selector, texts...))
 }
 
+func (b browser) miss(selector string, texts ...string) {
+	b.Helper()
+	b.await("!" + element(selector, texts...))
+}
+
+// locate waits until an element can be used, and returns its middle.
+func (b browser) locate(selector string, texts ...string) (x, y float64) {
+	b.Helper()
+	var at []float64
+	for found := element(selector, texts...); len(at) == 0; {
+		b.await("(e => e && e.ariaDisabled !== 'true')(" + found + ")")
+		at = evaluate[[]float64](b, `(e => {
+			if (!e) return [];
+			e.scrollIntoView({block: 'center'});
+			const r = e.getClientRects()[0];
+			return [r.x + r.width / 2, r.y + r.height / 2];
+		})(`+found+")")
+	}
+	return at[0], at[1]
+}
+
 func (b browser) click(selector string, texts ...string) {
 	b.Helper()
-	b.see(selector, texts...)
-	at := evaluate[[2]float64](b, fmt.Sprintf(
-		"(e => { e.scrollIntoView({block: 'nearest'}); const r = e.getClientRects()[0]; return [r.x + r.width / 2, r.y + r.height / 2] })(%s)", element(selector, texts...)))
-	b.do(chromedp.MouseClickXY(at[0], at[1]))
+	b.do(chromedp.MouseClickXY(b.locate(selector, texts...)))
 }
 
 // visit follows a link of the sidebar.
 func (b browser) visit(section string) {
 	b.Helper()
 	b.click("nav a", section)
-	b.await(element("nav a", section) + ".hash === document.querySelector('main:has(h1)')?.key")
+	b.await(element("nav a", section) + ".hash === document.querySelector('main:has(h1)')?.dataset.address")
+}
+
+// open goes to an address of the console, and waits for a heading.
+func (b browser) open(address, heading string) {
+	b.Helper()
+	evaluate[string](b, fmt.Sprintf("location.hash = %q", address))
+	b.see("h1", heading)
+}
+
+// refresh spares a test the wait for the page's own.
+func (b browser) refresh() {
+	evaluate[bool](b, "document.dispatchEvent(new Event('visibilitychange'))")
 }
 
 func (b browser) press(keys string) {
@@ -134,18 +162,4 @@ func (b browser) press(keys string) {
 // page takes the key for itself.
 func (b browser) shortcut(key string) {
 	testkit.Value(chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: key, Text: key}))
-}
-
-// photograph saves the view in both themes, if pictures were asked for.
-func (b browser) photograph(name string) {
-	if *screenshots == "" {
-		return
-	}
-	for _, theme := range []string{"dark", "light"} {
-		testkit.Value(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}},
-		}))
-		picture := testkit.Value(chromedp.Run(b.ctx, chromedp.CaptureScreenshot()))
-		testkit.Value(0, os.WriteFile(filepath.Join(*screenshots, name+"-"+theme+".png"), picture, 0o644))
-	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/edge/auth"
 	"github.com/callsign-mq/callsign/internal/ops/admin"
 	"github.com/callsign-mq/callsign/internal/testing/testkit"
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
 	"github.com/callsign-mq/callsign/server"
 )
 
@@ -27,19 +28,43 @@ const (
 // A site is a server with users, and a browser that is open at its console.
 type site struct {
 	browser
-	server *server.Server
-	api    *admin.Client
+	server  *server.Server
+	options server.Options // with which it starts again
+	api     *admin.Client
+	front   *front // between the browser and the server, if the test asked for one
 }
 
-func openSite(t *testing.T, channels string) site {
-	srv := server.StartTestWith(t, server.Options{Config: fmt.Sprintf(`
+func startSite(t *testing.T, channels string) site {
+	options := server.Options{Listen: testproc.FreeAddr(t), Data: t.TempDir(), Config: fmt.Sprintf(`
 users:
   ops: {password_hash: %[1]q, groups: [admin]}
   mia: {password_hash: %[1]q}
+mqtt: {channel: orders}
 channels: %s
-`, testkit.Value(auth.HashPassword(password, 4)).Text(), channels)})
-	api := &admin.Client{Servers: []*url.URL{{Scheme: "http", Host: srv.Addr()}}, Channel: "orders", User: "ops", Password: password}
-	return site{openBrowser(t, "http://"+srv.Addr()), srv, api}
+`, testkit.Value(auth.HashPassword(password, 4)).Text(), channels)}
+	api := &admin.Client{Servers: []*url.URL{{Scheme: "http", Host: options.Listen}}, Channel: "orders", User: "ops", Password: password}
+	return site{browser: browser{T: t}, server: server.StartTestWith(t, options), options: options, api: api}
+}
+
+func openSite(t *testing.T, channels string) site {
+	s := startSite(t, channels)
+	s.browser = openBrowser(t, "http://"+s.server.Addr())
+	return s
+}
+
+// enterSite is openSite for a browser that has signed in, and goes through a front.
+func enterSite(t *testing.T, channels string) site {
+	s := startSite(t, channels)
+	s.front = startFront(t, s.server.Addr())
+	s.browser = openBrowser(t, s.front.url)
+	s.signIn()
+	return s
+}
+
+func (b browser) signIn() {
+	b.await("document.activeElement.name === 'user'")
+	b.press("ops\t" + password + kb.Enter)
+	b.see("nav")
 }
 
 func (s site) connect(name string) *callsign.Client {
@@ -65,29 +90,21 @@ func (s site) backlog(durable string) int {
 }
 
 func TestConsoleInChromium(t *testing.T) {
-	s := openSite(t, "{orders: {templates: {default: {}, shared: {max_deliveries: 2}}}}")
-	for _, step := range []struct {
-		name string
-		run  func(site)
-	}{
-		{"only an administrator signs in", signIn},
-		{"a backlog is found and purged", findAndPurge},
-		{"a takeover shows both addresses", seeTakeover},
-		{"markup stays text", seeMarkupAsText},
-		{"lists are searched and paged by keyboard", useKeyboard},
-		{"a dead letter is requeued", requeue},
-		{"messages are published and watched", publishAndWatch},
-		{"envelopes and any bodies are published and shown", publishEnvelopes},
-		{"retries, stuck keys and dead letters are explained", seeFailures},
-		{"a delayed message is cancelled", cancelDelayed},
-		{"an MQTT session shows its filters", seeSession},
-		{"a client is disconnected", disconnect},
-		{"a lost server is noticed", loseServer},
-	} {
-		if !t.Run(step.name, func(t *testing.T) { s.T = t; step.run(s) }) {
-			return
-		}
-	}
+	openSite(t, "{orders: {templates: {default: {}, shared: {max_deliveries: 2}}}}").steps(
+		step{"only an administrator signs in", signIn},
+		step{"a backlog is found and purged", findAndPurge},
+		step{"a takeover shows both addresses", seeTakeover},
+		step{"markup stays text", seeMarkupAsText},
+		step{"lists are searched and paged by keyboard", useKeyboard},
+		step{"a dead letter is requeued", requeue},
+		step{"messages are published and watched", publishAndWatch},
+		step{"envelopes and any bodies are published and shown", publishEnvelopes},
+		step{"retries, stuck keys and dead letters are explained", seeFailures},
+		step{"a delayed message is cancelled", cancelDelayed},
+		step{"an MQTT session shows its filters", seeSession},
+		step{"a client is disconnected", disconnect},
+		step{"a lost server is noticed", loseServer},
+	)
 }
 
 func signIn(s site) {
@@ -96,8 +113,7 @@ func signIn(s site) {
 	s.see(".problem", `"mia" needs`, "admin")
 	s.photograph("sign-in")
 	s.await("document.forms[0].reset() || document.forms[0].user.focus() || true")
-	s.press("ops\t" + password + kb.Enter)
-	s.see("nav")
+	s.signIn()
 }
 
 func findAndPurge(s site) {
@@ -141,6 +157,7 @@ func seeTakeover(s site) {
 	s.await("!document.querySelector('.contest .badge')")
 	logOn()
 	logOn()
+	s.refresh()
 	s.see(".contest header", "Pricer", "Fight", "3 takeovers")
 }
 
@@ -202,7 +219,7 @@ func requeue(s site) {
 	s.click("tbody tr:first-child td", "shared")
 	s.see(".card", "Dead letters", "poison")
 	s.click("td button", "Requeue")
-	s.see("#toast", "Requeued 1 message")
+	s.see("#toast", "Requeued 1 dead letter")
 	if s.backlog("jobs") != 1 {
 		s.Error("the letter is not back")
 	}
@@ -242,6 +259,7 @@ func disconnect(s site) {
 
 func loseServer(s site) {
 	testkit.Value(0, s.server.Close())
+	s.refresh()
 	s.see(".trouble", "cannot be reached", "out of date")
 }
 

@@ -3,6 +3,7 @@ package console_test
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -35,8 +36,8 @@ func (s site) ranNoMarkup() {
 	s.await("!document.querySelector('main img, dialog img') && document.title !== 'run'")
 }
 
-func (s site) choose(name, value string) {
-	s.await(fmt.Sprintf("(e => { e.value = %q; return e.dispatchEvent(new Event('change')) })(document.forms[0].elements[%q])", value, name))
+func (b browser) choose(name, value string) {
+	b.await(fmt.Sprintf("(e => { e.value = %q; return e.dispatchEvent(new Event('change')) })(document.forms[0].elements[%q])", value, name))
 }
 
 func publishEnvelopes(s site) {
@@ -70,17 +71,23 @@ func seeFailures(s site) {
 	s.post(fetch, "")
 	s.post("publish?name=gateway", strings.Repeat(`{"_dest":"orders","account":"A7"}`, 3)+`{"_dest":"orders","account":"Z9"}`)
 	receipts := s.post(fetch, "")
-	s.post("release?delay=1h&receipt="+receipts[0], "")
+	s.post("release?delay=1h&reason=no+limit&receipt="+receipts[0], "")
 	s.post("reject?receipt="+receipts[1]+"&reason="+url.QueryEscape(markup), "")
 	s.visit("Overview")
 	s.see(".notice", "1 message waiting for a retry")
 	s.click(".notice a", "See which")
 	s.click("tbody tr:first-child td", "1 stuck")
 	s.see("tr", "rejected", markup, "by Risk-2 as mia", "Z9")
-	s.see(".card", "Stuck keys", `"A7"`, "retry in 59m")
-	s.see(".card", "Waiting for a retry", "in 59m", "from gateway")
+	s.see(".card", "Stuck keys", `"A7"`, "retry in 59m", "no limit")
+	s.see(".card", "Waiting for a retry", "in 59m", "no limit", "from gateway")
 	s.photograph("failures")
 	s.ranNoMarkup()
+	s.click("td button", "Retry now")
+	s.see("#toast", "Ended the wait of 1 message")
+	s.miss(".card", "Waiting for a retry")
+	s.click("td button", "Park…")
+	s.click("dialog button", "Park")
+	s.see("tr", "parked by hand", "by ops", "A7")
 	s.click("button", "Rewind…")
 	s.press("start" + kb.Enter)
 	s.see("#toast", "Rewound")
@@ -94,22 +101,40 @@ func cancelDelayed(s site) {
 	s.photograph("delayed")
 	s.click("td button", "Cancel…")
 	s.click("dialog button", "Cancel 1 message")
-	s.see("#toast", "Cancelled 1 message")
+	s.see("#toast", "Cancelled 1 delayed message")
 	if left := testkit.Value(s.api.Messages(s.Context(), admin.DelayedMessages, admin.Query{})).Items; len(left) != 1 || !strings.Contains(left[0].Body, `"n":2`) {
 		s.Errorf("what is left is %+v", left)
 	}
 }
 
+// connectMQTT starts a lasting session, from one of this machine's loopback addresses.
+func (s site) connectMQTT(name, from string) paho.Client {
+	local := &net.TCPAddr{IP: net.ParseIP(from)}
+	probe, err := net.ListenTCP("tcp", local)
+	if err != nil {
+		s.Skipf("this test needs the loopback address %s: %v", from, err)
+	}
+	testkit.Must(s, probe.Close())
+	c := paho.NewClient(paho.NewClientOptions().AddBroker("tcp://"+s.server.Addr()).SetDialer(&net.Dialer{LocalAddr: local}).
+		SetClientID(name).SetCleanSession(false).SetAutoReconnect(false).SetUsername("mia").SetPassword(password).SetWill("gone/"+name, "", 1, false))
+	s.Cleanup(func() { c.Disconnect(0) })
+	s.finish(c.Connect())
+	return c
+}
+
+func (s site) finish(call paho.Token) {
+	s.Helper()
+	<-call.Done()
+	testkit.Must(s, call.Error())
+}
+
 func seeSession(s site) {
-	c := paho.NewClient(paho.NewClientOptions().AddBroker("tcp://"+s.server.Addr()).SetClientID("sensor-7").SetCleanSession(false).
-		SetUsername("mia").SetPassword(password).SetWill("gone/7", "", 1, false))
-	defer c.Disconnect(0)
-	await := func(t paho.Token) { <-t.Done(); testkit.Must(s, t.Error()) }
-	await(c.Connect())
-	await(c.SubscribeMultiple(map[string]byte{"commands/7/#": 1, markup: 2}, nil))
-	s.visit("Clients")
+	s.finish(s.connectMQTT("sensor-7", "127.0.0.1").SubscribeMultiple(map[string]byte{"commands/7/#": 1, markup: 2}, nil))
+	s.visit("MQTT sessions")
+	s.see("tr", "sensor-7", "online", "Never expires", "commands/7/#", markup, "gone/sensor-7")
+	s.ranNoMarkup()
 	s.click("main a", "sensor-7")
-	s.see(".card", "MQTT session", "Never expires", "will on gone/7", "commands/7/#", markup)
+	s.see(".card", "MQTT session", "Never expires", "will on gone/sensor-7", "commands/7/#", markup)
 	s.see("tr", "sensor-7.$session", "MQTT filters")
 	s.photograph("session")
 	s.ranNoMarkup()

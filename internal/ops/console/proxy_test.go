@@ -18,9 +18,7 @@ import (
 )
 
 func TestConsoleUnderAProxysPathPrefix(t *testing.T) {
-	// The public name leads to loopback, and no other name leads anywhere.
-	b := openBrowser(t, "about:blank", chromedp.IgnoreCertErrors, chromedp.Flag("no-proxy-server", true),
-		chromedp.Flag("host-resolver-rules", "MAP mq.example.com 127.0.0.1, MAP * ~NOTFOUND"))
+	b := openBrowser(t, "about:blank")
 	for _, program := range testproxy.Programs {
 		t.Run(program, func(t *testing.T) {
 			b.T = t

@@ -10,57 +10,82 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/callsign-mq/callsign"
 	"github.com/callsign-mq/callsign/internal/testing/testkit"
-	"github.com/callsign-mq/callsign/internal/testing/testproc"
-	"github.com/callsign-mq/callsign/server"
 )
 
-// TestTour photographs every view of a server that has had a minute of traffic.
-// docs/images/console.png is its overview-light.png.
+var everySection = []string{"Overview", "Messages", "Durables", "Delayed", "Clients", "MQTT sessions", "Takeovers", "Disconnects", "Refusals"}
+
+const tourChannels = `
+  orders:
+    templates: {default: {}, shared: {max_deliveries: 2}, last-value: {}}
+    durables: {audit: {type: standard, match: {_dest: cancels}}}
+    access: [{publish: ["#"], subscribe: ["#"], deny: ["secrets/#"]}, {groups: [admin], watch: ["#"]}]
+  telemetry: {}
+  live: {persistence: none}`
+
+// TestTour photographs every view of a new server, and again after a minute of traffic.
+// docs/images/console.png is its overview-1440-light.png.
 func TestTour(t *testing.T) {
 	if *screenshots == "" {
 		t.Skip("takes a minute; give -screenshots FOLDER")
 	}
-	s := openSite(t, `
-  orders:
-    templates: {default: {}, shared: {max_deliveries: 2}, last-value: {}}
-    durables: {audit: {type: standard, match: {_dest: cancels}}}
-  telemetry: {}
-  live: {persistence: none}`)
+	s := openSite(t, tourChannels)
 	signIn(s)
+	photographSections := func(prefix string) {
+		for _, section := range everySection {
+			s.visit(section)
+			if section == "Messages" && prefix == "" {
+				s.click(".watch input")
+				s.press(`{"sym": "ACME", "qty": 900}` + "\r")
+				s.await("document.querySelectorAll('tbody tr').length > 5")
+				s.click("button", "Pause")
+			}
+			s.photograph(prefix + strings.ToLower(strings.Fields(section)[0]))
+		}
+	}
+	s.open("#/ordres", "No such channel")
+	s.photograph("missing")
+	s.open("#/telemetry", "telemetry")
+	photographSections("empty-")
+
 	ctx, stop := context.WithCancel(t.Context())
 	var traffic sync.WaitGroup
 	defer traffic.Wait()
 	defer stop()
+	s.open("#/orders", "orders")
 	s.startTraffic(ctx, &traffic)
-	s.await("location.hash = '#/orders'")
-	for _, name := range []string{"Pricer", "Pricer", "Pricer", "Pricer", "Risk-eod", "Risk-eod"} {
-		time.Sleep(9 * time.Second)
-		s.connect(name)
-	}
-
-	s.do(chromedp.EmulateViewport(1440, 1010), chromedp.Sleep(2500*time.Millisecond))
-	s.photograph("overview")
-	for _, stop := range [][2]string{{"Clients", "Blotter-desk7"}, {"Durables", "settlement"}, {"Takeovers"}, {"Disconnects"}} {
+	s.addTroubles()
+	time.Sleep(*tourLength)
+	photographSections("")
+	for _, stop := range [][2]string{{"Clients", "Blotter-desk7"}, {"Clients", "pump-7"}, {"Durables", "risk"}, {"Durables", "prices"}} {
 		s.visit(stop[0])
-		s.photograph(strings.ToLower(stop[0]))
-		if stop[1] != "" {
-			s.click("main a", stop[1])
-			s.see("h1", stop[1])
-			s.photograph(strings.ToLower(strings.TrimSuffix(stop[0], "s")))
-		}
+		s.click("main a", stop[1])
+		s.see("h1", stop[1])
+		s.miss(".state", "Loading")
+		s.photograph("one-" + strings.ToLower(stop[1]))
 	}
-	s.visit("Messages")
-	s.click(".watch input")
-	s.press(`{"sym": "ACME"}` + "\r")
-	s.await("document.querySelectorAll('tbody tr').length > 20")
-	s.photograph("messages")
-	s.visit("Overview")
-	s.do(chromedp.EmulateViewport(420, 900))
-	s.photograph("narrow")
+}
+
+// addTroubles gives every list an entry, on a site with tourChannels.
+func (s site) addTroubles() {
+	const fetch = "fetch/risk?type=shared&key=account&name=Risk-2&envelope=true&matcher=" + `%7B"_dest":"checks"%7D`
+	s.post(fetch, "")
+	s.post("publish?name=Checker", strings.Repeat(`{"_dest":"checks","account":"A7","qty":300}`, 3)+`{"_dest":"checks","account":"Z9","qty":100}`)
+	receipts := s.post(fetch, "")
+	s.post("release?delay=1h&reason=no+limit+is+set&receipt="+receipts[0], "")
+	s.post("reject?reason=no+such+account&receipt="+receipts[1], "")
+	s.post("publish?delay=2h", `{"_dest":"reminders","order":1042,"text":"Confirm the allocation"}`)
+	s.post("publish?delay=30d&envelope=true", `{"topic":"reports/monthly","content_type":"image/png","body_base64":"iVBORw0KGgoAAAAN"}`)
+	s.connectMQTT("pump-8", "127.0.0.1").Disconnect(0)
+	pump := s.connectMQTT("pump-7", "127.0.0.1")
+	s.finish(pump.SubscribeMultiple(map[string]byte{"commands/pump-7/#": 1, "firmware/+/stable": 1, "secrets/keys": 1}, nil))
+	for _, host := range []string{"127.0.0.2", "127.0.0.3", "127.0.0.2"} {
+		s.connectMQTT("Pricer", host)
+	}
+	if _, err := callsign.Connect(s.Context(), s.server.URL("orders"), callsign.Name("Blotter-desk9"), callsign.User("mia", "wrong")); err == nil {
+		s.Fatal("a wrong password was accepted")
+	}
 }
 
 func (s site) startTraffic(ctx context.Context, traffic *sync.WaitGroup) {
@@ -84,7 +109,7 @@ func (s site) startTraffic(ctx context.Context, traffic *sync.WaitGroup) {
 	fills := callsign.Match(`{"_dest":"fills"}`)
 	consume("Blotter-desk7", 30*time.Second, callsign.Durable("fills"), fills)
 	consume("Blotter-desk2", time.Hour, callsign.Durable("fills"), fills)
-	consume("Ticker-floor3", time.Hour, callsign.Durable("prices"), callsign.Type(callsign.LastValue), callsign.Key("sym"))
+	consume("Ticker-floor3", time.Hour, callsign.Durable("prices"), callsign.Type(callsign.LastValue), callsign.Key("sym"), fills)
 	for i := range 3 {
 		consume(fmt.Sprint("Settler-10.0.6.", i+21), time.Hour, callsign.Durable("settlement"), callsign.Type(callsign.Shared), fills)
 	}
@@ -103,25 +128,4 @@ func (s site) startTraffic(ctx context.Context, traffic *sync.WaitGroup) {
 			}
 		}
 	})
-}
-
-func TestClusterViewShowsOwnersAndALostNode(t *testing.T) {
-	if *screenshots == "" {
-		t.Skip("waits for elections; give -screenshots FOLDER")
-	}
-	peers := []string{testproc.FreeAddr(t), testproc.FreeAddr(t), testproc.FreeAddr(t)}
-	var nodes []*server.Server
-	for i, peer := range peers {
-		nodes = append(nodes, server.StartTestWith(t, server.Options{Config: fmt.Sprintf(
-			"cluster:\n  node: %c\n  listen: %s\n  peers: [%s]\n  secret: the same on every node", 'a'+i, peer, strings.Join(peers, ", "))}))
-	}
-	b := openBrowser(t, "http://"+nodes[0].Addr()+"/#/channel/cluster")
-	const owners = "[...document.querySelectorAll('.badge')].filter(e => e.textContent === 'owner').length === 3"
-	b.await(owners + " && document.querySelectorAll('.state[data-tone=good]').length === 3")
-	testkit.Value(0, nodes[2].Close())
-	b.see("tr", peers[2], "unreachable", "0 channels")
-	b.await(owners)
-	b.photograph("cluster")
-	b.visit("Overview")
-	b.see(".heading", "on node")
 }

@@ -1,166 +1,140 @@
-// The frame around the views: signing in, the address, and refreshing.
+// Opening the page that the address names, and keeping it fresh.
 //
-// An address is #/CHANNEL/SECTION or #/CHANNEL/SECTION/ITEM, or for a sorted list
-// #/CHANNEL/SECTION//ORDER. A view is a function that takes a page and returns
-// {load, draw}: load fetches, and draw turns what it fetched into elements.
-// Both run again every few seconds.
+// A view is a function that takes a page and returns {load, draw}: load fetches, and draw
+// turns what it fetched into elements. Both run again every few seconds.
 
-import {channelAPI, getStatus, session, signIn} from './api.js';
+import {redrawQuestion} from './actions.js';
+import {address, readAddress, rememberScroll, restoreScroll, writeQuery} from './address.js';
+import {channelAPI, getStatus, session} from './api.js';
+import {closeDialog} from './dialog.js';
 import {h, render} from './dom.js';
-import {bytes, sentence, setServerTime, since} from './format.js';
-import {forgetToken, goToIssuer, renewIfDue, resumeSignIn, signInWays} from './issuer.js';
-import {badge, bar, button, icon, notice} from './parts.js';
-import {client, clients} from './views/clients.js';
-import {cluster} from './views/cluster.js';
-import {delayed} from './views/delayed.js';
-import {disconnects, takeovers} from './views/disconnects.js';
-import {durable} from './views/durable.js';
-import {durables} from './views/durables.js';
-import {messages} from './views/messages.js';
-import {overview} from './views/overview.js';
+import {setServerTime, span} from './format.js';
+import {banner, restoreTheme, sidebar} from './frame.js';
+import {renewIfDue, resumeSignIn} from './issuer.js';
+import {sections} from './sections.js';
+import {askToSignIn, isSigningIn} from './signin.js';
+import {missingChannel, missingItem} from './views/missing.js';
 
-const refreshEvery = 2000;
-const sections = new Map([
-  ['overview', {title: 'Overview', list: overview}],
-  ['clients', {title: 'Clients', list: clients, item: client}],
-  ['durables', {title: 'Durables', list: durables, item: durable}],
-  ['delayed', {title: 'Delayed', list: delayed}],
-  ['takeovers', {title: 'Takeovers', list: takeovers}],
-  ['disconnects', {title: 'Disconnects', list: disconnects}],
-  ['messages', {title: 'Messages', list: messages}],
-  ['cluster', {title: 'Cluster', list: cluster}],
-]);
+const refreshEvery = 2000, longestPause = 10_000;
+const slowAfter = 2500; // a node waits two seconds for another's answer
 
 const app = document.getElementById('app');
 let status; // the server's last answer
-let shown; // the page, its view, and what that has loaded
-let problem; // why the last refresh failed
-let round = 0, timer;
+let shown; // the page and its view
+let problem; // why the last refresh failed, or that this one is slow
+let pagesOpened = 0, round = 0, nextRefresh;
 
-const address = (...steps) => '#/' + steps.map(encodeURIComponent).join('/');
-
-function readAddress() {
-  try {
-    return location.hash.slice(2).split('/').map(decodeURIComponent);
-  } catch {
-    return [];
-  }
-}
+const busiestChannel = () => status.channels.toSorted((a, b) => b.connections - a.connections || b.stored - a.stored)[0]?.name ?? '';
 
 function openPage() {
-  let [channel, section, item, order] = readAddress();
-  channel ||= status.channels.toSorted((a, b) => b.connections - a.connections || b.stored - a.stored)[0]?.name ?? '';
-  if (!sections.has(section)) section = 'overview';
-  const leaving = new AbortController();
+  const asked = readAddress(), {item, query} = asked;
+  const channel = asked.channel || busiestChannel();
+  const section = sections.has(asked.section) ? asked.section : 'overview';
+  const steps = item ? [channel, section, item] : [channel, section], leaving = new AbortController();
+  let drawing;
   const page = {
-    channel, item, order, address, refresh, api: channelAPI(channel), left: leaving.signal,
+    channel, section, item, query, refresh, api: channelAPI(channel), left: leaving.signal,
+    data: undefined, // what its view has loaded last
+    link: (...rest) => address([channel, ...rest]),
+    saveQuery: () => leaving.signal.aborted || writeQuery(steps, query),
     redraw: () => leaving.signal.aborted || draw(),
-    link: (...steps) => address(channel, ...steps),
+    redrawSoon: () => drawing ??= setTimeout(() => {
+      drawing = undefined;
+      page.redraw();
+    }, 100),
     get status() { return status; },
     get summary() { return status.channels.find(c => c.name === channel); },
   };
   const {title, list, item: single} = sections.get(section);
   document.title = `${title} · ${channel} · Callsign`;
-  shown = {page, section, leaving, key: location.hash, view: (item && single || list)(page)};
+  shown = {page, steps, leaving, key: ++pagesOpened, view: (item && single || list)(page)};
 }
 
 function closePage() {
   shown?.leaving.abort();
   shown = undefined;
+  closeDialog();
 }
 
+async function load({page, view}) {
+  if (!page.summary) return undefined;
+  if (!view.load) return {};
+  if (page.summary.problem && !view.loadsWhileDown) throw new Error(`${page.channel} is down: ${page.summary.problem}`);
+  return view.load();
+}
+
+// A refresh that a later one has overtaken changes nothing.
 async function refresh() {
   const mine = ++round, began = performance.now();
-  clearTimeout(timer);
-  let answered = false, failure;
+  clearTimeout(nextRefresh);
+  const slowness = setInterval(() => {
+    const waited = performance.now() - began;
+    if (mine !== round || waited < slowAfter) return;
+    problem = new Error(`the server has not answered for ${span(waited / 1000)}`);
+    draw();
+  }, 500);
+  let answer, data, failure;
   try {
     await renewIfDue();
-    status = await getStatus();
-    answered = true;
+    answer = await getStatus();
+    if (mine !== round) return;
+    status = answer;
     setServerTime(status.time);
     if (!shown) openPage();
-    const loading = shown, data = await loading.view.load?.() ?? {};
-    if (mine === round) loading.data = data;
+    data = await load(shown);
   } catch (error) {
     failure = error;
+  } finally {
+    clearInterval(slowness);
   }
   if (mine !== round) return;
-  if (!answered && (failure.status === 401 || failure.status === 403)) return askToSignIn(session.user && failure);
+  if (!answer && (failure.status === 401 || failure.status === 403)) return signInAgain(session.user && failure);
   problem = failure;
-  if (shown && failure?.status === 404) shown.data = undefined;
+  if (shown && (!failure || isMissing(failure))) shown.page.data = data;
   draw();
   // A list that is costly to make is asked for less often.
-  const pause = Math.min(5 * refreshEvery, Math.max(refreshEvery, 10 * (performance.now() - began)));
-  timer = setTimeout(() => document.hidden || refresh(), pause);
+  const pause = failure ? refreshEvery : Math.min(longestPause, Math.max(refreshEvery, 10 * (performance.now() - began)));
+  nextRefresh = setTimeout(() => document.hidden || refresh(), pause);
+}
+
+// isMissing is for a refusal of what the address asks for, which trying again will not mend.
+const isMissing = failure => Boolean(failure?.reply) && (failure.status === 404 || failure.status === 400);
+
+function signInAgain(refusal) {
+  closePage();
+  askToSignIn(app, refusal, refresh);
 }
 
 function draw() {
-  const trouble = problem && h('div.trouble', {role: 'alert'},
-    notice('bad', sentence(problem.message), shown?.data && ' What you see may be out of date.'));
-  if (!shown) return render(app, h('main', trouble));
-  render(app, sidebar(shown), h('main', {key: shown.key}, trouble, shown.data && shown.view.draw(shown.data)));
+  if (!shown) return render(app, h('main', banner(problem)));
+  const {page, view, key} = shown, missing = !page.summary || isMissing(problem);
+  const stale = Boolean(problem) && !missing;
+  const content = !page.summary ? missingChannel(page) : missing ? missingItem(page, problem) : page.data && view.draw(page.data);
+  render(app, sidebar(page, page.summary ? page.channel : busiestChannel()),
+    h('main', {key, 'data-address': address(shown.steps), 'data-stale': stale},
+      banner(isMissing(problem) ? undefined : problem, Boolean(page.data), status.cluster), content));
+  redrawQuestion();
+  if (content && shown.focusOnArrival) arrive();
 }
 
-const brand = () => h('div.brand', h('img', {src: 'console/logo.svg', alt: '', width: 28, height: 28}), 'Callsign');
-
-function sidebar({page, section}) {
-  const {total_bytes: total, free_bytes: free} = status.disk;
-  const alarms = {takeovers: page.summary?.fights, cluster: status.cluster?.nodes.filter(node => !node.ready || node.settings_differ).length};
-  return h('aside', brand(),
-    h('label.channel', 'Channel', h('select', {key: page.channel, onchange: event => location.hash = address(event.target.value, section)},
-      status.channels.map(({name}) => h('option', {key: name, selected: name === page.channel}, name)))),
-    h('nav', [...sections].map(([name, {title}]) => (name !== 'cluster' || Boolean(status.cluster)) &&
-      h('a', {href: page.link(name), 'aria-current': name === section && 'page'}, icon(name), title, alarms[name] > 0 && badge(alarms[name], 'bad')))),
-    h('footer',
-      total > 0 && h('div.disk', h('span', 'Disk'), h('span', `${bytes(free)} free`), bar(total - free, total)),
-      h('div.server', h('span.version', {title: status.version}, status.version), h('span', `up ${since(status.started)}`)),
-      h('div.actions',
-        h('button.small', {type: 'button', onclick: switchTheme}, icon('theme'), 'Theme'),
-        session.user && button('Sign out', signOut, {class: 'small', title: `Signed in as ${session.user}`}))));
+function arrive() {
+  restoreScroll();
+  app.querySelector(shown.focusOnArrival)?.focus({preventScroll: true});
+  shown.focusOnArrival = undefined;
 }
 
-function signOut() {
-  forgetToken();
-  location.reload();
-}
-
-// askToSignIn shows the refusal of the last attempt, if there was one.
-async function askToSignIn(refusal) {
-  signIn('', '');
-  forgetToken();
-  closePage();
-  document.getElementById('dialog').close();
-  const ways = await signInWays().catch(() => ({password: true}));
-  const onsubmit = event => {
-    event.preventDefault();
-    const form = new FormData(event.target);
-    signIn(form.get('user'), form.get('password'));
-    refresh();
-  };
-  render(app, h('form.sign-in', {onsubmit}, brand(), h('h1', 'Sign in'),
-    h('p', ways.password || ways.issuer ? 'The console is for users in the group admin.' : 'The console needs users or oidc in the configuration.'),
-    ways.password && [
-      h('label', 'User', h('input', {name: 'user', autocomplete: 'username', autocapitalize: 'none', required: true})),
-      h('label', 'Password', h('input', {name: 'password', type: 'password', autocomplete: 'current-password', required: true}))],
-    h('p.problem', {role: 'alert'}, refusal && sentence(refusal.message)),
-    ways.password && h('button.primary', 'Sign in'),
-    ways.issuer && button('Use single sign-on', () => goToIssuer().catch(askToSignIn), {class: ways.password ? '' : 'primary'})));
-  if (!refusal) app.querySelector('input, button')?.focus();
-}
-
-function switchTheme() {
-  const root = document.documentElement, system = matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light';
-  localStorage.theme = root.dataset.theme = (root.dataset.theme ?? system) === 'dark' ? 'light' : 'dark';
-}
-
-addEventListener('hashchange', async () => {
+addEventListener('hashchange', () => {
   const inSidebar = document.activeElement.closest('aside');
   closePage();
-  if (status) openPage();
-  await refresh();
-  scrollTo(0, 0);
-  app.querySelector(inSidebar ? 'aside:not(:focus-within) select' : 'main h1')?.focus();
+  if (isSigningIn(app)) return;
+  if (status) {
+    openPage();
+    shown.focusOnArrival = inSidebar ? 'aside:not(:focus-within) select' : 'main h1';
+  }
+  refresh();
 });
+addEventListener('actionend', () => shown && draw());
+addEventListener('click', event => event.target.closest('a[href^="#"]') && rememberScroll(), {capture: true});
 addEventListener('keydown', event => {
   const search = app.querySelector('input[type=search]');
   if (event.key === '/' && search && !event.target.closest('input, textarea, dialog')) {
@@ -168,7 +142,8 @@ addEventListener('keydown', event => {
     search.focus();
   }
 });
-document.addEventListener('visibilitychange', () => document.hidden || app.querySelector('.sign-in') || refresh());
+document.addEventListener('visibilitychange', () => document.hidden || isSigningIn(app) || refresh());
 
-resumeSignIn().then(refresh, askToSignIn);
-if (localStorage.theme) document.documentElement.dataset.theme = localStorage.theme;
+history.scrollRestoration = 'manual'; // the browser would scroll before the page has loaded
+resumeSignIn().then(refresh, signInAgain);
+restoreTheme();

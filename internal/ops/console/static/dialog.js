@@ -1,47 +1,41 @@
-// Questions to the operator, and what came of the answers.
+// What lies over the page: the one dialog, and the toast that says what came of a change.
 
 import {h} from './dom.js';
-import {json, sentence} from './format.js';
+import {json} from './format.js';
 import {button} from './parts.js';
 
-const dialog = document.getElementById('dialog');
+export const dialog = document.getElementById('dialog');
 const toastArea = document.getElementById('toast');
-let toastTimer;
+let toastTimer, whenClosed;
 
-export function toast(message, tone = 'good') {
-  toastArea.replaceChildren(h('p', {'data-tone': tone}, message));
+// toast leaves bad news for longer. A click removes it.
+export function toast(message, tone) {
+  const remove = () => toastArea.replaceChildren();
+  toastArea.replaceChildren(h('p', {'data-tone': tone, onclick: remove}, message));
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => toastArea.replaceChildren(), 6000);
+  toastTimer = setTimeout(remove, tone === 'bad' ? 30_000 : 6000);
 }
 
-function open(title, content, buttons, onsubmit) {
-  dialog.replaceChildren(h('form', {onsubmit}, h('h2', {id: 'dialog-title'}, title), content, h('div.actions', buttons)));
+export function openDialog(onClose) {
+  whenClosed = onClose;
   dialog.showModal();
 }
 
-// confirm runs act, with the form's fields, only if the operator agrees. It stays
-// open to show a refusal. act returns what to say when it is done.
-export function confirm(page, {title, explanation, verb, refusal = 'Cancel', field}, act) {
-  const problem = h('p.problem', {role: 'alert'});
-  const go = h('button.primary', {'data-tone': 'bad'}, verb);
-  const cancel = button(refusal, () => dialog.close(), {autofocus: !field});
-  open(title, [h('p', explanation), field, problem], [cancel, go], async event => {
-    event.preventDefault();
-    go.disabled = true;
-    try {
-      toast(await act(new FormData(event.target)));
-      dialog.close();
-      page.refresh();
-    } catch (error) {
-      problem.textContent = sentence(error.message);
-      go.disabled = false;
-    }
-  });
+export function closeDialog() {
+  whenClosed?.();
+  whenClosed = undefined;
+  dialog.removeAttribute('closedby');
+  dialog.close();
 }
+
+dialog.addEventListener('cancel', event => dialog.getAttribute('closedby') === 'none' ? event.preventDefault() : closeDialog());
+dialog.addEventListener('close', () => dialog.open || closeDialog());
 
 // show opens something that is too long for its place in the page.
 export function show(title, content, ...buttons) {
-  open(title, h('div.whole', {tabindex: 0}, content), [buttons, button('Close', () => dialog.close(), {autofocus: true})]);
+  dialog.replaceChildren(h('form', h('h2', {id: 'dialog-title'}, title), h('div.whole', {tabindex: 0}, content),
+    h('div.actions', buttons, button('Close', closeDialog, {autofocus: true}))));
+  openDialog();
 }
 
 // body shows the start of some JSON, with a way to the rest.

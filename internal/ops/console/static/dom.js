@@ -50,7 +50,8 @@ function patch(old, node) {
     if (old.data !== node.data) old.data = node.data;
     return old;
   }
-  for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
+  // We never set a style. The browser does, on a box that has been resized by hand.
+  for (const name of old.getAttributeNames()) if (name !== 'style' && !node.hasAttribute(name)) old.removeAttribute(name);
   for (const {name, value} of node.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   for (const name in {...old.handlers, ...node.handlers}) old[name] = node.handlers[name] ?? null;
   old.handlers = node.handlers;

@@ -3,8 +3,9 @@
 import {send} from './api.js';
 import {body, show} from './dialog.js';
 import {h} from './dom.js';
-import {bytes, text} from './format.js';
-import {List, badge, button} from './parts.js';
+import {bytes, exact, text} from './format.js';
+import {List} from './list.js';
+import {badge, button} from './parts.js';
 
 const stringsAndBraces = /"[^"\\]*(?:\\.[^"\\]*)*"|[{}]/g;
 
@@ -29,19 +30,22 @@ export function parseEnvelopes(source) {
 
 // A MessageList is a List of messages in the envelope form.
 export class MessageList extends List {
-  async get(query) {
-    const response = await send(`api/v1/channels/${encodeURIComponent(this.page.channel)}${this.path}`, {query: {...query, envelope: true}});
-    return parseEnvelopes(await response.text());
+  constructor(page, path, options) {
+    super(page, page.api.adminRoot + path, options);
+  }
+
+  async fetch(path, query) {
+    return parseEnvelopes(await send(path, {query: {...query, envelope: true}}));
   }
 }
 
 // client shows a name and its user, of which either may be missing.
-export const client = ({name, user} = {}) => [name && text(name), user && h('span.faint', name && ' as ', text(user))];
+export const client = ({name, user} = {}) => [name && exact(name), user && h('span.faint', name && ' as ', exact(user))];
 
 // message shows the envelope on one line, and the body below it.
 export function message(m) {
   const part = (label, value) => value && h('span', h('span.faint', label + ' '), value);
-  const clipped = value => value && text(value.length > 200 ? value.slice(0, 200) + '…' : value);
+  const clipped = value => value && exact(value.length > 200 ? value.slice(0, 200) + '…' : value);
   return [
     h('div.envelope', m.topic && h('b', clipped(m.topic)), m.delete && badge('delete', 'bad'), m.retain && badge('retained'),
       part('from', m.sender && client(m.sender)), part('type', clipped(m.content_type)), part('ttl', m.ttl),

@@ -31,16 +31,25 @@ export const setServerTime = time => clockOffset = Date.parse(time) - Date.now()
 export const since = time => span((Date.now() + clockOffset - Date.parse(time)) / 1000);
 export const clock = time => new Date(time).toLocaleTimeString('en-GB');
 export const ago = time => h('time', {datetime: time, title: new Date(time).toLocaleString()}, `${since(time)} ago`);
-export const due = time => h('time.due', {datetime: time, title: new Date(time).toLocaleString()}, `in ${span((Date.parse(time) - Date.now() - clockOffset) / 1000)}`);
+
+export function due(time) {
+  const seconds = (Date.parse(time) - Date.now() - clockOffset) / 1000;
+  return h('time.due', {datetime: time, title: new Date(time).toLocaleString()}, seconds < 1 ? 'now' : `in ${span(seconds)}`);
+}
 
 const invisible = /([\p{Cc}\p{Cf}\p{Zl}\p{Zp}])/u;
+// Besides those: spaces at an end or in a run, and characters that only look like a space.
+const confusable = /([\p{Cc}\p{Cf}\p{Zl}\p{Zp}\u115f\u1160\u2800\u3164\uffa0]|[^\P{Zs} ]|^ | $| (?= )|(?<= ) )/u;
+
+const escape = c => ({'\n': '\\n', '\r': '\\r', '\t': '\\t', ' ': '␣'})[c] ?? `\\u{${c.codePointAt(0).toString(16)}}`;
+const escaping = (chosen, pattern) => h('bdi.chosen', chosen.split(pattern).map((part, i) => i % 2 ? h('span.escape', escape(part)) : part));
 
 // text shows what a client chose, with escapes for characters that could hide or
 // rearrange what is around them.
-export function text(chosen) {
-  const escape = c => ({'\n': '\\n', '\r': '\\r', '\t': '\\t'})[c] ?? `\\u{${c.codePointAt(0).toString(16)}}`;
-  return h('bdi.chosen', chosen.split(invisible).map((part, i) => i % 2 ? h('span.escape', escape(part)) : part));
-}
+export const text = chosen => escaping(chosen, invisible);
+
+// exact is text for a name, a topic or a key, where two that differ must not look alike.
+export const exact = chosen => escaping(chosen, confusable);
 
 // json colours a message without parsing it, so it is shown as it was published.
 export function json(source) {

@@ -1,7 +1,7 @@
 // The pieces that views are made of.
 
 import {h} from './dom.js';
-import {number} from './format.js';
+import {exact} from './format.js';
 
 const icons = {
   overview: 'M3 12h4l3-8 4 16 3-8h4',
@@ -12,6 +12,8 @@ const icons = {
   messages: 'M21 3L10 14M21 3l-7 18-4-7-7-4z',
   delayed: 'M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18zM12 7v5l3 2',
   cluster: 'M9 3h6v6H9zM3 15h6v6H3zM15 15h6v6h-6zM12 9v3M6 15v-3h12v3',
+  sessions: 'M5 19v.1M5 12a7 7 0 0 1 7 7M5 5a14 14 0 0 1 14 14',
+  refusals: 'M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18zM5.6 5.6l12.8 12.8',
   warning: 'M12 4l9 16H3zM12 10v4M12 17v.1',
   theme: 'M20 14a8 8 0 1 1-10-10 6.5 6.5 0 0 0 10 10z',
   arrow: 'M5 12h14M14 7l5 5-5 5',
@@ -19,9 +21,12 @@ const icons = {
 
 export const icon = name => h('svg.icon', {viewBox: '0 0 24 24', 'aria-hidden': 'true'}, h('path', {d: icons[name]}));
 export const badge = (label, tone) => h('span.badge', {'data-tone': tone}, label);
-export const none = () => h('span.faint', '–');
+export const none = () => h('span.none', '–');
 export const button = (label, onclick, options) => h('button', {type: 'button', onclick, key: label, ...options}, label);
-export const danger = (label, onclick, options) => button(label, onclick, {'data-tone': 'bad', ...options});
+export const brand = () => h('div.brand', h('img', {src: 'console/logo.svg', alt: '', width: 28, height: 28}), h('span', 'Callsign'));
+export const state = (tone, ...words) => h('span.state', {'data-tone': tone}, words);
+export const nameOrNone = name => name ? exact(name) : none();
+export const clientLink = (page, name) => name ? h('a.name', {href: page.link('clients', name)}, exact(name)) : none();
 export const notice = (tone, ...content) => h('p.notice', {'data-tone': tone}, icon('warning'), h('span', content));
 export const empty = message => h('p.empty', message);
 
@@ -35,66 +40,5 @@ export const heading = (title, about, ...actions) => h('header.heading',
 export const card = (title, tools, ...content) => h('section.card', {key: title},
   h('header', title && h('h2', title), tools), content);
 
-export const tiles = (...figures) => h('dl.tiles', figures.map(([label, value, note]) =>
+export const tiles = (...figures) => h('dl.tiles', figures.filter(Boolean).map(([label, value, note]) =>
   h('div', h('dt', label), h('dd.figure', value), h('dd.note', note))));
-
-// A click anywhere in a row follows its link, unless it was to select text.
-function followRow(event) {
-  if (!event.target.closest('a, button') && getSelection().isCollapsed) event.currentTarget.querySelector('a.name')?.click();
-}
-
-// table takes columns as [title, cell(row), class], and key(row) to keep each
-// row's elements while rows move.
-export function table(rows, key, whenEmpty, ...columns) {
-  if (!rows.length) return empty(whenEmpty);
-  return h('div.scroller', h('table',
-    h('thead', h('tr', columns.map(([title, , kind]) => h('th', {scope: 'col', class: kind}, title)))),
-    h('tbody', rows.map(row => h('tr', {key: key(row), onclick: followRow}, columns.map(([, cell, kind]) => h('td', {class: kind}, cell(row))))))));
-}
-
-// A List is a view's place in one of the server's paged lists.
-export class List {
-  #trail = []; // the "after" of each page so far
-  #typing;
-
-  constructor(page, path, query) {
-    Object.assign(this, {page, path, query: {limit: 25, ...query}});
-  }
-
-  get(query) {
-    return this.page.api.get(this.path, query);
-  }
-
-  async load() {
-    const result = await this.get({...this.query, after: this.#trail.at(-1)});
-    if (result.items.length || result.next || !this.#trail.length) return result;
-    this.#trail.pop(); // what was on this page has gone
-    return this.load();
-  }
-
-  set(query) {
-    Object.assign(this.query, query);
-    this.#trail = [];
-    this.page.refresh();
-  }
-
-  search(placeholder) {
-    const oninput = event => {
-      clearTimeout(this.#typing);
-      this.#typing = setTimeout(() => this.set({search: event.target.value}), 150);
-    };
-    return h('label.search', h('input', {type: 'search', placeholder, 'aria-label': placeholder, value: this.query.search, spellcheck: 'false', oninput}),
-      h('kbd', {'aria-hidden': 'true'}, '/'));
-  }
-
-  pager({items, next, total}) {
-    if (!next && !this.#trail.length) return false;
-    const first = this.#trail.length * this.query.limit;
-    // Unlike a disabled button, one that does nothing keeps the keyboard's focus.
-    const step = (label, possible, move) => button(label, () => possible && (move(), this.page.refresh()), {'aria-disabled': String(!possible)});
-    return h('footer.pager',
-      h('span', `${number(first + 1)}–${number(first + items.length)}`, total !== undefined && ` of ${number(total)}`),
-      step('Previous', this.#trail.length > 0, () => this.#trail.pop()),
-      step('Next', Boolean(next), () => this.#trail.at(-1) !== next && this.#trail.push(next)));
-  }
-}

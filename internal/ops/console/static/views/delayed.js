@@ -1,28 +1,33 @@
-import {confirm} from '../dialog.js';
+import {affected, confirm, dangerButton} from '../actions.js';
 import {h} from '../dom.js';
 import {MessageList, message} from '../envelope.js';
 import {bytes, count, due, number} from '../format.js';
-import {card, danger, heading, none, table, tiles} from '../parts.js';
+import {card, heading, tiles} from '../parts.js';
+import {buttonsColumn, table} from '../table.js';
 
 export function delayed(page) {
   const list = new MessageList(page, '/delayed');
-  const cancel = (which, howMany) => confirm(page, {
-    title: 'Cancel delayed messages?', verb: `Cancel ${count(howMany, 'message')}`, refusal: 'Keep',
+  const question = (howMany, which, bounds) => howMany > 0 && {
+    title: howMany === 1 ? 'Cancel this delayed message?' : 'Cancel all delayed messages?', verb: `Cancel ${count(howMany, 'message')}`, decline: 'Keep',
     explanation: `This deletes ${count(howMany, 'delayed message')} for good. No subscriber will get ${howMany === 1 ? 'it' : 'them'}.`,
-  }, async () => `Cancelled ${count((await page.api.post('/delayed/cancel', which)).messages, 'message')}.`);
+    bounds, change: async within => affected('Cancelled', await page.api.post('/delayed/cancel', which, within), 'delayed message'),
+  };
+  const cancelOne = id => confirm(page, () => question(1, {ids: [id]}));
+  const cancelAll = () => confirm(page, () => question(page.summary.delayed, {all: true}, {through: page.summary.last_delayed}));
   return {
     load: () => list.load(),
-    draw: result => [
-      heading('Delayed', 'Messages that are stored, and take their place in the channel when they are due.',
-        result.total > 0 && danger('Cancel all…', () => cancel({all: true}, result.total))),
-      tiles(
-        ['Waiting', number(result.total), bytes(page.summary.delayed_bytes)],
-        ['Next', page.summary.next_due ? due(page.summary.next_due) : none(), page.summary.next_due ? new Date(page.summary.next_due).toLocaleString() : 'nothing waits']),
-      card('Messages', h('span.faint', 'The first due first.'),
-        table(result.items, m => m.id, 'No message is delayed.',
-          ['Due', m => due(m.due), 'tight'], ['Message', message, 'wide'],
-          ['', m => danger('Cancel…', () => cancel({ids: [m.id]}, 1), {class: 'small'}), 'tight']),
-        list.pager(result)),
-    ],
+    draw(result) {
+      const {delayed: waiting, delayed_bytes: size, next_due: next} = page.summary;
+      return [
+        heading('Delayed', 'Messages that are stored, and take their place in the channel when they are due.',
+          waiting > 0 && dangerButton('Cancel all…', cancelAll)),
+        waiting > 0 && tiles(['Waiting', number(waiting), bytes(size)], next && ['Next', due(next), new Date(next).toLocaleString()]),
+        card('Messages', h('span.faint', 'The first due first.'),
+          table(result.items, m => m.id, 'No message is delayed. A publisher can give one a delay or a due time.',
+            ['Due', m => due(m.due), 'tight'], ['Message', message, 'wide'],
+            buttonsColumn(m => dangerButton('Cancel…', () => cancelOne(m.id), {class: 'small'}))),
+          list.pager(result)),
+      ];
+    },
   };
 }

@@ -1,8 +1,10 @@
 // The box that publishes from the console.
 
-import {send} from '../api.js';
+import {guarded, perform} from '../actions.js';
+import {Failure, send} from '../api.js';
+import {toast} from '../dialog.js';
 import {h} from '../dom.js';
-import {clock, count, sentence} from '../format.js';
+import {clock, count, number, sentence} from '../format.js';
 import {card} from '../parts.js';
 
 const formats = {
@@ -17,11 +19,20 @@ const maxBodyBytes = 1 << 20;
 const encode = data => btoa(Array.from(data, byte => String.fromCharCode(byte)).join(''));
 const member = (name, value) => `${JSON.stringify(name)}:${value}`;
 
+// Anything else could reach into the envelope.
+function checkIsOneValue(typed) {
+  try {
+    JSON.parse(typed);
+  } catch (error) {
+    throw new Error(`with a topic, a content type or headers, the body must be one JSON object: ${error.message}`);
+  }
+}
+
 // bodyOf returns the envelope's member for the body. JSON goes in as it was typed.
 async function bodyOf(format, form) {
   const typed = form.get('message');
   if (format === 'json') {
-    JSON.parse(typed); // it throws unless this is one value, which then cannot reach into the envelope
+    checkIsOneValue(typed);
     return member('body', typed);
   }
   if (format === 'base64') return member('body_base64', JSON.stringify(typed.replace(/\s/g, '')));
@@ -50,20 +61,45 @@ async function requestOf(format, form) {
   return {query: {...query, envelope: true}, body: `{${[...parts, await bodyOf(format, form)]}}`};
 }
 
-export function publishBox(page, root) {
+// explain says what became of the messages of a publish that has failed, wholly or in part.
+function explain(error) {
+  const {stored = 0, refused = []} = error.reply ?? {}, reason = sentence(error.message);
+  if (error instanceof Failure && error.uncertain) {
+    const known = stored ? `Published ${count(stored, 'message')}, and the rest may have been stored too.` : 'It may have been published all the same.';
+    return [`${reason} ${known} Publishing again could store it twice.`, 'warn'];
+  }
+  if (stored === 0) return [reason, 'bad'];
+  const numbers = refused.slice(0, 10).map(index => number(index + 1)).join(', ') + (refused.length > 10 ? ', …' : '');
+  return [`Published ${number(stored)} of ${count(stored + refused.length, 'message')}. Refused: number ${numbers}. ${reason}`, 'warn'];
+}
+
+async function publish(page, format, form) {
+  try {
+    const {stored} = JSON.parse(await send(page.api.clientRoot + '/publish', {method: 'POST', ...await requestOf(format, form)}));
+    const delay = form.get('delay').trim();
+    return [`Published ${count(stored, 'message')} at ${clock(Date.now())}${delay && `, with a delay of ${delay}`}.`, 'good'];
+  } catch (error) {
+    return explain(error);
+  }
+}
+
+export function publishBox(page) {
   let format = 'json', outcome = '', tone;
-  async function onsubmit(event) {
+  function onsubmit(event) {
     event.preventDefault();
-    try {
-      const response = await send(root + '/publish', {method: 'POST', ...await requestOf(format, new FormData(event.target))});
-      [outcome, tone] = [`Published ${count((await response.json()).stored, 'message')} at ${clock(Date.now())}.`, 'good'];
-    } catch (error) {
-      [outcome, tone] = [sentence(error.message), 'bad'];
-    }
-    page.redraw();
+    const form = new FormData(event.target);
+    perform(page, async () => {
+      [outcome, tone] = ['Publishing…'];
+      page.redraw();
+      [outcome, tone] = await publish(page, format, form);
+      if (page.left.aborted) toast(outcome, tone);
+      page.redraw();
+    });
   }
   const onkeydown = event => {
-    if (event.key === 'Enter' && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
+    if (event.key !== 'Enter') return;
+    if (event.repeat && event.target.matches('input')) event.preventDefault();
+    if (!event.repeat && (event.ctrlKey || event.metaKey)) event.currentTarget.requestSubmit();
   };
   const onchange = event => {
     format = event.target.value;
@@ -80,6 +116,6 @@ export function publishBox(page, root) {
       h('label', 'Body', h('select', {name: 'format', onchange}, Object.entries(formats).map(([value, [label]]) => h('option', {value}, label)))),
       field('Topic', 'topic', 'The body’s _dest'), field('Content type', 'content_type', 'None'), field('Headers', 'headers', 'name: value', 'textarea'),
       field('Delay', 'delay', 'None, or 30s'), field('Time to live', 'ttl', 'For ever, or 5m')),
-    h('div.actions', h('button.primary', 'Publish'), h('kbd', 'Ctrl+Enter'),
+    h('div.actions', h('button.primary', guarded(), 'Publish'), h('kbd.roomy', 'Ctrl+Enter'),
       h('label.choice', h('input', {type: 'checkbox', name: 'delete'}), 'As a delete'), h('span.outcome', {role: 'status', 'data-tone': tone}, outcome))));
 }

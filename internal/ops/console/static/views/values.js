@@ -1,15 +1,14 @@
 // A last-value durable as a live table. It reads a view, which changes nothing on the server.
 
-import {send} from '../api.js';
 import {body} from '../dialog.js';
 import {h} from '../dom.js';
-import {ago, count, number, sentence, text} from '../format.js';
+import {ago, count, exact, number, sentence, text} from '../format.js';
 import {badge, card, empty} from '../parts.js';
-import {linesOf} from './messages.js';
+import {followStream} from '../stream.js';
 
 const mostKept = 20_000, mostShown = 100, mostColumns = 8;
-// How long a row stays marked after it has changed or left, and the pause before another try.
-const markedFor = 1500, retryAfter = 1000;
+// How long a row stays marked after it has changed or left.
+const markedFor = 1500;
 const byKey = new Intl.Collator('en', {numeric: true});
 
 // Numbers keep their digits, which a JavaScript number may not hold.
@@ -20,22 +19,6 @@ function keyOf(message, field) {
   const [, part, name] = field.match(/^\$(headers|sender)\.(.*)$/s) ?? [];
   if (part) return message[part]?.[name];
   return field === '_dest' && message.topic || message.body?.[field];
-}
-
-// eventsOf yields the events of a stream as they arrive, many at a time.
-async function* eventsOf(response) {
-  let event = {};
-  for await (const lines of linesOf(response)) {
-    const events = [];
-    for (const line of lines) {
-      const colon = line.indexOf(': ');
-      if (colon > 0) event[line.slice(0, colon)] = line.slice(colon + 2);
-      if (line) continue;
-      if (event.data) events.push(event);
-      event = {};
-    }
-    yield events;
-  }
 }
 
 class TooMany extends Error {}
@@ -52,7 +35,6 @@ class Rows {
 
   apply({event, id, data}) {
     const value = JSON.parse(data, exactly), row = this.#all.get(id);
-    if (event === 'end') throw Object.assign(new Error(value.error.reason), {final: true});
     if (event === 'snapshot') this.field = value.key;
     else if (event === 'snapshot-end') this.complete = true;
     else if (event === 'removed' && row) this.#leaving.add(Object.assign(row, {removed: value.removed, marked: Date.now()}));
@@ -87,8 +69,9 @@ const isMarked = row => Date.now() - row.marked < markedFor;
 function cell(message, field) {
   if (!Object.hasOwn(message.body ?? {}, field)) return h('td');
   const value = message.body[field];
-  if (JSON.isRawJSON?.(value) || typeof value === 'number') return h('td.number', shown(value).slice(0, 40));
-  return h('td', h('div.clipped', typeof value === 'string' ? text(value.slice(0, 200)) : body(shown(value))));
+  const label = {'data-label': field.slice(0, 40)};
+  if (JSON.isRawJSON?.(value) || typeof value === 'number') return h('td.number', label, shown(value).slice(0, 40));
+  return h('td', label, h('div.clipped', typeof value === 'string' ? text(value.slice(0, 200)) : body(shown(value))));
 }
 
 function valuesTable(rows, keyField) {
@@ -99,65 +82,57 @@ function valuesTable(rows, keyField) {
       fields.map(field => h('th', {scope: 'col', class: isNumeric(field) && 'number'}, h('div.clipped', text(field.slice(0, 200))))),
       h('th', {scope: 'col', class: 'number'}, 'Changed'))),
     h('tbody', rows.map(row => h('tr', {key: row.id, 'data-state': row.removed ? 'left' : isMarked(row) && 'changed'},
-      h('td', h('div.clipped.name', text(row.key.slice(0, 200)))), fields.map(field => cell(row.message, field)),
-      h('td.number', row.removed ? badge(row.removed, 'warn') : ago(row.message.time)))))));
+      h('td', h('div.clipped.name', exact(row.key.slice(0, 200)))), fields.map(field => cell(row.message, field)),
+      h('td.number', {'data-label': 'Changed'}, row.removed ? badge(row.removed, 'warn') : ago(row.message.time)))))));
 }
 
 // liveValues returns a function that draws the table of the durable at a path of the admin API.
 // The view starts with its first call.
 export function liveValues(page, path) {
-  let rows = new Rows(), following, state = 'Loading', tone, drawing;
-  const redrawSoon = () => drawing ??= setTimeout(() => {
-    drawing = undefined;
-    page.redraw();
-  }, 100);
-
-  async function read(where, signal) {
-    const response = await send(`api/v1/channels/${encodeURIComponent(page.channel)}${path}/view`, {query: {where, conflate: '250ms'}, signal});
-    const fresh = new Rows(); // the old rows stay until these are complete
-    try {
-      for await (const events of eventsOf(response)) {
-        events.forEach(event => fresh.apply(event));
-        if (fresh.complete) [rows, state, tone] = [fresh, 'Live', 'good'];
-        redrawSoon();
-      }
-    } catch (error) {
-      if (error instanceof TooMany) rows = fresh;
-      throw error;
-    }
-  }
+  let rows = new Rows(), following, filtered, state = 'Loading', tone;
+  const say = (...words) => {
+    [state, tone] = words;
+    page.redrawSoon();
+  };
 
   async function follow(where) {
     following?.abort();
     following = new AbortController();
-    const signal = AbortSignal.any([following.signal, page.left]);
-    for (let again = true; again && !signal.aborted;) {
-      const error = await read(where, signal).catch(error => error);
-      if (signal.aborted) return;
-      again = !(error instanceof TooMany || error?.final || error?.status < 500);
-      [state, tone] = again ? ['Reconnecting', 'warn'] : [sentence(error.message), error instanceof TooMany ? 'warn' : 'bad'];
-      if (tone === 'bad') rows = new Rows();
-      redrawSoon();
-      await new Promise(done => setTimeout(done, retryAfter));
+    filtered = where !== '';
+    let fresh; // the old rows stay until these are complete
+    try {
+      await followStream(page.api.adminRoot + path + '/view', AbortSignal.any([following.signal, page.left]), {
+        query: () => ({where, conflate: '250ms'}),
+        onOpen: () => fresh = new Rows(),
+        onEvents: events => {
+          events.filter(event => event.data).forEach(event => fresh.apply(event));
+          if (!fresh.complete) return;
+          rows = fresh;
+          say('Live', 'good');
+        },
+        onBreak: () => say('Reconnecting', 'warn'),
+      });
+    } catch (error) {
+      rows = error instanceof TooMany ? fresh : new Rows();
+      say(sentence(error.message), error instanceof TooMany ? 'warn' : 'bad');
     }
   }
 
   function onsubmit(event) {
     event.preventDefault();
-    [state, tone] = ['Loading'];
+    say('Loading');
     follow(new FormData(event.target).get('where').trim());
-    redrawSoon();
   }
 
   return () => {
     if (!following) follow('');
     const first = rows.first();
-    if (first.some(row => row.removed || isMarked(row))) redrawSoon();
+    if (first.some(row => row.removed || isMarked(row))) page.redrawSoon();
     return card('Values', h('span.state', {role: 'status', 'data-tone': tone}, state),
       h('form.watch', {onsubmit},
         h('input', {name: 'where', spellcheck: 'false', 'aria-label': 'Filter', placeholder: 'All values, or a filter such as {"status": "open"}'}),
         h('button.primary', 'Filter')),
-      first.length ? valuesTable(first, rows.field) : rows.complete && empty('No value passes.'),
+      first.length ? valuesTable(first, rows.field) : rows.complete && empty(filtered ? 'No value passes the filter.' : 'It holds no values.'),
       rows.size > 0 && h('footer.pager', h('span', rows.size > mostShown && `The first ${mostShown} of `, count(rows.size, 'value'))));
   };
 }

@@ -1,0 +1,30 @@
+//go:build unix
+
+package console_test
+
+import (
+	"syscall"
+	"testing"
+
+	"github.com/callsign-mq/callsign/internal/testing/testproc"
+)
+
+func TestAFrozenServerIsNoticedAndBlamesNoClient(t *testing.T) {
+	needFull(t)
+	srv := testproc.StartServer(t, "heartbeats: {native: {interval: 500ms, timeout: 2s}}")
+	srv.Client("sub", "--name", "desk").Start(t)
+	b := openBrowser(t, "http://"+srv.Addr+"/#/channel/clients")
+	b.see("tr", "desk", "online")
+
+	srv.Signal(syscall.SIGSTOP)
+	b.refresh()
+	b.see("main[data-stale] .trouble", "has not answered for 4s")
+	b.photograph("frozen")
+	srv.Signal(syscall.SIGCONT)
+
+	b.visit("Disconnects")
+	b.see("tr", "desk", "unavailable", "the server itself did not run")
+	b.miss("tr", "timed out")
+	b.visit("Overview")
+	b.see(".notice", "The server did not run for")
+}
