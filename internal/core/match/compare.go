@@ -25,7 +25,7 @@ func (m *Matcher) Excludes(other *Matcher) bool {
 func Levels(filters ...string) *Matcher {
 	choices := make([]condition, len(filters))
 	for i, filter := range filters {
-		choices[i] = condition{compounds: []*compound{{within: spans{everything}, levels: filter}}, text: `{"$levels":` + quote(filter) + "}"}
+		choices[i] = underLevels(filter)
 	}
 	return single(message.TopicField, either(choices))
 }
@@ -87,6 +87,9 @@ func (c *condition) formula(path string) formula {
 	or := formula{any: true}
 	if len(c.spans) > 0 {
 		or.parts = append(or.parts, formula{test: &fieldTest{path: path, spans: c.spans}})
+	}
+	if c.onlySpans() {
+		return or
 	}
 	for _, m := range c.nested {
 		or.parts = append(or.parts, formula{parts: []formula{{test: &fieldTest{path: path, fact: "is an object"}}, m.formula(path)}})

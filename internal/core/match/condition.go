@@ -11,11 +11,16 @@ import (
 // A condition is what an entry asks of its field. It holds for a value that passes any
 // of its parts.
 type condition struct {
-	spans     spans
+	spans       spans
+	text        string // canonical JSON
+	*otherParts        // nil if there are none, as in most
+}
+
+// otherParts is what a condition has besides spans.
+type otherParts struct {
 	nested    []*Matcher // for an object
 	topics    []string   // filters, each with a wildcard
 	compounds []*compound
-	text      string // canonical JSON
 }
 
 // A compound is an object of operators that are more than spans. All its parts must hold.
@@ -34,6 +39,9 @@ var absent value
 func (c *condition) holds(v *value, raw string, buf *jsonscan.Buffer) bool {
 	if c.spans.contain(v) {
 		return true
+	}
+	if c.onlySpans() {
+		return false
 	}
 	if strings.HasPrefix(raw, "{") {
 		for _, m := range c.nested {
@@ -88,16 +96,16 @@ func (c *compound) hold(v value, raw string, buf *jsonscan.Buffer) bool {
 }
 
 func (c *condition) admitsAbsence() bool {
-	return len(c.spans) > 0 && c.spans[0].from.kind == kindAbsent || len(c.compounds) > 0 && c.holds(&absent, "", nil)
+	return len(c.spans) > 0 && c.spans[0].from.kind == kindAbsent || !c.onlySpans() && len(c.compounds) > 0 && c.holds(&absent, "", nil)
 }
 
-func (c *condition) onlySpans() bool { return len(c.nested)+len(c.topics)+len(c.compounds) == 0 }
+func (c *condition) onlySpans() bool { return c.otherParts == nil }
 
 func (c *condition) onlyEquality() bool { return c.onlySpans() && c.spans.arePoints() }
 
 // soleNested returns the nested matcher, if that is all there is to c.
 func (c *condition) soleNested() *Matcher {
-	if len(c.nested) != 1 || len(c.spans)+len(c.topics)+len(c.compounds) > 0 {
+	if c.onlySpans() || len(c.nested) != 1 || len(c.spans)+len(c.topics)+len(c.compounds) > 0 {
 		return nil
 	}
 	return c.nested[0]
@@ -113,7 +121,18 @@ func equalTo(v value) condition {
 
 func equalToText(text string) condition { return equalTo(value{kind: kindString, text: text}) }
 
-func nestedIn(m *Matcher) condition { return condition{nested: []*Matcher{m}, text: m.String()} }
+func nestedIn(m *Matcher) condition {
+	return condition{otherParts: &otherParts{nested: []*Matcher{m}}, text: m.String()}
+}
+
+func compoundCondition(c compound, text string) condition {
+	return condition{otherParts: &otherParts{compounds: []*compound{&c}}, text: text}
+}
+
+// underLevels is underFilter for a filter and a value that need not be valid.
+func underLevels(filter string) condition {
+	return compoundCondition(compound{within: spans{everything}, levels: filter}, `{"$levels":`+quote(filter)+"}")
+}
 
 // underFilter takes a valid filter. One without wildcards is a plain string, which is
 // quicker to look up.
@@ -121,7 +140,7 @@ func underFilter(filter string) condition {
 	if !topic.HasWildcard(filter) {
 		return equalToText(filter)
 	}
-	return condition{topics: []string{filter}, text: `{"$topic":` + quote(filter) + "}"}
+	return condition{otherParts: &otherParts{topics: []string{filter}}, text: `{"$topic":` + quote(filter) + "}"}
 }
 
 // either joins alternatives, none of which is a list itself.
@@ -135,10 +154,16 @@ func either(choices []condition) condition {
 	spelled := make([]string, len(choices))
 	for i, c := range choices {
 		all.spans = append(all.spans, c.spans...)
+		spelled[i] = c.text
+		if c.onlySpans() {
+			continue
+		}
+		if all.onlySpans() {
+			all.otherParts = new(otherParts)
+		}
 		all.nested = append(all.nested, c.nested...)
 		all.topics = append(all.topics, c.topics...)
 		all.compounds = append(all.compounds, c.compounds...)
-		spelled[i] = c.text
 	}
 	all.spans = union(all.spans)
 	all.text = "[" + strings.Join(spelled, ",") + "]"

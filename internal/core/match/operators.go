@@ -31,7 +31,7 @@ func parseOperators(field string, members []member) ([]condition, error) {
 	case len(members) == 1 && len(p.all) == 1:
 		return p.choices, nil
 	case p.all != nil || p.contains != nil || p.not != nil || p.levels != "":
-		return []condition{{compounds: []*compound{new(p.compound)}, text: text}}, nil
+		return []condition{compoundCondition(p.compound, text)}, nil
 	case !p.within.arePoints():
 		return []condition{{spans: p.within, text: text}}, nil
 	}

@@ -22,7 +22,7 @@ func Topic(filters ...string) *Matcher { return anyFilter(filters, underFilter) 
 // around by a topic that MQTT would refuse. It is not indexed.
 func TopicLevels(filters ...string) *Matcher {
 	return anyFilter(filters, func(filter string) condition {
-		return condition{compounds: []*compound{{within: spans{everything}, levels: filter}}, text: `{"$levels":` + quote(filter) + "}"}
+		return underLevels(filter)
 	})
 }
 

@@ -146,6 +146,9 @@ func (c *condition) clauses(path []string) (list []clause) {
 	if len(c.spans) > 0 {
 		list = only(step{path: path, spans: c.spans})
 	}
+	if c.onlySpans() {
+		return list
+	}
 	if len(c.topics) > 0 {
 		list = append(list, topicClauses(path, c.topics)...)
 	}
