@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -60,32 +62,42 @@ func openWritable(fs vfs.FS, dir string, logger *slog.Logger, room func() int64)
 	if err := disk.MakeDir(fs, dir); err != nil {
 		return nil, err
 	}
-	// Look before writing: Pebble deletes the files that its manifest does not
-	// list, which after damage are the newest.
 	noted, err := readStamp(fs, dir)
 	if err != nil {
 		return nil, err
 	}
-	if noted.saves > 0 {
-		s, err := startChecked(fs, dir, noted)
-		if err != nil {
-			return nil, err
-		}
-		s.stop()
+	names, err := fs.List(dir)
+	if err != nil {
+		return nil, err
 	}
 	s := newStore(fs, dir, logger, false)
 	s.fs.limit.room = room
-	if err := s.start(); err != nil {
+	switch {
+	case noted.saves > 0:
+		err = s.start(func() error { return s.openChecked(noted.saves) })
+	case len(names) > 0: // the first Save has not ended
+		err = s.start(func() error { return s.openPebble(modeWriting) })
+	default: // the first Save creates it
+		go s.supervise()
+		return s, nil
+	}
+	if err != nil {
 		return nil, err
 	}
 	s.suspectUpperLevels()
-	if s.stamp != noted {
-		// The last Save was cut short, so what is visible may not be durable.
+	// If the last Save was cut short, what is visible may not be durable. If a compaction
+	// was, its tables take space until Pebble is opened for writing.
+	if s.stamp != noted || s.hasUnusedTables(names) {
 		if err := s.Save(s.stamp.index, func(*Writer) {}); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
 	}
 	return s, nil
+}
+
+func (s *Store) hasUnusedTables(names []string) bool {
+	tables := slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, tableSuffix) })
+	return len(tables) > len(slices.Concat(s.levels()...))
 }
 
 // OpenReadOnly opens the store in dir and changes nothing there. A store that
@@ -111,72 +123,75 @@ func readStamp(fs vfs.FS, dir string) (noted stamp, err error) {
 	return noted, err
 }
 
-// startChecked opens the store for reading, and holds it against its stamp file.
+// startChecked opens the store for reading only, and holds it against its stamp file.
 func startChecked(fs vfs.FS, dir string, noted stamp) (*Store, error) {
+	s := newStore(fs, dir, quiet, true)
 	if noted.saves == 0 {
 		if found, err := pebble.Peek(dir, fs); disk.IsAbsent(err) || err == nil && !found.Exists {
-			s, err := start(vfs.NewMem(), "", quiet, false)
-			if err == nil {
-				s.readOnly = true
-			}
-			return s, err
+			go s.supervise()
+			return s, nil
 		}
 	}
-	s, err := start(fs, dir, quiet, true)
-	if err == nil && s.stamp.saves < noted.saves {
-		err = s.explain(fmt.Errorf("it ends at checkpoint %d of %d", s.stamp.saves, noted.saves))
-		s.stop()
-	}
-	return s, err
-}
-
-func newStore(fs vfs.FS, dir string, logger *slog.Logger, readOnly bool) *Store {
-	return &Store{
-		dir: dir, logger: logger, fs: newFailStopFS(fs), readOnly: readOnly,
-		stopped: make(chan struct{}), tableDeleted: make(chan struct{}, 1),
-	}
-}
-
-func start(fs vfs.FS, dir string, logger *slog.Logger, readOnly bool) (*Store, error) {
-	s := newStore(fs, dir, logger, readOnly)
-	if err := s.start(); err != nil {
+	if err := s.start(func() error { return s.openChecked(noted.saves) }); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-// start opens Pebble and reads the stamp in it.
-func (s *Store) start() error {
-	if err := s.openPebble(); err != nil {
-		return err
+func newStore(fs vfs.FS, dir string, logger *slog.Logger, readOnly bool) *Store {
+	s := &Store{
+		dir: dir, logger: logger, fs: newFailStopFS(fs), readOnly: readOnly, snapshots: map[*Snapshot]bool{},
+		unusedTimer: time.NewTimer(time.Hour), stopped: make(chan struct{}), tableDeleted: make(chan struct{}, 1),
+	}
+	s.unusedTimer.Stop()
+	return s
+}
+
+// start opens Pebble in the given way, and reads the stamp in it.
+func (s *Store) start(open func() error) error {
+	err := open()
+	if err == nil {
+		s.stamp, err = s.readOwnStamp()
 	}
 	go s.supervise()
-	value, found, err := s.Get(stampKey)
-	if found {
-		err = stampNote.Decode(s.dir, value, s.stamp.code)
-	}
 	if err != nil {
-		return errors.Join(err, s.Close())
+		s.stop()
+		return err
 	}
 	s.index.Store(s.stamp.index)
+	s.savedCount.Store(s.stamp.saves)
 	return nil
 }
 
-func (s *Store) openPebble() (err error) {
-	if s.db, err = pebble.Open(s.dir, s.options()); err != nil {
-		s.db = nil
+// readOwnStamp reads the stamp in Pebble, which must be open.
+func (s *Store) readOwnStamp() (found stamp, err error) {
+	value, present, err := s.get(stampKey)
+	if present {
+		err = stampNote.Decode(s.dir, value, found.code)
+	}
+	return found, err
+}
+
+func (s *Store) openPebble(to mode) error {
+	options, scheduler := s.options(), new(serialScheduler)
+	options.ReadOnly, options.DisableTableStats, options.Experimental.CompactionScheduler = to == modeReading, to == modeReading, scheduler
+	db, err := pebble.Open(s.dir, options)
+	if err != nil {
 		return s.explain(err)
 	}
+	s.db, s.mode, s.exists, s.scheduler = db, to, true, scheduler
 	s.running, s.interrupt = context.WithCancel(context.Background())
 	s.resized.Store(true)
+	if !s.readOnly {
+		s.unusedTimer.Reset(unusedFor[to])
+	}
 	return nil
 }
 
 func (s *Store) options() *pebble.Options {
 	o := &pebble.Options{
-		FS:       s.fs,
-		ReadOnly: s.readOnly,
-		Logger:   pebbleLogger{s.logger},
+		FS:     s.fs,
+		Logger: pebbleLogger{s.logger},
 		// The first format in which a table's footer has a checksum too.
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		// The channel's log is the write-ahead log, and each Save is flushed.
@@ -188,7 +203,6 @@ func (s *Store) options() *pebble.Options {
 		L0StopWritesThreshold: 1 << 20,
 		L0CompactionThreshold: 8,
 		MaxManifestFileSize:   1 << 20,
-		DisableTableStats:     s.readOnly,
 
 		DisableAutomaticCompactions: s.paused.Load(),
 		EventListener: &pebble.EventListener{
@@ -206,7 +220,6 @@ func (s *Store) options() *pebble.Options {
 			DataCorruption: func(pebble.DataCorruptionInfo) {}, // the failed call reports it
 		},
 	}
-	o.Experimental.CompactionScheduler = new(serialScheduler)
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
 	for i := range o.Levels {
 		o.Levels[i].FilterPolicy = bloom.FilterPolicy(10)

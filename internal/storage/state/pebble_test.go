@@ -37,6 +37,8 @@ func TestCompactionsThatWaitGetTheirTurn(t *testing.T) {
 	s, err := Open(vfs.NewMem(), dir, nil)
 	must(t, err)
 	defer s.stop()
+	must(t, s.enter(modeWriting))
+	defer s.leave()
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 	defer cancel()
 	const ranges = 6

@@ -97,10 +97,10 @@ func (s *Store) Reclaim(replaced bool) (worked bool, err error) {
 
 // compact moves the keys from first to last to the bottom level.
 func (s *Store) compact(first, last []byte) error {
-	if err := s.enter(); err != nil {
+	if err := s.enter(modeWriting); err != nil {
 		return err
 	}
-	defer s.users.Done()
+	defer s.leave()
 	before, _ := s.tables()
 	if err := s.db.Compact(s.running, first, last, false); err != nil {
 		return err

@@ -72,10 +72,13 @@ func (s *Store) pauseCompactions(paused bool) {
 		s.logger.Warn("compactions of the state are paused until the disk has room for them")
 	}
 	s.paused.Store(paused)
+	if s.mode != modeWriting {
+		return
+	}
 	s.interrupt()
 	s.users.Wait()
-	_ = s.db.Close() // it objects to open snapshots, and failStopFS has any I/O error
-	if err := s.openPebble(); err != nil {
+	s.closePebble()
+	if err := s.openPebble(modeWriting); err != nil {
 		s.fs.fail(err)
 	}
 }
@@ -83,7 +86,7 @@ func (s *Store) pauseCompactions(paused bool) {
 // resumeCompactions ends a pause once there is room, and no snapshot to spoil.
 // The caller holds saveMu.
 func (s *Store) resumeCompactions() {
-	if s.paused.Load() && s.snapshots.Load() == 0 && s.fs.limit.room() > s.CompactionBytes(0)+2*limitStepBytes {
+	if s.paused.Load() && !s.hasSnapshots() && s.fs.limit.room() > s.CompactionBytes(0)+2*limitStepBytes {
 		s.pauseCompactions(false)
 	}
 }
@@ -97,12 +100,19 @@ func sizeOf(tables []pebble.SSTableInfo) (size int64) {
 	return size
 }
 
-// levels returns the tables in use, from level 0 down, or nil if the store has stopped.
+func sizesOf(levels [][]pebble.SSTableInfo) *tableSizes {
+	return &tableSizes{sizeOf(slices.Concat(levels...)), sizeOf(levels[0])}
+}
+
+// levels returns the tables in use, from level 0 down, or nil if the store is empty or has stopped.
 func (s *Store) levels() [][]pebble.SSTableInfo {
-	if s.enter() != nil {
+	if s.enter(modeReading) != nil {
 		return nil
 	}
-	defer s.users.Done()
+	defer s.leave()
+	if s.db == nil {
+		return nil
+	}
 	levels, _ := s.db.SSTables() // without options it reads no file, and cannot fail
 	return levels
 }
@@ -113,7 +123,7 @@ func (s *Store) sizes() tableSizes {
 		defer s.usageMu.Unlock()
 		s.resized.Store(false)
 		if levels := s.levels(); levels != nil {
-			s.usage.Store(&tableSizes{sizeOf(slices.Concat(levels...)), sizeOf(levels[0])})
+			s.usage.Store(sizesOf(levels))
 		}
 	}
 	if sizes := s.usage.Load(); sizes != nil {
@@ -135,10 +145,13 @@ func (s *Store) CompactionBytes(growth int64) int64 {
 // BytesBetween returns about how much of the tables lies between two keys, or 0
 // if it cannot tell.
 func (s *Store) BytesBetween(from, to []byte) int64 {
-	if s.enter() != nil {
+	if s.enter(modeReading) != nil {
 		return 0
 	}
-	defer s.users.Done()
+	defer s.leave()
+	if s.db == nil {
+		return 0
+	}
 	size, _ := s.db.EstimateDiskUsage(from, to)
 	return int64(size)
 }

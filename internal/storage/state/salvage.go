@@ -48,6 +48,9 @@ func Verify(fs vfs.FS, dir string) (found []*disk.DamageError, err error) {
 // tables returns the names of the tables in use. A compaction that was cut short
 // may have left others in the folder.
 func (s *Store) tables() (names []string, err error) {
+	if s.db == nil {
+		return nil, nil
+	}
 	levels, err := s.db.SSTables()
 	for _, table := range slices.Concat(levels...) {
 		names = append(names, table.FileNum.String()+tableSuffix)

@@ -28,6 +28,13 @@ func (s *serialScheduler) Unregister() {
 	s.calls.Wait()
 }
 
+// busy reports whether a compaction is running.
+func (s *serialScheduler) busy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.taken
+}
+
 // TrySchedule gives out the turn if it is free. Pebble does not ask again after a refusal.
 func (s *serialScheduler) TrySchedule() (bool, pebble.CompactionGrantHandle) {
 	s.mu.Lock()

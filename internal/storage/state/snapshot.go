@@ -17,21 +17,37 @@ var pieceNote = disk.Note{Magic: "CSGN-ENTRIES", Version: 1}
 // the store from closing, and fails once it has. It is for one goroutine.
 type Snapshot struct {
 	store *Store
-	db    *pebble.DB // the store's, unless that has been opened again
-	view  *pebble.Snapshot
 	index uint64
+	// These are nil until Pebble is open for writing, and change under the store's usersMu.
+	db     *pebble.DB // the store's, unless that has been opened again
+	view   *pebble.Snapshot
+	closed bool
 }
 
 // Snapshot returns the last checkpoint. It waits for a Save under way.
 func (s *Store) Snapshot() (*Snapshot, error) {
 	s.saveMu.Lock()
 	defer s.saveMu.Unlock()
-	if err := s.enter(); err != nil {
+	s.usersMu.Lock()
+	defer s.usersMu.Unlock()
+	if err := s.fs.err(); err != nil {
 		return nil, err
 	}
-	defer s.users.Done()
-	s.snapshots.Add(1)
-	return &Snapshot{s, s.db, s.db.NewSnapshot(), s.stamp.index}, nil
+	snapshot := &Snapshot{store: s, index: s.stamp.index}
+	if s.mode == modeWriting {
+		snapshot.pin()
+	}
+	s.snapshots[snapshot] = true
+	return snapshot, nil
+}
+
+// pin keeps later checkpoints out of the snapshot. The caller holds usersMu.
+func (s *Snapshot) pin() { s.db, s.view = s.store.db, s.store.db.NewSnapshot() }
+
+func (s *Store) hasSnapshots() bool {
+	s.usersMu.Lock()
+	defer s.usersMu.Unlock()
+	return len(s.snapshots) > 0
 }
 
 // Index returns the index of the batch that the snapshot reflects.
@@ -39,27 +55,29 @@ func (s *Snapshot) Index() uint64 { return s.index }
 
 // Close releases the snapshot.
 func (s *Snapshot) Close() {
-	if s.view == nil {
-		return
-	}
-	if s.enter() == nil {
-		defer s.store.users.Done()
+	store := s.store
+	store.usersMu.Lock()
+	defer store.usersMu.Unlock()
+	if !s.closed && s.view != nil && s.db == store.db && store.fs.err() == nil {
 		_ = s.view.Close() // it cannot fail
 	}
-	s.store.snapshots.Add(-1)
-	s.view = nil
+	s.closed = true
+	delete(store.snapshots, s)
 }
 
-// enter is the store's, for as long as the snapshot is valid.
-func (s *Snapshot) enter() error {
-	if err := s.store.enter(); err != nil {
-		return err
+// enter is the store's, for as long as the snapshot is valid. It returns what to read.
+func (s *Snapshot) enter() (pebble.Reader, error) {
+	if err := s.store.enter(modeReading); err != nil {
+		return nil, err
 	}
-	if s.db != s.store.db {
-		s.store.users.Done()
-		return ErrNoRoom
+	switch {
+	case s.view == nil:
+		return s.store.db, nil
+	case s.db != s.store.db:
+		s.store.leave()
+		return nil, ErrNoRoom
 	}
-	return nil
+	return s.view, nil
 }
 
 // Export yields the checkpoint in one or more pieces, for Import. Their format
@@ -80,16 +98,17 @@ func (s *Snapshot) Export(yield func(piece []byte) error) error {
 
 // piece encodes entries from a key on, and returns the first key left, if any.
 func (s *Snapshot) piece(from []byte) (piece, next []byte, err error) {
-	if s.view == nil {
+	if s.closed {
 		return nil, nil, ErrClosed
 	}
-	if err := s.enter(); err != nil {
+	reader, err := s.enter()
+	if err != nil {
 		return nil, nil, err
 	}
-	defer s.store.users.Done()
+	defer s.store.leave()
 	piece = pieceNote.Encode(func(c *codec.Coder) {
 		codec.Uint(c, &s.index)
-		err = s.store.scan(s.view, from, nil, func(key, value []byte) bool {
+		err = s.store.scan(reader, from, nil, func(key, value []byte) bool {
 			if len(c.Buffer()) >= pieceBytes {
 				next = append(next, key...)
 				return false

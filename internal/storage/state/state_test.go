@@ -83,6 +83,10 @@ func (h history) save(fs vfs.FS, acked *atomic.Uint64) error {
 			return err
 		}
 		acked.Store(i)
+		if i == 2 {
+			s.closeIfUnused()
+			s.closeIfUnused()
+		}
 	}
 	return nil
 }
@@ -95,7 +99,7 @@ func (h history) files(t *testing.T) disktest.Files {
 		must(t, history{h.changes[:early], h.after}.save(fs, new(atomic.Uint64)))
 		s, err := Open(fs, dir, nil)
 		must(t, err)
-		must(t, errors.Join(s.db.Compact(t.Context(), []byte{0}, []byte{0xFF}, false), s.Close()))
+		must(t, errors.Join(s.compact([]byte{0}, []byte{0xFF}), s.Close()))
 	}
 	must(t, h.save(fs, new(atomic.Uint64)))
 	s, err := OpenReadOnly(fs, dir)

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -30,55 +31,56 @@ type Store struct {
 	logger   *slog.Logger
 	fs       *failStopFS
 	readOnly bool
-	index    atomic.Uint64
+	// These are the stamp's, for those who do not hold saveMu.
+	index, savedCount atomic.Uint64
 
 	saveMu sync.Mutex
 	stamp  stamp
 	stale  staleness
 
-	usageMu   sync.Mutex // held while usage is brought up to date
-	usage     atomic.Pointer[tableSizes]
-	resized   atomic.Bool // usage is out of date
-	paused    atomic.Bool // Pebble starts no compaction by itself
-	snapshots atomic.Int32
+	usageMu sync.Mutex // held while usage is brought up to date
+	usage   atomic.Pointer[tableSizes]
+	resized atomic.Bool // usage is out of date
+	paused  atomic.Bool // Pebble starts no compaction by itself
 
 	tableDeleted chan struct{}
 
 	// These change under usersMu, while there are no users.
-	db        *pebble.DB
+	mode      mode
+	exists    bool       // Pebble has files
+	db        *pebble.DB // nil while it is closed
+	scheduler *serialScheduler
 	running   context.Context // ends when db is about to be closed
 	interrupt context.CancelFunc
 
-	usersMu sync.Mutex
-	users   sync.WaitGroup // calls that are using db
-	stopped chan struct{}  // closed once db is
-}
-
-// enter keeps db open until users.Done.
-func (s *Store) enter() error {
-	s.usersMu.Lock()
-	defer s.usersMu.Unlock()
-	err := s.fs.err()
-	if err == nil {
-		s.users.Add(1)
-	}
-	return err
+	usersMu     sync.Mutex
+	users       sync.WaitGroup // calls that are using db
+	userCount   atomic.Int32
+	used        bool // since unusedTimer last fired
+	unusedTimer *time.Timer
+	snapshots   map[*Snapshot]bool // those that are open
+	stopped     chan struct{}      // closed once db is, for good
 }
 
 // supervise keeps Pebble from trying a failed compaction again for ever. It pauses
-// compactions that have no room, and closes Pebble after a failure.
+// compactions that have no room, and closes Pebble when it is unused or has failed.
 func (s *Store) supervise() {
 	defer close(s.stopped)
 	for s.fs.err() == nil {
 		select {
 		case <-s.fs.limit.reached:
 			s.pauseCompactions(true)
+		case <-s.unusedTimer.C:
+			s.closeIfUnused()
 		case <-s.fs.failed:
 		}
 	}
 	s.usersMu.Lock() // waits out an enter that saw no failure
 	db := s.db
-	s.interrupt()
+	if db != nil {
+		s.interrupt()
+	}
+	s.unusedTimer.Stop()
 	s.usersMu.Unlock()
 	s.users.Wait()
 	if db != nil {
@@ -103,10 +105,17 @@ func (s *Store) Index() uint64 { return s.index.Load() }
 
 // Get returns a copy of key's value.
 func (s *Store) Get(key []byte) (value []byte, found bool, err error) {
-	if err := s.enter(); err != nil {
+	if err := s.enter(modeReading); err != nil {
 		return nil, false, err
 	}
-	defer s.users.Done()
+	defer s.leave()
+	return s.get(key)
+}
+
+func (s *Store) get(key []byte) (value []byte, found bool, err error) {
+	if s.db == nil {
+		return nil, false, nil
+	}
 	value, closer, err := s.db.Get(key)
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, false, nil
@@ -120,18 +129,18 @@ func (s *Store) Get(key []byte) (value []byte, found bool, err error) {
 
 // Scan calls fn for each key from from up to, but not including, to, in order,
 // until fn returns false. A nil bound is open. It sees one checkpoint
-// throughout, and fn's arguments are valid only during the call.
+// throughout, and fn's arguments are valid only during the call. It must not use the store.
 func (s *Store) Scan(from, to []byte, fn func(key, value []byte) bool) error {
-	if err := s.enter(); err != nil {
+	if err := s.enter(modeReading); err != nil {
 		return err
 	}
-	defer s.users.Done()
+	defer s.leave()
 	return s.scan(s.db, from, to, fn)
 }
 
 func (s *Store) scan(r pebble.Reader, from, to []byte, fn func(key, value []byte) bool) error {
 	from = clamp(from)
-	if to != nil && bytes.Compare(from, to) >= 0 {
+	if s.db == nil || to != nil && bytes.Compare(from, to) >= 0 {
 		return nil
 	}
 	it, err := r.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
@@ -173,11 +182,11 @@ func (s *Store) save(next stamp, changes func(w *Writer)) error {
 	if s.readOnly {
 		return errReadOnly
 	}
-	if err := s.enter(); err != nil {
+	if err := s.enter(modeWriting); err != nil {
 		return err
 	}
-	defer s.users.Done()
-	w := Writer{db: s.db, part: s.db.NewBatch(), stale: &s.stale}
+	defer s.leave()
+	w := Writer{db: s.db, part: s.db.NewBatch(), partLimit: partBytes, yieldAt: partBytes, stale: &s.stale}
 	changes(&w)
 	w.Set(stampKey, stampNote.Encode(next.code))
 	batch := w.join()
@@ -193,5 +202,6 @@ func (s *Store) save(next stamp, changes func(w *Writer)) error {
 	}
 	s.stamp = next
 	s.index.Store(next.index)
+	s.savedCount.Store(next.saves)
 	return nil
 }

@@ -14,11 +14,22 @@ const partBytes = 240 << 10
 // A Writer gathers the changes of one checkpoint, which apply in order. It
 // copies its arguments.
 type Writer struct {
-	db    *pebble.DB
-	full  []*pebble.Batch
-	part  *pebble.Batch
-	stale *staleness
-	err   error
+	db        *pebble.DB
+	full      []*pebble.Batch
+	part      *pebble.Batch
+	partLimit int // the size that ends part
+	yieldAt   int // the size of part at which others get the processor
+	stale     *staleness
+	err       error
+}
+
+// Reserve says, before the first change, about how many bytes will follow. If they are no more,
+// they need not be copied into one batch at the end, which would take twice their memory.
+func (w *Writer) Reserve(bytes int) {
+	if bytes > partBytes && w.part.Empty() {
+		w.note(w.part.Close())
+		w.part, w.partLimit = w.db.NewBatchWithSize(bytes+2*partBytes), bytes+partBytes
+	}
 }
 
 // Set gives key a value.
@@ -41,8 +52,12 @@ func (w *Writer) DeleteRange(from, to []byte) {
 
 func (w *Writer) added(err error) {
 	w.note(err)
-	if w.part.Len() >= partBytes {
-		w.full, w.part = append(w.full, w.part), w.db.NewBatchWithSize(256<<10)
+	if w.part.Len() >= w.partLimit {
+		w.full, w.part, w.partLimit = append(w.full, w.part), w.db.NewBatchWithSize(256<<10), partBytes
+		w.yieldAt = 0
+	}
+	if w.part.Len() >= w.yieldAt {
+		w.yieldAt = w.part.Len() + partBytes
 		runtime.Gosched() // clients come first
 	}
 }
