@@ -36,10 +36,14 @@ type claim struct {
 func (d *disk) setClaim(channel string, c claim) {
 	d.claimsMu.Lock()
 	defer d.claimsMu.Unlock()
-	if d.claims[channel] != c {
-		d.claims[channel] = c
+	old := d.claims[channel]
+	d.claims[channel] = c
+	if c.compaction < old.compaction && old.compaction == d.sum.compaction { // another may be the largest now
 		d.sumClaims()
+		return
 	}
+	d.sum = claim{d.sum.pending + c.pending - old.pending, max(d.sum.compaction, c.compaction)}
+	d.claimed.Store(d.sum.pending + d.sum.compaction)
 }
 
 // keepClaims drops the claims of channels that no longer have files open.
@@ -59,6 +63,7 @@ func (d *disk) sumClaims() {
 	for _, c := range d.claims {
 		sum = claim{sum.pending + c.pending, max(sum.compaction, c.compaction)}
 	}
+	d.sum = sum
 	d.claimed.Store(sum.pending + sum.compaction)
 }
 
@@ -86,6 +91,9 @@ func (d *disk) free() int64 {
 
 // lastFree is free by lastAvailable.
 func (d *disk) lastFree() int64 { return d.lastAvailable() - d.claimed.Load() - d.reserve }
+
+// isFull reports whether messages are being refused for lack of disk space.
+func (d *disk) isFull() bool { return d.lastFree() < 0 }
 
 // FreeBytes returns how much this node can still take, after every reserve. It may be negative.
 func (b *Broker) FreeBytes() int64 { return b.disk.free() }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,9 +12,6 @@ import (
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 )
-
-// recentDisconnects is how many disconnects of each kind a channel remembers.
-const recentDisconnects = 1000
 
 // A Channel keeps one channel running. When its engine fails, because a write
 // or a sync did, the Channel opens another from what is really on disk.
@@ -38,10 +34,6 @@ type Channel struct {
 	opening   sync.Mutex             // keeps a new engine from missing a new configuration
 	stop      chan struct{}
 	watcher   sync.WaitGroup
-
-	historyMu sync.Mutex
-	// Orderly disconnects are kept apart, so that they cannot push out the others.
-	orderly, unexpected []channel.Disconnect
 }
 
 func openChannel(b *Broker, name string, config ChannelConfig) (*Channel, error) {
@@ -94,6 +86,8 @@ func (ch *Channel) reopen(stopped *engine) error {
 
 func (ch *Channel) watch() {
 	const firstPause, longestPause = 20 * time.Millisecond, 2 * time.Second
+	ch.broker.disk.beginWatching()
+	defer ch.broker.disk.endWatching()
 	for {
 		e := ch.engine.Load()
 		select {
@@ -106,7 +100,11 @@ func (ch *Channel) watch() {
 			ch.logger.Error("channel stopped; reopening it from disk", "error", failure.Reason)
 		}
 		_ = e.release() // its files may well be in trouble
-		for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		pause := firstPause
+		if failure == errNotOwner {
+			pause = 0
+		}
+		for ; ; pause = min(max(2*pause, firstPause), longestPause) {
 			select {
 			case <-ch.stop:
 				return
@@ -199,24 +197,33 @@ func (ch *Channel) Read(want message.Ranges, visit func(message.Chunk) bool) err
 // Bytes returns the size of the channel's log.
 func (ch *Channel) Bytes() int64 { return ch.engine.Load().storage.Bytes() }
 
-// Disconnects returns the recent disconnects, newest first.
+// Disconnects returns the recent disconnects, newest first, while the channel is open. A
+// follower has those that its owner has recorded.
 func (ch *Channel) Disconnects() []channel.Disconnect {
-	ch.historyMu.Lock()
-	all := slices.Concat(ch.orderly, ch.unexpected)
-	ch.historyMu.Unlock()
-	slices.Reverse(all)
-	slices.SortStableFunc(all, func(a, b channel.Disconnect) int { return b.Time.Compare(a.Time) })
-	return all
+	var history channel.Disconnects
+	ch.engine.Load().core.look(func(core *channel.Channel) { history = core.Disconnects() })
+	return history.List()
 }
 
 func (ch *Channel) disconnected(d channel.Disconnect) {
-	level, list := slog.LevelInfo, &ch.unexpected
+	level := slog.LevelInfo
 	if d.Cause.Code == fault.Closed || d.Cause.Code == fault.Unavailable {
-		level, list = slog.LevelDebug, &ch.orderly
+		level = slog.LevelDebug
 	}
 	ch.logger.Log(context.Background(), level, "client disconnected",
 		"name", d.Name, "user", d.User, "protocol", d.Protocol, "address", d.Address, "cause", d.Cause.Error())
-	ch.historyMu.Lock()
-	defer ch.historyMu.Unlock()
-	*list = append((*list)[max(0, len(*list)+1-recentDisconnects):], d)
+}
+
+// interruption returns channel.Env.Interruption for the engine that is being opened.
+func (ch *Channel) interruption(recovered bool) string {
+	last := ch.engine.Load()
+	switch {
+	case recovered:
+		return "the channel was restored from a backup, or salvaged"
+	case ch.broker.replicated:
+		return "the channel's owner failed, or lost touch with its cluster"
+	case last != nil && last.core.err() != nil:
+		return last.core.failure.Load().Reason
+	}
+	return "the server crashed, was killed or lost power"
 }

@@ -51,7 +51,9 @@ func (u *upkeep) isDue() bool {
 	defer u.mu.Unlock()
 	var changed bool
 	var unsaved int
-	open := u.core.do(func(core *channel.Channel) { changed, unsaved = core.Index() != u.state.Index(), core.UnsavedBytes() })
+	open := u.core.do(func(core *channel.Channel) {
+		changed, unsaved = core.Unsaved() > channel.UnsavedLogons, core.UnsavedBytes()
+	})
 	switch age := time.Since(u.last); {
 	case !open:
 		return false
@@ -73,7 +75,7 @@ func (u *upkeep) isDue() bool {
 	}
 	u.last = time.Now()
 	horizon := u.advanceHorizon()
-	return horizon > u.horizon
+	return horizon > max(u.horizon, 1)
 }
 
 // checkpointAndCompact saves the state, and then removes from the log what is outside
@@ -92,7 +94,9 @@ func (u *upkeep) checkpointAndCompact() error {
 	if err != nil {
 		return err
 	}
-	return u.compactLog(u.horizon, kept)
+	err = u.compactLog(u.horizon, kept)
+	u.core.do(func(core *channel.Channel) { core.ForgetSizes(u.horizon, kept) }) // a failure has left no horizon
+	return err
 }
 
 // checkpoint saves the state. It returns the positions below a bound that the
@@ -111,7 +115,11 @@ func (u *upkeep) checkpoint(below message.Position) (*posset.Set, error) {
 	}
 	capturing := time.Since(began)
 	if cp != nil {
-		if err := u.state.Save(cp.Index, func(w *state.Writer) { cp.Write(w) }); err != nil {
+		err := u.state.Save(cp.Index, func(w *state.Writer) {
+			w.Reserve(cp.Bytes())
+			cp.Write(w)
+		})
+		if err != nil {
 			u.commits.fail(fmt.Errorf("save a checkpoint: %w", err))
 			return nil, err
 		}

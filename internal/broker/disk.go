@@ -25,7 +25,8 @@ type disk struct {
 
 	claimsMu sync.Mutex
 	claims   map[string]claim // by channel
-	claimed  atomic.Int64     // what they come to
+	sum      claim            // of claims, but only the largest compaction
+	claimed  atomic.Int64     // what that comes to
 	saving   atomic.Int64     // the size of the checkpoints that are being written
 	// compactingState is held by the one channel that compacts its state to make room.
 	compactingState sync.Mutex
@@ -33,6 +34,11 @@ type disk struct {
 	measuring    sync.Mutex   // keeps an older answer of the file system from replacing a newer
 	written      atomic.Int64 // bytes of batches, ever
 	writableUpTo atomic.Int64 // written plus what was available, at the last answer
+
+	// One watch keeps the ballast and tight up to date for all channels, of which any may be idle.
+	watchMu  sync.Mutex
+	watchers int
+	watch    worker
 
 	mu      sync.Mutex
 	ballast ballastState
@@ -100,6 +106,29 @@ func (d *disk) adjustBallast() {
 		if err != nil {
 			d.logger.Warn("cannot set disk space aside for when the disk is full", "error", err)
 		}
+	}
+}
+
+// beginWatching has the ballast adjusted at each tick, until each caller has called endWatching.
+func (d *disk) beginWatching() {
+	d.watchMu.Lock()
+	defer d.watchMu.Unlock()
+	d.watchers++
+	if d.watchers == 1 {
+		d.watch.start(func() {
+			d.adjustBallast()
+			d.watch.wakeIn(tickEvery)
+		})
+		d.watch.wake()
+	}
+}
+
+func (d *disk) endWatching() {
+	d.watchMu.Lock()
+	defer d.watchMu.Unlock()
+	d.watchers--
+	if d.watchers == 0 {
+		d.watch.stop()
 	}
 }
 

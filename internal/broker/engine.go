@@ -12,20 +12,19 @@ import (
 	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
-const tickEvery = 100 * time.Millisecond
-
 // An engine is one life of a channel: from loading its state until it is closed or a
 // write fails. It starts and stops its parts, each of which has one job.
 //
 // Their locks are taken in this order: upkeep.mu, committer.mu, lockedCore.mu.
 type engine struct {
-	channel  *Channel
-	core     *lockedCore
-	role     currentRole
-	commits  *committer
-	storage  storage
-	sessions sessionSet
-	jobs     jobSignals
+	channel     *Channel
+	core        *lockedCore
+	role        currentRole
+	commits     *committer
+	storage     storage
+	sessions    sessionSet
+	jobs        [channel.Jobs]worker
+	maintenance worker // for the storage's slow work, which must not hold a tick up
 
 	workers sync.WaitGroup
 	release func() error // waits for the workers and closes the storage, once
@@ -33,12 +32,13 @@ type engine struct {
 
 // newEngine returns a follower that has no core yet, and stores in memory.
 func newEngine(ch *Channel) *engine {
-	e := &engine{channel: ch, jobs: newJobSignals()}
+	e := &engine{channel: ch}
 	e.core = newLockedCore(e.sessions.closeAll)
 	e.role.set(follower{ch})
 	e.commits = &committer{channel: ch, core: e.core, role: &e.role, requests: make(chan struct{}, 1)}
 	e.setStorage(newMemoryStorage(e.core))
 	e.release = sync.OnceValue(func() error {
+		e.stopJobs()
 		e.workers.Wait()
 		return e.storage.close()
 	})
@@ -62,8 +62,6 @@ func openEngine(ch *Channel) (*engine, error) {
 	}
 	e.workers.Go(e.commits.run)
 	e.startJobs()
-	e.atEachTick(e.tick)
-	e.atEachTick(e.storage.maintain)
 	return e, nil
 }
 
@@ -78,15 +76,18 @@ func (e *engine) load() error {
 		}
 		e.setStorage(onDisk)
 	}
-	core, err := e.storage.load(channel.Env{Logger: ch.logger, Disconnected: ch.disconnected, Refused: ch.Refusals.Add, Log: engineLog{e}, Wake: e.jobs.wake})
-	if err != nil {
-		return err
-	}
-	e.core.core = core
 	lost, recovered, err := e.storage.recovery()
 	if err != nil {
 		return err
 	}
+	core, err := e.storage.load(channel.Env{
+		Logger: ch.logger, Disconnected: ch.disconnected, Refused: ch.Refusals.Add, Log: engineLog{e}, Wake: e.wake,
+		Interruption: ch.interruption(recovered),
+	})
+	if err != nil {
+		return err
+	}
+	e.core.core = core
 	if ch.broker.replicated && !recovered {
 		e.commits.noteTip(core.Term())
 		return nil
@@ -141,29 +142,6 @@ func (e *engine) applyTemplates() {
 	}
 }
 
-func (e *engine) atEachTick(work func()) {
-	e.workers.Go(func() {
-		ticker := time.NewTicker(tickEvery)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				work()
-			case <-e.core.stopped:
-				return
-			}
-		}
-	})
-}
-
-func (e *engine) tick() {
-	if e.isOwner() {
-		e.core.doInSlices((*channel.Channel).Tick)
-	}
-	e.storage.reviewRoom()
-	e.commits.tick()
-}
-
 // logoffAll answers what has been asked, and ends every session.
 func (e *engine) logoffAll(cause *fault.Error) error {
 	if !e.isOwner() {
@@ -175,12 +153,17 @@ func (e *engine) logoffAll(cause *fault.Error) error {
 	})
 }
 
+func (e *engine) unsaved() (level channel.Unsaved) {
+	e.core.look(func(core *channel.Channel) { level = core.Unsaved() })
+	return level
+}
+
 // close ends the sessions, and leaves nothing to replay.
 func (e *engine) close(cause *fault.Error) error {
 	err := e.logoffAll(cause)
 	if e.core.failure.Load() == errNotOwner {
 		err = nil // the next owner has all that was acknowledged
-	} else if err == nil {
+	} else if err == nil && e.unsaved() > channel.UnsavedNothing {
 		err = e.storage.checkpointAndCompact()
 	}
 	e.core.halt(cause)

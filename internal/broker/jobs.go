@@ -14,61 +14,45 @@ const (
 	maxDueWait = time.Second
 )
 
-// jobSignals has, for each of the core's jobs, whether it has been asked for.
-type jobSignals [channel.Jobs]chan struct{}
-
-func newJobSignals() (signals jobSignals) {
-	for i := range signals {
-		signals[i] = make(chan struct{}, 1)
+// startJobs starts the workers that do what the core asks for.
+func (e *engine) startJobs() {
+	if e.channel.Config().Persistent() {
+		e.jobs[channel.JobReadKeys].start(e.readKeys)
+		e.jobs[channel.JobReleaseDelayed].start(e.releaseDelayed)
 	}
-	return signals
+	e.maintenance.start(e.storage.maintain)
+	e.jobs[channel.JobTick].start(e.tick)
+	e.wake(channel.JobTick)
+}
+
+// stopJobs waits for the workers, once the core has been halted.
+func (e *engine) stopJobs() {
+	for i := range e.jobs {
+		e.jobs[i].stop()
+	}
+	e.maintenance.stop()
 }
 
 // wake never blocks.
-func (s jobSignals) wake(job channel.Job) {
-	select {
-	case s[job] <- struct{}{}:
-	default:
-	}
-}
-
-// startJobs starts the workers that do what an owner's core asks for.
-func (e *engine) startJobs() {
-	if e.channel.Config().Persistent() {
-		e.workers.Go(e.readKeys)
-		e.workers.Go(e.releaseDelayed)
+func (e *engine) wake(job channel.Job) {
+	if job == channel.JobTick {
+		e.jobs[job].wakeIn(tickEvery)
+	} else {
+		e.jobs[job].wake()
 	}
 }
 
 func (e *engine) readKeys() {
-	for {
-		select {
-		case <-e.jobs[channel.JobReadKeys]:
-		case <-e.core.stopped:
-			return
+	e.core.doInSlices(func(core *channel.Channel, yield channel.Yield) {
+		for core.ReadKeys(yield) {
+			e.commits.request()
 		}
-		e.core.doInSlices(func(core *channel.Channel, yield channel.Yield) {
-			for core.ReadKeys(yield) {
-				e.commits.request()
-			}
-		})
-	}
+	})
 }
 
 func (e *engine) releaseDelayed() {
-	timer := time.NewTimer(maxDueWait)
-	timer.Stop()
-	defer timer.Stop()
-	for {
-		select {
-		case <-e.jobs[channel.JobReleaseDelayed]:
-		case <-timer.C:
-		case <-e.core.stopped:
-			return
-		}
-		if wait := e.storeAllDue(); wait != channel.Never {
-			timer.Reset(min(max(wait, minDueWait), maxDueWait))
-		}
+	if wait := e.storeAllDue(); wait != channel.Never {
+		e.jobs[channel.JobReleaseDelayed].wakeIn(min(max(wait, minDueWait), maxDueWait))
 	}
 }
 

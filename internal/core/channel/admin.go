@@ -33,24 +33,53 @@ func (c *Channel) storedName(name string) (*name, *fault.Error) {
 
 // DeleteName disconnects a name and deletes its highest number and its
 // standard durables.
-func (c *Channel) DeleteName(name string) *fault.Error {
-	const why = "an administrator deleted its client's name"
+func (c *Channel) DeleteName(name string) *fault.Error { return c.deleteStoredName(name, false) }
+
+const (
+	whyNameDeleted = "an administrator deleted its client's name"
+	whyKicked      = "the name was deleted"
+)
+
+func (c *Channel) deleteStoredName(name string, keepTombstones bool) *fault.Error {
 	n, err := c.storedName(name)
 	if err != nil {
 		return err
 	}
-	c.kick(name, "the name was deleted")
+	c.kick(name, whyKicked)
 	var notices []*tombstoned
 	for _, d := range c.durablesOf(name) {
 		if c.unreported(d) > 0 && !n.assigned { // an assigned name cannot return
-			notices = append(notices, c.tombstoneFor(d, why, ""))
+			notices = append(notices, c.tombstoneFor(d, whyNameDeleted, ""))
 		}
 	}
-	c.deleteName(n, LostToDeletion, why)
+	c.emptyName(n, LostToDeletion, whyNameDeleted)
+	c.recordSync(&nameDeleted{name, keepTombstones && !n.assigned})
 	for _, notice := range notices {
 		c.recordSync(notice)
 	}
 	return nil
+}
+
+// DeleteNameInSlices is DeleteName for a name that may have many durables.
+func (c *Channel) DeleteNameInSlices(name string, yield Yield) *fault.Error {
+	if len(c.owned[name]) <= durablesPerSlice {
+		return c.DeleteName(name)
+	}
+	job := &slicer{yield: yield}
+	for _, d := range c.durablesOf(name) {
+		c.kick(name, whyKicked) // its client may have come back meanwhile
+		switch {
+		case d.deleted:
+		case c.unreported(d) > 0 && !assignedName.MatchString(name):
+			c.removeUnannounced(d, LostToDeletion, whyNameDeleted, "")
+		default:
+			c.remove(d, LostToDeletion, whyNameDeleted)
+		}
+		if !job.spend(deletionWork) {
+			return nil
+		}
+	}
+	return c.deleteStoredName(name, true)
 }
 
 // GiveName disconnects a name and hands it, with all its state, to another user.
@@ -161,7 +190,7 @@ func (c *Channel) RetryNow(id DurableID, within message.Ranges) (int, *fault.Err
 			}
 		}
 		if pool := d.pooled(); pool != nil && len(waiting) > 0 {
-			positions := rangesOf(waiting)
+			positions := message.RangesOf(waiting)
 			c.recordSync(&retryDelayed{d.id, c.uptimeNow(), 0, positions})
 			pool.endWaits(c, positions)
 		}

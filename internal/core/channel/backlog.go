@@ -14,23 +14,23 @@ import (
 // durable's returned messages.
 // The fields that a publish touches come first, to share a cache line.
 type backlog struct {
-	collected     tally // since owed was last empty; it sizes the backlog
-	wakeOnPublish bool  // new messages must wake it
+	owedBytes     uint64 // of a durable's or a matchGroup's: see sizes.go
+	wakeOnPublish bool   // new messages must wake it
 	awake         bool
-	keyed         bool   // it is a last-value durable's
-	gathers       bool   // it is a matchGroup's own
-	filtered      bool   // it is in the index with several matchers, or gathers for such backlogs
-	changedIn     uint32 // the checkpoint that is to have its changes; zero if it has none
-	owed          posset.Set
+	keyed         bool // it is a last-value durable's
+	gathers       bool // it is a matchGroup's own
+	filtered      bool // it is in the index with several matchers, or gathers for such backlogs
+	// A matchAll takes every message, so it costs a publish nothing: it is also
+	// owed everything after caughtUpTo, which catchUp moves into owed.
+	matchAll  bool
+	changedIn uint32 // the checkpoint that is to have its changes; zero if it has none
+	owed      posset.Set
 
 	durable      *durable // nil if private
 	matcher      *match.Matcher
 	group        *matchGroup // nil unless other backlogs have the same matcher
 	placeInGroup int
-	// A matchAll takes every message, so it costs a publish nothing: it is also
-	// owed everything after caughtUpTo, which catchUp moves into owed.
-	matchAll   bool
-	caughtUpTo tally
+	caughtUpTo   tally
 
 	cursor  message.Position
 	retry   message.Ranges
@@ -41,7 +41,7 @@ type backlog struct {
 // A tally counts messages and their bytes.
 type tally struct{ messages, bytes uint64 }
 
-func (c *Channel) tally() tally { return tally{uint64(c.head - 1), c.bytes} }
+func (c *Channel) tally() tally { return tally{uint64(c.head - 1), c.sizeTotals.rounded} }
 
 // startCollecting makes b take the messages that are stored from now on.
 func (c *Channel) startCollecting(b *backlog) {
@@ -66,21 +66,19 @@ func (c *Channel) stopCollecting(b *backlog) {
 }
 
 // Prefetch implements match.Prefetcher, for collect.
-func (b *backlog) Prefetch() uint64 { return b.collected.messages + uint64(b.owed.Max()) }
+func (b *backlog) Prefetch() uint64 { return b.owedBytes + uint64(b.owed.Max()) }
 
 func (c *Channel) collect(b *backlog, position message.Position, m *message.Message) {
 	c.touch(b)
 	if b.keyed && !c.replaceValue(b.durable, position, m) {
 		return
 	}
-	// The tally counts each matcher's message, as a group's does, so that it does not depend on groups.
+	if b.gathers && b.owed.Empty() {
+		c.gathered = append(c.gathered, b.group)
+	}
 	if !b.filtered || b.owed.Max() != position {
 		b.owed.Append(position)
-	}
-	b.collected.messages++
-	b.collected.bytes += uint64(len(m.Body) + len(m.Envelope))
-	if b.gathers && b.collected.messages == 1 {
-		c.gathered = append(c.gathered, b.group)
+		b.owedBytes += roundedSize(m).bytes()
 	}
 	c.noteCollected(b)
 }
@@ -97,8 +95,7 @@ func (c *Channel) catchUp(b *backlog) {
 	if now := c.tally(); b.matchAll && b.caughtUpTo != now {
 		c.captureBeforeChange(b)
 		b.owed.Add(message.Range{From: message.Position(b.caughtUpTo.messages + 1), To: c.head})
-		b.collected.messages += now.messages - b.caughtUpTo.messages
-		b.collected.bytes += now.bytes - b.caughtUpTo.bytes
+		b.owedBytes += now.bytes - b.caughtUpTo.bytes
 		b.caughtUpTo = now
 	}
 }
@@ -142,11 +139,8 @@ func (b *backlog) take(n int, below message.Position) (positions message.Ranges,
 	return positions, again
 }
 
-// forget takes positions out of the backlog.
+// forget takes positions out of a private backlog.
 func (b *backlog) forget(positions message.Ranges) {
 	b.owed.Remove(positions...)
 	b.retry, _ = b.retry.Remove(positions)
-	if b.owed.Empty() {
-		b.collected = tally{}
-	}
 }

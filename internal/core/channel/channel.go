@@ -51,6 +51,8 @@ type Env struct {
 	Logger       *slog.Logger
 	Disconnected func(Disconnect)
 	Refused      func(Refusal) // it must not block, and may be nil
+	// Interruption says why the last run ended, in case that left clients connected.
+	Interruption string
 }
 
 // An EventQueue takes one session's events from the driver.
@@ -84,10 +86,12 @@ type Channel struct {
 	byID     map[DurableID]*durable
 	// inOrder has the durables by id, and the deleted ones until the next checkpoint.
 	// That is mostly their order in memory too, so a pass over them is quick.
-	inOrder []*durable
-	owned   map[string]map[*durable]bool // each name's standard durables
-	ttls    ttlTable
-	topics  topicState
+	inOrder     []*durable
+	owned       map[string]map[*durable]bool // each name's standard durables
+	ttls        ttlTable
+	topics      topicState
+	sizes       sizeTable
+	disconnects disconnectHistory
 	// Changes since the last checkpoint, and those on their way to the store.
 	unsaved, saving changes
 	checkpoints     uint32      // the number of the next one, from 1
@@ -103,6 +107,7 @@ type Channel struct {
 	capped          match.Index[*durable]
 	unrouted        message.Block // messages that a stored record has yet to account for
 	unroutedSenders message.Senders
+	routedSizes     []sizeCode // see noteValueSize
 
 	headAtStart message.Position // an earlier run may have delivered what is below it
 
@@ -130,7 +135,8 @@ type Channel struct {
 	// What happens with time.
 	deadlines    deadlines
 	expiryGroups map[time.Duration]*expiryGroup
-	sweptTo      string // where in the stored names the next sweep goes on
+	namePass     namePass
+	activity     activity
 	delayState
 
 	counters Counters
@@ -154,6 +160,7 @@ type totals struct {
 	// tombstoneCount spares most channels a read of the store for each new durable.
 	tombstoneCount int
 	delayed        delayTotals
+	sizeTotals     sizeTotals
 }
 
 // New returns an empty channel. Bring it up to date with Load and Apply, and
@@ -204,6 +211,7 @@ func (c *Channel) Start(now time.Time, settings Settings, epoch message.Epoch) e
 		d.dispatcher.start(c)
 	}
 	c.Configure(settings)
+	c.reportInterrupted()
 	c.startPresence()
 	c.startTopicSessions()
 	c.wakeDriver(JobReleaseDelayed)
@@ -223,6 +231,7 @@ func (c *Channel) Start(now time.Time, settings Settings, epoch message.Epoch) e
 // in part. The driver then lets others have a turn, calls rest while they do, and passes on its result
 // before the client's next command.
 func (c *Channel) Do(s *Session, cmd Command) (rest func() Command) {
+	c.noteActivity()
 	if !s.ended {
 		cmd.handle(c, s)
 	}
@@ -254,7 +263,11 @@ func (c *Channel) EndBatch() (Output, error) {
 	output := Output{Events: c.open.Events}
 	clear(c.spare.Events)
 	c.open.Events, c.spare.Events = c.spare.Events[:0], output.Events
+	if len(output.Events) > 0 {
+		c.noteActivity()
+	}
 	if c.mustSync() {
+		c.recordDisconnects()
 		c.index++
 		c.stamp = c.nextStamp()
 		c.endSenderRun()

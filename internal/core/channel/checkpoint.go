@@ -10,15 +10,19 @@ import (
 
 // changes is the recorded state that the store does not have yet.
 type changes struct {
-	durables   int  // how many are unsaved
-	deletions  bool // some durables have been deleted
-	names      map[string]*name
-	maps       map[string]*mapDelta
-	tombstones tombstones
-	topics     topicChanges
-	parkings   map[DurableID]*parkingDelta
-	delayed    *delayDelta // nil if there is none
-	bytes      int         // roughly, of all but durables
+	durables     int  // how many are unsaved
+	deletions    bool // some durables have been deleted
+	names        map[string]*name
+	maps         map[string]*mapDelta
+	tombstones   tombstones
+	topics       topicChanges
+	parkings     map[DurableID]*parkingDelta
+	delayed      *delayDelta // nil if there is none
+	connections  connectionChanges
+	bytes        int // roughly, of all but durables
+	historyBytes int // those of bytes that are connections and disconnects
+	records      int
+	level        Unsaved
 }
 
 func newChanges() changes {
@@ -47,14 +51,17 @@ type Writer interface {
 type Checkpoint struct {
 	Index uint64
 
-	entries  []entry
-	durables []durableChange
-	maps     map[string]*mapDelta
-	ttls     ttlChanges
-	topics   topicChanges
-	parkings map[DurableID]*parkingDelta
-	delayed  *delayDelta
-	values   *codec.Coder // one buffer for all; if it moves as it grows, the old ones stay valid
+	entries     []entry
+	durables    []durableChange
+	maps        map[string]*mapDelta
+	ttls        ttlChanges
+	topics      topicChanges
+	parkings    map[DurableID]*parkingDelta
+	delayed     *delayDelta
+	sizes       sizeChanges
+	connections connectionChanges
+	disconnects disconnectChanges
+	values      *codec.Coder // one buffer for all; if it moves as it grows, the old ones stay valid
 }
 
 // An entry sets a key or, with a nil value, deletes it.
@@ -80,13 +87,10 @@ func (c *Channel) Checkpoint() *Checkpoint {
 	cp := &Checkpoint{
 		Index: c.index, maps: c.unsaved.maps, ttls: c.ttls.takeChanges(), topics: c.unsaved.topics,
 		parkings: c.unsaved.parkings, delayed: c.unsaved.delayed,
-		entries: make([]entry, 0, 1+len(c.unsaved.names)),
-		values:  codec.Encoder(make([]byte, 0, 64*len(c.unsaved.names))),
+		sizes: c.sizes.takeChanges(), connections: c.unsaved.connections, disconnects: c.disconnects.takeChanges(),
+		values: codec.Encoder(nil),
 	}
 	cp.entries = append(cp.entries, entry{[]byte{prefixTotals}, cp.encode(true, c.fields)})
-	for key, n := range c.unsaved.names {
-		cp.entries = append(cp.entries, entry{nameKey(key), cp.encode(!n.deleted, n.fields)})
-	}
 	for client, byName := range c.unsaved.tombstones {
 		for name, t := range byName {
 			cp.entries = append(cp.entries, entry{tombstoneKey(client, name), cp.encode(t != nil, t.fields)})
@@ -107,19 +111,29 @@ func (cp *Checkpoint) encode(exists bool, fields func(*codec.Coder)) []byte {
 	return cp.values.Buffer()[start:]
 }
 
-// Complete captures the durables of the checkpoint that has been begun, in slices. One
+// Complete captures the names and durables of the checkpoint that has been begun, in slices. One
 // that is about to change meanwhile is captured first, so all are as they were then.
 func (c *Channel) Complete(yield Yield) {
 	job := &slicer{yield: yield}
 	// Allocating megabytes can take tens of milliseconds while the collector runs.
 	var durables []durableChange
+	var entries []entry
 	var values []byte
-	count := c.saving.durables
-	open := job.unlocked(func() { durables, values = make([]durableChange, 0, count), make([]byte, 0, 32*count) })
+	count, names, others := c.saving.durables, len(c.saving.names), len(c.capturing.entries)
+	open := job.unlocked(func() {
+		durables, entries, values = make([]durableChange, 0, count), make([]entry, 0, names+others), make([]byte, 0, 32*count+80*names)
+	})
 	if !open {
 		return
 	}
 	c.capturing.durables, c.capturing.values = append(durables, c.capturing.durables...), codec.Encoder(values)
+	c.capturing.entries = append(entries, c.capturing.entries...)
+	for _, n := range c.saving.names {
+		c.captureName(n)
+		if !job.spend(changeWork) {
+			return
+		}
+	}
 	for i := 0; i < len(c.inOrder) && len(c.capturing.durables) < c.saving.durables; i++ {
 		work := 1
 		if b := &c.inOrder[i].backlog; b.changedIn != 0 {
@@ -135,7 +149,8 @@ func (c *Channel) Complete(yield Yield) {
 	}
 	c.capturing = nil
 	if c.saving.deletions {
-		c.inOrder = slices.DeleteFunc(c.inOrder, func(d *durable) bool { return d.deleted && d.changedIn == 0 })
+		// Those that are left waiting in the middle of the old list go on in it.
+		c.inOrder = slices.DeleteFunc(slices.Clone(c.inOrder), func(d *durable) bool { return d.deleted && d.changedIn == 0 })
 	}
 }
 
@@ -146,6 +161,14 @@ func (c *Channel) touch(b *backlog) {
 		c.captureBeforeChange(b)
 		b.changedIn = c.checkpoints
 		c.unsaved.durables++
+	}
+}
+
+// captureName is captureBeforeChange for a name.
+func (c *Channel) captureName(n *name) {
+	if n.changedIn != 0 && n.changedIn != c.checkpoints {
+		cp := c.capturing
+		n.changedIn, cp.entries = 0, append(cp.entries, entry{nameKey(n.key), cp.encode(!n.deleted, n.fields)})
 	}
 }
 
@@ -163,6 +186,7 @@ func (c *Channel) captureBeforeChange(b *backlog) {
 		change.progress = cp.encode(!d.deleted, d.progressFields)
 	} else {
 		large := *d
+		large.rareState = new(*d.rareState)
 		large.dead, large.tries, large.notBefore = d.dead.Clone(), d.tries.Clone(), maps.Clone(d.notBefore)
 		change.large = &large
 	}
@@ -173,6 +197,26 @@ func (c *Channel) captureBeforeChange(b *backlog) {
 func (c *Channel) Saved() {
 	c.saving = changes{}
 	c.saves.Add(1)
+}
+
+// Bytes returns about how much Write writes of what there can be much of, and rather more than less.
+func (cp *Checkpoint) Bytes() (size int) {
+	const framing = 8 // of an entry, in the store's batch
+	for _, e := range cp.entries {
+		size += framing + len(e.key) + len(e.value)
+	}
+	for i := range cp.durables {
+		d := &cp.durables[i]
+		coded := int(d.owed.CodedBytes())
+		size += entryBytes + d.textBytes() + len(d.progress) + coded + coded/2
+		if d.values != nil {
+			size += lastValueBytes * (min(d.values.updates.len(), d.owed.Len()) + d.values.removed.len())
+		}
+	}
+	for _, delta := range cp.maps {
+		size += delta.bytes
+	}
+	return size + cp.topics.bytes + int(cp.delayed.size())
 }
 
 // Write writes the checkpoint.
@@ -188,6 +232,9 @@ func (cp *Checkpoint) Write(w Writer) {
 		put(e.key, e.value)
 	}
 	cp.ttls.write(w)
+	cp.sizes.write(w)
+	cp.connections.write(w)
+	cp.disconnects.write(w)
 	var scratch []byte
 	for i := range cp.durables {
 		d := &cp.durables[i]

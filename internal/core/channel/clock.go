@@ -43,7 +43,7 @@ func (c *Channel) RecordUptime() {
 }
 
 // standingSweeps is how many deadlines every channel has: see Start.
-const standingSweeps = 2
+const standingSweeps = 3
 
 type clocked struct{ uptime time.Duration }
 

@@ -155,7 +155,7 @@ type Release struct {
 	Sub       SubID
 	Positions message.Ranges
 	Unseen    bool // the program never got them, so the delivery does not count
-	// Delay, if not nil, replaces a shared durable's back-off, up to MaxRetryDelay.
+	// Delay, if not nil, replaces a shared durable's back-off, up to api.MaxRetryDelay.
 	Delay *time.Duration
 	// Reason is kept with those that this makes dead letters.
 	Reason string

@@ -32,6 +32,7 @@ func (c *Channel) Configure(s Settings) {
 // BeginConfigure is Configure for all but the dynamic durables that exist, of which
 // there may be many. ApplyTemplates must follow.
 func (c *Channel) BeginConfigure(s Settings) {
+	c.noteActivity()
 	c.settings, c.allowed = s, compilePatterns(s.AllowDurables)
 	reachable := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(s.StaticNames)) {

@@ -175,13 +175,21 @@ func (c *Channel) changeParkings(id DurableID, change parkingChange) {
 	c.unsaved.bytes += size
 }
 
+// oweLetters moves the dead letters within some ranges to the backlog, and returns them.
+func (c *Channel) oweLetters(d *durable, within message.Ranges) message.Ranges {
+	letters, bytes := c.removeLetters(d, within)
+	d.owed.Add(letters...)
+	d.owedBytes += bytes
+	return letters
+}
+
 // removeLetters takes the dead letters within some ranges out of a durable, and returns them.
-func (c *Channel) removeLetters(d *durable, within message.Ranges) message.Ranges {
+func (c *Channel) removeLetters(d *durable, within message.Ranges) (letters message.Ranges, bytes uint64) {
 	if d.dead.Empty() {
-		return nil
+		return nil, 0
 	}
-	letters := d.dead.Within(within...)
-	d.dead.Remove(letters...)
+	letters = d.dead.Within(within...)
+	bytes = c.removeSized(&d.dead, &d.deadBytes, c.sizeTotals.exactFrom, letters)
 	switch {
 	case d.dead.Empty():
 		if old := c.unsaved.parkings[d.id]; old != nil {
@@ -191,7 +199,7 @@ func (c *Channel) removeLetters(d *durable, within message.Ranges) message.Range
 	case len(letters) > 0:
 		c.changeParkings(d.id, parkingChange{positions: slices.Clone(letters)})
 	}
-	return letters
+	return letters, bytes
 }
 
 const parkingKeyBytes = 1 + 8 + 8

@@ -10,6 +10,7 @@ type deadline struct {
 	due   time.Duration // in uptime
 	place int           // in the heap, from 1; zero if it is not there
 	fire  func(*slicer)
+	sweep bool // see repeat
 }
 
 // deadlines is a heap of all that the channel waits for, with the earliest first.
@@ -59,7 +60,7 @@ const sweepPause = 20 * time.Microsecond
 // repeat runs a sweep at each Tick, or less often if it visits much, until the sweep
 // returns a negative count.
 func (c *Channel) repeat(sweep func(*slicer) (visits int)) {
-	d := new(deadline)
+	d := &deadline{sweep: true}
 	d.fire = func(job *slicer) {
 		if visits := sweep(job); visits >= 0 {
 			c.deadlines.set(d, c.uptimeNow()+1+time.Duration(visits)*sweepPause)
@@ -69,7 +70,7 @@ func (c *Channel) repeat(sweep func(*slicer) (visits int)) {
 }
 
 // Tick does what is due, and has waiting acknowledgements stored. The driver calls it
-// several times a second, from one goroutine.
+// several times a second, unless the channel is Idle, and never twice at once.
 func (c *Channel) Tick(yield Yield) {
 	job := &slicer{yield: yield}
 	for now := c.uptimeNow(); len(c.deadlines) > 0 && c.deadlines[0].due <= now; {

@@ -69,7 +69,7 @@ func (r *DryRun) Subscribe(call Call) (resolution Resolution, displaces bool, er
 	}
 	key := resolution.key
 	if !resolution.Exists && r.planned[key] == nil {
-		r.planned[key] = &durable{backlog: backlog{matcher: resolution.matcher}, definition: new(resolution.definition(0)), policy: noPolicy}
+		r.planned[key] = &durable{backlog: backlog{matcher: resolution.matcher}, definition: new(resolution.definition(0)), rareState: noRareState, policy: noPolicy}
 	}
 	displaces, r.taken[key] = r.taken[key] && resolution.Type == Standard, true
 	return resolution, displaces, nil

@@ -11,7 +11,6 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/fault"
-	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/base/posset"
 	"github.com/callsign-mq/callsign/internal/core/match"
 )
@@ -63,20 +62,10 @@ func (d *definition) fields(c *codec.Coder) {
 type durable struct {
 	backlog
 	*definition
-	deleted bool
-
+	*rareState
+	deleted   bool
 	attended  bool
 	idleSince time.Duration // in uptime
-	gaps
-	rewinding
-
-	// A shared durable has delivered each owed message below sent once, unless
-	// tries says otherwise.
-	sent  message.Position
-	tries posset.Table[int]
-	dead  posset.Set
-	// notBefore has the uptime until which a message that came back must wait.
-	notBefore map[message.Position]time.Duration
 
 	values *lastValues // of a last-value durable, whose dispatcher it is
 
@@ -105,6 +94,15 @@ func (c *Channel) backlogLen(d *durable) int {
 
 // changeDurable returns a durable for a record to change, or nil.
 func (c *Channel) changeDurable(id DurableID) *durable {
+	d := c.changeCommonState(id)
+	if d != nil {
+		d.ownRareState()
+	}
+	return d
+}
+
+// changeCommonState is changeDurable for a record that leaves an unused rareState as it is.
+func (c *Channel) changeCommonState(id DurableID) *durable {
 	d := c.byID[id]
 	if d != nil {
 		c.touch(&d.backlog)
@@ -158,7 +156,7 @@ func (r *defined) fields(c *codec.Coder) {
 }
 
 func (r *defined) apply(c *Channel) {
-	d, namesake := c.changeDurable(r.id), c.durables[r.durableKey]
+	d, namesake := c.changeCommonState(r.id), c.durables[r.durableKey]
 	if namesake != d { // salvage lost the record of a deletion
 		for _, stale := range [...]*durable{d, namesake} {
 			if stale != nil {
@@ -169,14 +167,14 @@ func (r *defined) apply(c *Channel) {
 	}
 	switch {
 	case d == nil:
-		d = &durable{idleSince: r.at, policy: noPolicy}
+		d = &durable{idleSince: r.at, rareState: noRareState, policy: noPolicy}
 		c.inheritTombstone(d, r.durableKey)
 	case !d.retired:
 		c.stopCollecting(&d.backlog)
 	case !r.retired && r.static:
 		d.absence = whyRetired
 	}
-	d.definition = &r.definition
+	d.definition = new(r.definition)
 	c.install(d)
 	c.touch(&d.backlog)
 }
@@ -194,6 +192,9 @@ func (c *Channel) install(d *durable) {
 		c.inOrder = append(c.inOrder, d)
 	}
 	d.durable, d.keyed = d, d.typ == LastValue
+	if d.static || d.typ != Standard {
+		d.ownRareState()
+	}
 	if !d.keyed {
 		d.values = nil
 	} else if d.values == nil {
@@ -230,7 +231,7 @@ func (r *attended) fields(c *codec.Coder) {
 }
 
 func (r *attended) apply(c *Channel) {
-	if d := c.changeDurable(r.id); d != nil {
+	if d := c.changeCommonState(r.id); d != nil {
 		d.attended, d.idleSince, c.uptime = r.is, r.now, max(c.uptime, r.now)
 	}
 }
@@ -254,7 +255,7 @@ func (r *removed) apply(c *Channel) {
 		return
 	}
 	c.removeLetters(d, c.allPositions())
-	d.owed, d.collected, d.retry, d.tries = posset.Set{}, tally{}, nil, posset.Table[int]{}
+	d.owed, d.owedBytes, d.retry, d.tries = posset.Set{}, 0, nil, posset.Table[int]{}
 	d.notBefore = nil
 	d.acknowledgeGaps(d.dropped)
 	d.dispatcher.moved(c, moveDropped, c.allPositions())

@@ -1,7 +1,6 @@
 package channel
 
 import (
-	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -11,16 +10,6 @@ import (
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
-// sortedRanges makes a set of ranges in any order, in their memory.
-func sortedRanges(ranges []message.Range) message.Ranges {
-	slices.SortFunc(ranges, func(a, b message.Range) int { return cmp.Compare(a.From, b.From) })
-	set := message.Ranges(ranges[:0])
-	for _, r := range ranges {
-		set = set.Add(r)
-	}
-	return set
-}
-
 // set returns the IDs up to a highest one.
 func (runs IDRuns) set(highest int) message.Ranges {
 	ranges := make([]message.Range, 0, len(runs))
@@ -28,7 +17,7 @@ func (runs IDRuns) set(highest int) message.Ranges {
 		first := int(run.First)
 		ranges = append(ranges, numberRange(uint64(max(1, first)), uint64(min(first+max(0, min(run.Count, highest)), highest+1))))
 	}
-	return sortedRanges(ranges)
+	return message.JoinRanges(ranges)
 }
 
 // idsOf returns the IDs of a stream's numbers, in their order.
@@ -52,12 +41,12 @@ func (t *topicSession) numbersOf(ids IDRuns) (numbers message.Ranges) {
 			numbers = numbers.Add(message.Range{From: offset + r.From, To: offset + r.To})
 		}
 	}
-	return intersect(numbers, everything, numberRange(lowest, max(lowest, t.mayHaveSent, t.conn.sentTo)))
+	return numbers.Within(numberRange(lowest, max(lowest, t.mayHaveSent, t.conn.sentTo)))
 }
 
 func (cmd ConfirmDeliveries) handle(c *Channel, s *Session) {
 	if t := c.topicSessionOf(s); t != nil {
-		c.confirm(t, intersect(t.open, everything, t.numbersOf(cmd.IDs)...))
+		c.confirm(t, t.open.Within(t.numbersOf(cmd.IDs)...))
 	}
 }
 
@@ -74,7 +63,7 @@ func (cmd CompleteDeliveries) handle(c *Channel, s *Session) {
 	if t := c.topicSessionOf(s); t != nil {
 		numbers := t.numbersOf(cmd.IDs)
 		c.counters.Acknowledged += uint64(c.releaseNumbers(t, numbers))
-		c.complete(t, intersect(t.open, everything, numbers...).Union(intersect(t.confirmed, everything, numbers...)))
+		c.complete(t, t.open.Within(numbers...).Union(t.confirmed.Within(numbers...)))
 	}
 }
 
@@ -88,7 +77,7 @@ func (cmd CompleteConfirmed) handle(c *Channel, s *Session) {
 		status.outOfStep = false
 		c.recordSync(&topicStatusSet{t.key, status})
 	}
-	numbers := intersect(t.confirmed, everything, t.numbersOf(cmd.IDs)...)
+	numbers := t.confirmed.Within(t.numbersOf(cmd.IDs)...)
 	c.counters.Acknowledged += uint64(c.releaseNumbers(t, numbers))
 	c.complete(t, numbers)
 }
@@ -98,7 +87,7 @@ func (cmd DropOversized) handle(c *Channel, s *Session) {
 	if t == nil || t.backlog == nil {
 		return
 	}
-	numbers := intersect(t.open, everything, t.numbersOf(cmd.IDs)...)
+	numbers := t.open.Within(t.numbersOf(cmd.IDs)...)
 	var owed message.Ranges
 	for run := range t.runsOf(numbers) {
 		if run.retainedFor == nil && t.backlog.durable != nil {
@@ -159,7 +148,7 @@ func (cmd PublishOnce) handle(c *Channel, s *Session) {
 		return
 	}
 	count, duplicate := p.validated, false
-	if inUse := intersect(t.inUse, everything, numberRange(first, first+uint64(count))); len(inUse) > 0 {
+	if inUse := t.inUse.Within(numberRange(first, first+uint64(count))); len(inUse) > 0 {
 		count = int(uint64(inUse[0].From) - first)
 		if count == 0 {
 			count, duplicate = inUse[0].Len(), true
@@ -203,7 +192,7 @@ func (cmd ReleaseIDs) handle(c *Channel, s *Session) {
 		return
 	}
 	ids := cmd.IDs.set(math.MaxUint16)
-	unknown, inUse := ids.Remove(intersect(t.inUse, everything, ids...))
+	unknown, inUse := ids.Remove(t.inUse.Within(ids...))
 	if len(inUse) > 0 {
 		c.recordFor(t, &idsChanged{t.key, inUse, false}, true)
 	}

@@ -42,9 +42,9 @@ func (c *Channel) sweepMessages(g *expiryGroup, job *slicer) (visits int) {
 		return 0
 	}
 	for d := range g.durables {
-		work := lookWork
+		work, before := lookWork, d.dropped
 		if c.expireMessages(d) {
-			work = changeWork
+			work = changeWork + d.sizingWork(before)
 		}
 		if !job.spend(work) {
 			break
@@ -54,18 +54,23 @@ func (c *Channel) sweepMessages(g *expiryGroup, job *slicer) (visits int) {
 }
 
 func (c *Channel) findHorizon(g *expiryGroup, job *slicer) (found bool) {
-	var horizon message.Position
+	horizon, found := c.positionAt(c.now.Add(-g.ttl).UnixMicro(), job)
+	if found {
+		g.horizon = horizon
+	}
+	return found
+}
+
+// positionAt is History.PositionAt for a sweep.
+func (c *Channel) positionAt(unixMicro int64, job *slicer) (p message.Position, found bool) {
 	var err error
-	oldest := c.now.Add(-g.ttl).UnixMicro()
-	if !job.unlocked(func() { horizon, err = c.env.History.PositionAt(oldest) }) {
-		return false
+	if !job.unlocked(func() { p, err = c.env.History.PositionAt(unixMicro) }) {
+		return 0, false
 	}
 	if err != nil {
 		c.env.Logger.Error("cannot expire messages", "error", err)
-		return false
 	}
-	g.horizon = horizon
-	return true
+	return p, err == nil
 }
 
 // expireMessages drops what the last look has shown to be too old, and reports whether

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
@@ -16,7 +17,7 @@ func (d *sharedDispatcher) retryReleased(c *Channel, m *member, r Release) {
 	d.noteReason(back, r.Reason)
 	d.delayRetries(c, d.parkSpent(c, m, back, ParkedReleased, r.Reason), func(p message.Position) time.Duration {
 		if r.Delay != nil {
-			return min(*r.Delay, MaxRetryDelay)
+			return min(*r.Delay, api.MaxRetryDelay)
 		}
 		return d.policy.Retry.delay(p, d.deliveries(p))
 	})

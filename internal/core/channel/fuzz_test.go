@@ -32,6 +32,7 @@ func eventfulRig(t tester) *rig {
 	}
 	eventfulTopics(r)
 	r.makePoolRecords()
+	r.crash()
 	r.wait(time.Hour)
 	r.checkpoint()
 	return r

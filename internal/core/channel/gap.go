@@ -73,7 +73,10 @@ func (d *durable) memberForGaps() *member {
 
 // excuseOwnGap spares a name that subscribes again the notice of its own unsubscribing.
 func (c *Channel) excuseOwnGap(d *durable, name string) {
-	if d.causedBy != "" && d.causedBy == name {
+	if d.causedBy == "" {
+		return
+	}
+	if d.causedBy == name {
 		c.ackGaps(d, d.dropped)
 	}
 	d.causedBy = ""

@@ -107,7 +107,7 @@ func (h *handouts) passedBy(limit, since time.Duration) (positions message.Range
 			since = min(since, over.waitsFrom)
 		}
 	}
-	return rangesOf(overdue), since
+	return message.RangesOf(overdue), since
 }
 
 // all yields each message with the uptime at which the member got it. It may be left waiting

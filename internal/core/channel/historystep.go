@@ -88,7 +88,7 @@ func (s *historyStep) pick(chunk message.Chunk) (picked int) {
 		} else if ended {
 			continue
 		}
-		found.positions, found.bytes = found.positions.AddOne(p), found.bytes+uint64(len(m.Body))
+		found.positions, found.bytes = found.positions.AddOne(p), found.bytes+uint64(len(m.Body)+len(m.Envelope))
 		picked++
 	}
 	return picked

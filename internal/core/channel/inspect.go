@@ -53,13 +53,14 @@ type DurableInfo struct {
 	Key     string
 	Matcher string
 	Backlog int
-	// Bytes is the backlog at the average size of the messages collected since
-	// it was last empty.
-	Bytes    uint64
-	Oldest   message.Position // zero with no backlog
-	Dead     int
-	LastDead message.Position // the highest of the dead letters, or zero
-	Retrying int              // of Backlog, those that wait for a retry
+	// Bytes is the size of the backlog's bodies and envelopes, and DeadBytes that of the dead
+	// letters. Both are rounded by up to 5 %.
+	DeadBytes uint64
+	Bytes     uint64
+	Oldest    message.Position // zero with no backlog
+	Dead      int
+	LastDead  message.Position // the highest of the dead letters, or zero
+	Retrying  int              // of Backlog, those that wait for a retry
 	// Keys counts, on a shared durable with a key, the keys that have messages with members or
 	// next in line. StuckKeys counts those whose oldest message has failed.
 	Keys, StuckKeys int
@@ -75,11 +76,11 @@ type MemberInfo struct {
 	Holding int
 }
 
-// Durables yields every durable, in no order.
+// Durables yields every durable, oldest first.
 func (c *Channel) Durables() iter.Seq[DurableInfo] {
 	return func(yield func(DurableInfo) bool) {
-		for _, d := range c.byID {
-			if !yield(c.describe(d)) {
+		for _, d := range c.inOrder {
+			if !d.deleted && !yield(c.describe(d)) {
 				return
 			}
 		}
@@ -106,11 +107,11 @@ func (c *Channel) describe(d *durable) DurableInfo {
 		}
 	}
 	if info.Dead > 0 {
-		info.LastDead = d.dead.Max()
+		info.LastDead, info.DeadBytes = d.dead.Max(), d.deadBytes
 	}
 	if info.Backlog > 0 {
 		info.Oldest = d.owed.Min()
-		info.Bytes = uint64(float64(info.Backlog) * float64(d.collected.bytes) / float64(max(1, d.collected.messages)))
+		info.Bytes = d.owedBytes
 	}
 	for _, m := range d.subscribers() {
 		info.Members = append(info.Members, MemberInfo{m.session.logon.Name, m.session.logon.Address, m.holding})
@@ -122,6 +123,7 @@ func (c *Channel) describe(d *durable) DurableInfo {
 type NameInfo struct {
 	Name        string
 	User        string
+	Address     string // of its last logon
 	Assigned    bool
 	LastSeq     Seq
 	Duplicates  uint64
@@ -183,14 +185,14 @@ func (c *Channel) StoredNames(after string, unlock Yield) iter.Seq[string] {
 	}
 }
 
-// A NameUser is a name, and the user who last had it.
-type NameUser struct{ Name, User string }
+// A NameUser is a name, with the user and the address of its last logon.
+type NameUser struct{ Name, User, Address string }
 
 // NameUsers yields every name that the channel stores, in no order and perhaps twice.
 func (c *Channel) NameUsers(unlock Yield) iter.Seq[NameUser] {
 	return func(yield func(NameUser) bool) {
 		for text := range c.UnsavedNames() {
-			if n := c.cachedName(text); n != nil && !yield(NameUser{text, n.user}) {
+			if n := c.cachedName(text); n != nil && !yield(NameUser{text, n.user, n.address}) {
 				return
 			}
 		}
@@ -215,7 +217,7 @@ func (c *Channel) storedNames(after string, unlock Yield) iter.Seq[NameUser] {
 			for _, stored := range names {
 				n := c.cachedName(stored.Name)
 				if n != nil {
-					stored.User = n.user
+					stored.User, stored.Address = n.user, n.address
 				}
 				if (n == nil || !n.deleted) && !yield(stored) {
 					return
@@ -232,7 +234,7 @@ func (c *Channel) readNames(after string, most int) (names []NameUser, err error
 	err = c.env.Store.Scan(append(nameKey(after), 0), []byte{prefixName + 1}, func(key, value []byte) bool {
 		var n name
 		n.fields(codec.Decoder(value)) // one that is malformed is noticed when it is used
-		names = append(names, NameUser{string(key[1:]), n.user})
+		names = append(names, NameUser{string(key[1:]), n.user, n.address})
 		return len(names) < most
 	})
 	return names, err
@@ -266,7 +268,7 @@ func (c *Channel) DescribeName(text string) (info NameInfo, known bool) {
 		n, info.Connections = s.name, append(info.Connections, s.describe())
 	}
 	if n != nil {
-		info.User, info.Assigned, info.LastSeq, info.Duplicates = n.user, n.assigned, n.lastSeq, n.duplicates
+		info.User, info.Address, info.Assigned, info.LastSeq, info.Duplicates = n.user, n.address, n.assigned, n.lastSeq, n.duplicates
 	}
 	return info, n != nil
 }

@@ -230,7 +230,7 @@ func nameKeys(log Log, stuck []StuckKey, field string) error {
 	for i := range stuck {
 		positions, byPosition[stuck[i].Position] = append(positions, stuck[i].Position), &stuck[i]
 	}
-	return log.Read(rangesOf(positions), func(chunk message.Chunk) bool {
+	return log.Read(message.RangesOf(positions), func(chunk message.Chunk) bool {
 		for p, m := range chunk.All() {
 			text, _ := match.AppendKey(nil, m, field)
 			byPosition[p].Key = string(text)

@@ -22,6 +22,7 @@ type Job uint8
 const (
 	JobReadKeys       Job = iota // call ReadKeys until it reports false
 	JobReleaseDelayed            // call ReadDue and StoreDue, and again at the time that they give
+	JobTick                      // call Tick at the usual rate again: see Idle
 	Jobs                         // how many there are
 )
 

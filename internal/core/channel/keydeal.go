@@ -53,10 +53,10 @@ func (d *keyedDispatcher) dealTo(c *Channel, m *member, keys int) {
 		again[count] = d.takeRun(again[count], k, run, count)
 	}
 	for _, count := range slices.Backward(slices.Sorted(maps.Keys(again))) {
-		d.giveCounted(c, m, rangesOf(again[count]))
+		d.giveCounted(c, m, message.RangesOf(again[count]))
 	}
 	if len(first) > 0 {
-		d.giveCounted(c, m, rangesOf(first))
+		d.giveCounted(c, m, message.RangesOf(first))
 	}
 	d.scratch = first
 	if len(d.freed) > 0 {

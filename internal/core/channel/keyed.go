@@ -200,7 +200,7 @@ func (d *keyedDispatcher) review(c *Channel) {
 	clear(d.freed)
 	d.freed, d.scratch = d.freed[:0], failed
 	if len(failed) > 0 {
-		d.retry = d.retry.Union(rangesOf(failed))
+		d.retry = d.retry.Union(message.RangesOf(failed))
 		d.resumeWaits(c, failed)
 	}
 }
@@ -212,15 +212,6 @@ func (d *keyedDispatcher) hasFailed(p message.Position) bool {
 	}
 	_, waits := d.notBefore[p]
 	return waits || d.asideFor(p) != nil
-}
-
-// rangesOf sorts positions, and returns them as ranges.
-func rangesOf(positions []message.Position) (rs message.Ranges) {
-	slices.Sort(positions)
-	for _, p := range positions {
-		rs = rs.AddOne(p)
-	}
-	return rs
 }
 
 func (d *keyedDispatcher) deliveredEarlier(c *Channel, name string, positions message.Ranges) message.Ranges {

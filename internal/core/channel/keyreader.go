@@ -120,7 +120,7 @@ func (d *keyedDispatcher) readLog(c *Channel, yield Yield) (open bool) {
 		c.evictAll(d.durable, refusal)
 	default:
 		d.read = found[len(found)-1].position + 1
-		gone := without(wanted, d.owed.Within(wanted...))
+		gone := wanted.Without(d.owed.Within(wanted...))
 		d.unsorted = append(d.unsorted, found...)
 		d.skipUnsorted(gone)
 	}
@@ -133,7 +133,7 @@ func readKeys(log Log, wanted message.Ranges, field string) ([]keyedMessage, err
 	found, bytes := make([]keyedMessage, 0, wanted.Len()), 0
 	next := wanted[0].From
 	skipTo := func(end message.Position) {
-		for p := range without(wanted.First(everything, end), message.Ranges{{From: 0, To: next}}).All() {
+		for p := range wanted.Within(message.Range{From: next, To: end}).All() {
 			found = append(found, keyless(p))
 		}
 	}

@@ -75,11 +75,7 @@ func (v *lastValues) forgetKey(c *Channel, key match.Key) {
 
 // shrank follows a delete.
 func (v *lastValues) shrank(c *Channel) {
-	switch {
-	case v.durable.owed.Empty():
-		v.durable.collected = tally{}
-		v.dropped(c)
-	case v.forgotten%fewKeys == 0:
+	if v.durable.owed.Empty() || v.forgotten%fewKeys == 0 {
 		v.dropped(c)
 	}
 	v.pruneIfSparse(c)

@@ -45,10 +45,11 @@ func (c *Channel) replaceValue(d *durable, position message.Position, m *message
 	}
 	old, keep := v.newest[key], !isDelete(m)
 	if old != 0 {
-		d.owed.Remove(only(old))
+		c.removeValue(d, old)
 	}
 	if keep {
 		v.setKey(key, position)
+		c.noteValueSize(position, m)
 	} else if old != 0 {
 		v.forgetKey(c, key)
 	}
@@ -67,24 +68,13 @@ func (c *Channel) replaceValue(d *durable, position message.Position, m *message
 	return keep
 }
 
-func only(p message.Position) message.Range { return message.Range{From: p, To: p + 1} }
-
 // include adds a position to a set, quickly if it is above the others.
 func include(s *posset.Set, p message.Position) {
 	if p > s.Max() {
 		s.Append(p)
 	} else {
-		s.Add(only(p))
+		s.Add(message.Only(p))
 	}
-}
-
-// exclude takes a position out of a set, and reports whether it was there.
-func exclude(s *posset.Set, p message.Position) bool {
-	found := s.Contains(p)
-	if found {
-		s.Remove(only(p))
-	}
-	return found
 }
 
 func (d *durable) hasKey(m *message.Message) bool {
@@ -103,7 +93,7 @@ func (v *lastValues) valuesOf(m *match.Matcher) (values posset.Set, named bool) 
 	keys, named := m.Keys(v.durable.keyField)
 	for _, key := range keys {
 		if p := v.newest[key]; v.durable.owed.Contains(p) {
-			values.Add(only(p))
+			values.Add(message.Only(p))
 		}
 	}
 	return values, named

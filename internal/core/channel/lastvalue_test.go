@@ -81,7 +81,7 @@ func TestKeysOfExpiredAndDeletedValuesLeaveTheStore(t *testing.T) {
 	r.publish(keyed(7)...)
 	r.named("a").subscribe(prices, 10).expect("[1502]", "snapshotend").do(Leave{Sub: 1, Delete: true})
 	r.checkpoint()
-	equal(t, "entries", len(r.saved), entries-1501)
+	equal(t, "keys", len(r.readEntries([]byte{prefixValue}, []byte{prefixValue + 1}, 10)), 0)
 }
 
 func TestUpdatesToFewKeysTakeBoundedMemoryBetweenCheckpoints(t *testing.T) {

@@ -18,6 +18,8 @@ func (c *Channel) Load() error {
 	}
 	c.scan([]byte{prefixDurable}, []byte{prefixDurable + 1}, c.loadDurable)
 	c.scan([]byte{prefixTTL}, []byte{prefixTTL + 1}, c.loadTTLPage)
+	c.scan([]byte{prefixSizes}, []byte{prefixSizes + 1}, c.loadStretch)
+	c.loadDisconnects()
 	for _, d := range c.byID {
 		if d.values != nil {
 			c.loadValues(d)
@@ -52,7 +54,7 @@ func malformedEntry(key []byte) error {
 }
 
 func (c *Channel) loadDurable(key, value []byte) bool {
-	d := &durable{definition: new(definition), policy: noPolicy}
+	d := &durable{definition: new(definition), rareState: new(rareState), policy: noPolicy}
 	c.decodeEntry(key, value, func(in *codec.Coder) {
 		d.fields(in)
 		d.owed.Code(in)
@@ -61,6 +63,11 @@ func (c *Channel) loadDurable(key, value []byte) bool {
 	highest := max(d.owed.Max(), d.dead.Max(), message.Position(d.caughtUpTo.messages))
 	if !c.require(key, highest < c.head && c.byID[d.id] == nil) {
 		return false
+	}
+	if d.rareState.unused() {
+		d.rareState = noRareState
+	} else if d.deadBytes == 0 && d.dead.Min() < c.sizeTotals.exactFrom { // an earlier version did not count them
+		d.deadBytes = uint64(d.dead.Len()) * c.averageBytes()
 	}
 	caughtUpTo := d.caughtUpTo
 	c.install(d)

@@ -182,7 +182,7 @@ func (c *Channel) welcome(s *Session, key string, assigning bool) {
 	if !c.persistent() && l.Protocol.SharesNames && len(c.sessionsByName[l.Name]) > 0 {
 		c.env.Logger.Info("name is shared by several connections", "name", l.Name, "address", l.Address)
 	}
-	c.recordSync(&loggedOn{key, l.User, assigning, l.Token})
+	c.recordSync(&loggedOn{key, l.User, assigning, l.Token, l.Protocol.Name, l.Address})
 	n := c.findName(key)
 	n.lastEvent = max(n.lastEvent, n.reserved)
 	if l.Resume && !resumed && (c.persistent() || l.QueuesEvents) {

@@ -61,6 +61,7 @@ func (c *Channel) drop(d *durable, cause LossCause, within message.Ranges) {
 	if !slices.ContainsFunc(within, func(r message.Range) bool { return len(d.owed.First(1, r)) > 0 }) {
 		return
 	}
+	d.ownRareState()
 	before := d.dropped
 	d.causedBy = ""
 	d.values.dropping(c, cause, within)

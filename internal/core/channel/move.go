@@ -27,7 +27,7 @@ const (
 // acknowledgement may be undone by a crash.
 func (c *Channel) move(d *durable, how move, positions message.Ranges) {
 	if how == moveSettled && !d.dead.Empty() {
-		positions = without(positions, d.keptLetters(positions))
+		positions = positions.Without(d.keptLetters(positions))
 	}
 	switch r := (&moved{d.id, how, positions}); {
 	case len(positions) == 0:
@@ -53,24 +53,27 @@ func (r *moved) fields(c *codec.Coder) {
 }
 
 func (r *moved) apply(c *Channel) {
-	d := c.changeDurable(r.id)
+	d := c.changeCommonState(r.id)
 	if d == nil {
 		return
 	}
+	if r.how != moveSettled {
+		d.ownRareState()
+	}
 	switch r.how {
 	case moveSettled:
-		d.settle(r.positions)
+		c.settle(d, r.positions)
 		// A late acknowledgement shows that a dead letter was dealt with after all.
 		c.removeLetters(d, r.positions)
 		d.dispatcher.moved(c, r.how, r.positions)
 	case moveDropped:
 		before := d.owed.Len()
-		d.settle(r.positions)
+		c.settle(d, r.positions)
 		d.dropped += uint64(before - d.owed.Len())
 		d.dispatcher.moved(c, r.how, r.positions)
 	case moveParked:
 		d.dead.Add(d.owed.Within(r.positions...)...)
-		d.settle(r.positions)
+		d.deadBytes += c.settle(d, r.positions)
 		d.dispatcher.moved(c, r.how, r.positions)
 	case moveRedelivered:
 		d.recount(r.positions, func(n int) int { return n + 1 })
@@ -78,9 +81,7 @@ func (r *moved) apply(c *Channel) {
 	case moveUnseen:
 		d.recount(r.positions, func(n int) int { return max(0, n-1) })
 	case moveRequeued:
-		letters := c.removeLetters(d, r.positions)
-		d.owed.Add(letters...)
-		d.requeue(letters)
+		d.requeue(c.oweLetters(d, r.positions))
 	case moveDiscarded:
 		c.removeLetters(d, r.positions)
 		d.dispatcher.moved(c, r.how, r.positions)
@@ -101,10 +102,13 @@ func (d *durable) requeue(letters message.Ranges) {
 	d.retry = d.retry.Union(waiting)
 }
 
-func (d *durable) settle(positions message.Ranges) {
-	d.forget(positions)
+// settle takes positions out of a durable's backlog, and returns their bytes.
+func (c *Channel) settle(d *durable, positions message.Ranges) (bytes uint64) {
+	bytes = c.removeSized(&d.owed, &d.owedBytes, c.estimatedBelow(d), positions)
+	d.retry, _ = d.retry.Remove(positions)
 	d.tries.DeleteAll(positions)
 	deletePositions(d.notBefore, positions)
+	return bytes
 }
 
 func deletePositions[V time.Duration | passedOver | string | []string | *member | *orderKey](table map[message.Position]V, positions message.Ranges) {
@@ -121,8 +125,13 @@ func deletePositions[V time.Duration | passedOver | string | []string | *member 
 
 // deliveries returns how often an owed message has been delivered.
 func (d *durable) deliveries(p message.Position) int {
-	if n, ok := d.tries.Get(p); ok || p >= d.sent {
-		return n
+	if d.tries.Len() > 0 { // a look-up changes the table, which may be noRareState's
+		if n, ok := d.tries.Get(p); ok {
+			return n
+		}
+	}
+	if p >= d.sent {
+		return 0
 	}
 	return 1
 }

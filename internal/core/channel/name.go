@@ -17,8 +17,11 @@ type name struct {
 	key        string // the name itself, on a persistent channel
 	deleted    bool
 	user       string
+	address    string // of its last logon
 	assigned   bool
+	given      bool // to its user by an administrator, so it is that user's even without state
 	connected  bool
+	changedIn  uint32        // the checkpoint that is to have its changes; zero if it has none
 	leftAt     time.Duration // in uptime
 	generation uint64        // of its last logon, among the channel's
 	logons     uint64
@@ -48,6 +51,10 @@ func (n *name) fields(c *codec.Coder) {
 	n.ops.Code(c)
 	codec.Uint(c, &n.lastOp)
 	codec.Uint(c, &n.reserved)
+	if c.More() {
+		codec.String(c, &n.address)
+		codec.Bool(c, &n.given)
+	}
 }
 
 // cachedName returns the name, perhaps deleted, if memory is ahead of the store.
@@ -89,31 +96,43 @@ func (c *Channel) changeName(key string) *name {
 	if n == nil {
 		n = &name{key: key}
 	}
-	c.unsaved.names[key] = n
-	c.unsaved.bytes += len(key) + 256
+	c.touchName(n)
 	return n
+}
+
+// touchName puts a name that is not yet there in the next checkpoint.
+func (c *Channel) touchName(n *name) {
+	c.captureName(n)
+	n.changedIn, c.unsaved.names[n.key] = c.checkpoints, n
+	c.unsaved.bytes += len(n.key) + 256
 }
 
 // hasState reports whether anything is stored that another user must not get.
 func (c *Channel) hasState(n *name) bool {
-	return c.persistent() && (n.lastSeq > 0 || n.lastOp > 0 || len(c.owned[n.key]) > 0 || c.topics.sessions[n.key] != nil)
+	return c.persistent() && (n.given || n.lastSeq > 0 || n.lastOp > 0 || len(c.owned[n.key]) > 0 || c.topics.sessions[n.key] != nil)
 }
 
 func (c *Channel) deleteName(n *name, cause LossCause, why string) {
+	c.emptyName(n, cause, why)
+	c.recordSync(&nameDeleted{key: n.key})
+}
+
+// emptyName deletes a name's durables and its topic session.
+func (c *Channel) emptyName(n *name, cause LossCause, why string) {
 	for _, d := range c.durablesOf(n.key) {
 		c.remove(d, cause, why)
 	}
 	if t := c.topics.sessions[n.key]; t != nil && t.conn == nil {
 		c.endTopicSession(t, why)
 	}
-	c.recordSync(&nameDeleted{key: n.key})
 }
 
 type loggedOn struct {
-	key      string
-	user     string
-	assigned bool
-	token    Token
+	key               string
+	user              string
+	assigned          bool
+	token             Token
+	protocol, address string
 }
 
 func (*loggedOn) kind() recordKind { return kindLoggedOn }
@@ -122,11 +141,18 @@ func (r *loggedOn) fields(c *codec.Coder) {
 	codec.String(c, &r.user)
 	codec.Bool(c, &r.assigned)
 	codec.Uint(c, &r.token)
+	if c.More() {
+		codec.String(c, &r.protocol)
+		codec.String(c, &r.address)
+	}
 }
 
 func (r *loggedOn) apply(c *Channel) {
 	c.generation++
 	n := c.changeName(r.key)
+	if n.connected {
+		c.setConnection(n, nil)
+	}
 	if r.assigned && !n.assigned {
 		n.assigned = true
 		c.assigned++
@@ -137,7 +163,8 @@ func (r *loggedOn) apply(c *Channel) {
 	if r.user != "" {
 		n.user = r.user
 	}
-	n.connected, n.generation, n.logons = true, c.generation, n.logons+1
+	n.connected, n.address, n.generation, n.logons = true, r.address, c.generation, n.logons+1
+	c.setConnection(n, &connection{r.key, r.user, r.protocol, r.address})
 }
 
 type loggedOff struct {
@@ -153,6 +180,9 @@ func (r *loggedOff) fields(c *codec.Coder) {
 
 func (r *loggedOff) apply(c *Channel) {
 	n := c.changeName(r.key)
+	if n.connected {
+		c.setConnection(n, nil)
+	}
 	n.connected, n.leftAt, c.uptime = false, r.at, max(c.uptime, r.at)
 }
 
@@ -229,7 +259,7 @@ func (r *reserved) apply(c *Channel) { c.changeName(r.key).reserved = r.upTo }
 
 type nameDeleted struct {
 	key  string
-	bare bool // it has had no tombstones, so the store need not be searched
+	bare bool // it has no tombstones to lose, so the store need not be searched
 }
 
 func (*nameDeleted) kind() recordKind { return kindNameDeleted }
@@ -261,4 +291,8 @@ func (r *nameGiven) fields(c *codec.Coder) {
 	codec.String(c, &r.key)
 	codec.String(c, &r.user)
 }
-func (r *nameGiven) apply(c *Channel) { c.changeName(r.key).user = r.user }
+
+func (r *nameGiven) apply(c *Channel) {
+	n := c.changeName(r.key)
+	n.user, n.given = r.user, true
+}

@@ -103,7 +103,7 @@ func (c *Channel) startPresence() {
 	maps.Copy(connected, c.unsaved.names)
 	for _, n := range slices.SortedFunc(maps.Values(connected), func(a, b *name) int { return cmp.Compare(a.key, b.key) }) {
 		if n.connected && !n.deleted && n.token != perRequestToken {
-			c.unsaved.names[n.key] = n // spares the record another read
+			c.touchName(n) // spares the record another read
 			c.recordSync(&loggedOff{n.key, c.uptimeAtStart})
 			p := presence{Name: n.key, User: n.user, Cause: causeRestart}
 			c.store(message.Sender{}, 1, message.Block{}.AppendEntry(p.entry(n.assigned)))

@@ -71,6 +71,8 @@ const (
 	kindDelayedCounted
 	kindRewound
 	kindHistoryFound
+	kindDisconnected
+	kindConnectionsCleared
 )
 
 var blankRecords = map[recordKind]func() record{
@@ -112,6 +114,8 @@ var blankRecords = map[recordKind]func() record{
 	kindDelayedCounted:     func() record { return new(delayedCounted) },
 	kindRewound:            func() record { return new(rewound) },
 	kindHistoryFound:       func() record { return new(historyFound) },
+	kindDisconnected:       func() record { return new(disconnected) },
+	kindConnectionsCleared: func() record { return new(connectionsCleared) },
 }
 
 // recordSync applies a record that must be on disk before anyone hears of its effect.
@@ -127,6 +131,7 @@ func (c *Channel) recordLazy(r record) {
 }
 
 func (c *Channel) write(r record) {
+	c.noteActivity()
 	if !c.persistent() {
 		return
 	}
@@ -134,6 +139,7 @@ func (c *Channel) write(r record) {
 		codec.Uint(c.records, new(sizedRecords))
 	}
 	kind := r.kind()
+	c.unsaved.noteRecord(kind)
 	codec.Uint(c.records, &kind)
 	codec.Sized(c.records, r.fields)
 }
@@ -191,10 +197,12 @@ func (c *Channel) Apply(b message.Batch) error {
 	}
 	c.index, c.stamp, c.head, c.unrouted = b.Index, b.Time, b.First, b.Messages
 	c.unroutedSenders = b.Senders
+	c.noteActivity()
 	for r, err := range decodeRecords(b.Records) {
 		if err != nil {
 			return fmt.Errorf("batch %d: %w", b.Index, err)
 		}
+		c.unsaved.noteRecord(r.kind())
 		r.apply(c)
 	}
 	// A salvaged batch may have kept its messages but not its records.

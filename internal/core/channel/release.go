@@ -26,7 +26,7 @@ func (m *member) cutFailures(positions message.Ranges) (now, later message.Range
 	if m.pool == nil || min(m.holding, positions.Len()) <= failuresPerSlice {
 		return positions, nil
 	}
-	held := without(m.held, without(m.held, positions)).First(failuresPerSlice+1, posset.End)
+	held := m.held.Within(positions...).First(failuresPerSlice+1, posset.End)
 	if held.Len() <= failuresPerSlice {
 		return positions, nil
 	}

@@ -76,7 +76,7 @@ func (c *Channel) queueRetained(t *topicSession, scan *retainedScan) (work int) 
 	m := t.conn.session.members[StreamSub]
 	scan.done = len(slots) < retainedPerStep || m == nil
 	if len(found) > 0 && m != nil {
-		c.recordFor(t, &retainedQueued{t.key, scan.name, sortedRanges(found)}, true)
+		c.recordFor(t, &retainedQueued{t.key, scan.name, message.JoinRanges(found)}, true)
 		c.schedule(m)
 		if scan.done && uint64(t.open.End()) <= t.conn.sentTo { // else the same filter again would add nothing
 			c.numberMore(t, numberAhead)

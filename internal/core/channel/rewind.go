@@ -162,7 +162,7 @@ func (r *rewound) apply(c *Channel) {
 	}
 	again := message.Ranges{d.history}
 	d.rewinds++
-	d.owed.Add(c.removeLetters(d, again)...)
+	c.oweLetters(d, again)
 	d.sent, d.cursor = min(d.sent, from), min(d.cursor, from)
 	d.retry, _ = d.retry.Remove(again)
 	d.tries.DeleteAll(again)
@@ -204,15 +204,13 @@ func (r *historyFound) apply(c *Channel) {
 	if d == nil || r.positions.End() > c.head {
 		return
 	}
-	n := uint64(r.positions.Len())
-	d.collected.messages += n
-	d.collected.bytes += cmp.Or(r.bytes, n*(c.bytes/uint64(max(1, c.head-1))))
+	n := r.positions.Len()
 	d.dropped += r.lost
 	if d.values == nil {
-		d.owed.Add(r.positions...)
-	} else if n == uint64(len(r.values)) {
+		c.addOwed(d, r.positions, r.bytes)
+	} else if n == len(r.values) {
 		for i, p := range slices.Collect(r.positions.All()) {
-			d.values.restore(c, r.values[i], p)
+			d.values.restore(c, r.values[i], p, share(r.bytes, 1, n))
 		}
 	}
 	d.history.From = r.upTo
@@ -227,17 +225,17 @@ func (r *historyFound) apply(c *Channel) {
 
 // restore takes in a message from history, unless its key has a newer one. No subscriber is
 // attached before all history has been read.
-func (v *lastValues) restore(c *Channel, found foundValue, p message.Position) {
-	old, owed := v.newest[found.key], &v.durable.owed
+func (v *lastValues) restore(c *Channel, found foundValue, p message.Position, averageBytes uint64) {
+	old := v.newest[found.key]
 	if old >= p {
 		return
 	}
 	if old != 0 {
-		owed.Remove(only(old))
+		c.removeValue(v.durable, old)
 	}
 	if !found.ended {
 		v.setKey(found.key, p)
-		owed.Add(only(p))
+		c.addOwed(v.durable, message.Ranges{message.Only(p)}, averageBytes)
 	} else if old != 0 {
 		v.forgetKey(c, found.key)
 	}

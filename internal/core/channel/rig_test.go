@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/base/posset"
@@ -216,6 +218,10 @@ func (c *Channel) kept(below message.Position) *posset.Set {
 func (r *rig) checkRebuild() {
 	r.t.Helper()
 	r.flush()
+	if !reflect.ValueOf(*noRareState).IsZero() {
+		r.t.Fatalf("the state that durables share has been changed: %+v", *noRareState)
+	}
+	r.checkSizes()
 	live := dump(r.Channel)
 	for from, store := range map[string]memoryStore{"the log alone": {}, "the last checkpoint": r.saved} {
 		if rebuilt := dump(r.rebuild(store)); rebuilt != live {
@@ -230,9 +236,19 @@ func dump(c *Channel) string {
 	all := message.Range{To: c.head}
 	fmt.Fprintf(&out, "%+v\n", c.totals)
 	c.ttls.dump(&out)
+	for _, s := range c.sizes.stretches {
+		fmt.Fprintln(&out, s.Range, s.bytes, s.codes)
+	}
+	for _, list := range c.disconnects.recorded {
+		fmt.Fprintln(&out, list.total, list.entries)
+	}
+	connections := c.listedConnections()
+	for _, generation := range slices.Sorted(maps.Keys(connections)) {
+		fmt.Fprintln(&out, generation, *connections[generation])
+	}
 	for _, d := range c.sortedDurables() {
 		c.catchUp(&d.backlog)
-		fmt.Fprintln(&out, *d.definition, d.owed.Within(all), d.collected, d.attended, d.idleSince, d.dropped, d.droppedAcked, d.absence, d.sent, d.tries, d.notBefore, d.dead.Within(all), d.history, d.deletesOnly, d.rewinds)
+		fmt.Fprintln(&out, *d.definition, d.owed.Within(all), d.owedBytes, d.deadBytes, d.attended, d.idleSince, d.dropped, d.droppedAcked, d.absence, d.sent, d.tries, d.notBefore, d.dead.Within(all), d.history, d.deletesOnly, d.rewinds)
 		if d.values != nil {
 			values := maps.Clone(d.values.newest)
 			for key, p := range values {
@@ -268,7 +284,7 @@ func dump(c *Channel) string {
 			plain, fields := *n, codec.Encoder(nil)
 			plain.ops = new(name).ops // a set has several encodings
 			plain.fields(fields)
-			fmt.Fprintf(&out, "%q %x %v\n", key, fields.Buffer(), n.ops.Within(message.Range{To: maxNumber}))
+			fmt.Fprintf(&out, "%q %x %v\n", key, fields.Buffer(), n.ops.Within(message.Range{To: api.MaxNumber}))
 		}
 	}
 	return out.String()

@@ -11,7 +11,7 @@ import (
 type rigLog struct{ *rig }
 
 func (l rigLog) Read(want message.Ranges, visit func(message.Chunk) bool) error {
-	want = without(want, message.Ranges{{From: 0, To: l.floor}})
+	want = want.Without(message.Ranges{{From: 0, To: l.floor}})
 	for _, b := range l.log {
 		for _, r := range want {
 			from, to := max(r.From, b.First), min(r.To, b.Range().To)

@@ -15,11 +15,14 @@ import (
 //	'c'                           totals
 //	'd' id(8)                     a durable: its definition, owed set and progress
 //	'e' class(2) page(8)          the positions of messages that have a TTL
+//	'h' kind(1) slot(2)           a disconnect
 //	'k' id(8) key(16)             the position of a last value
 //	'm' length(2) map 0x00 key    a map's value
 //	'n' name                      a name
+//	'o' logon(8)                  a connection that is open
 //	'p' id(8) position(8)         why a dead letter was parked
 //	'r' topic                     the position and expiry of a retained message
+//	's' position(8)               the sizes of a stretch of messages
 //	't' name                      a topic session
 //	'w' due(8) number(8)          a delayed message
 //	'x' length(2) client 0 name   a tombstone
@@ -29,18 +32,21 @@ const (
 	prefixTotals       = 'c'
 	prefixDurable      = 'd'
 	prefixTTL          = 'e'
+	prefixDisconnect   = 'h'
 	prefixValue        = 'k'
 	prefixMap          = 'm'
 	prefixName         = 'n'
+	prefixConnection   = 'o'
 	prefixParking      = 'p'
 	prefixRetained     = 'r'
+	prefixSizes        = 's'
 	prefixTopicSession = 't'
 	prefixDelayed      = 'w'
 	prefixTombstone    = 'x'
 )
 
 // checkpointVersion is in the totals, which every checkpoint writes. Version 1 has none.
-const checkpointVersion = 3
+const checkpointVersion = 4
 
 func nameKey(name string) []byte { return append([]byte{prefixName}, name...) }
 
@@ -79,6 +85,12 @@ func (t *totals) fields(c *codec.Coder) {
 	if c.More() {
 		t.delayed.fields(c)
 	}
+	if c.More() {
+		codec.Uint(c, &t.sizeTotals.rounded)
+		codec.Uint(c, &t.sizeTotals.exactFrom)
+	} else {
+		t.sizeTotals = sizeTotals{rounded: t.bytes, exactFrom: t.head}
+	}
 }
 
 func (t *tally) fields(c *codec.Coder) {
@@ -88,7 +100,12 @@ func (t *tally) fields(c *codec.Coder) {
 
 // progressFields codes what follows a durable's definition and owed set.
 func (d *durable) progressFields(c *codec.Coder) {
-	d.collected.fields(c)
+	// Earlier versions have the messages and bytes collected since the backlog was last empty.
+	collected := tally{bytes: d.owedBytes}
+	collected.fields(c)
+	if c.Decoding() {
+		d.owedBytes = share(collected.bytes, d.owed.Len(), int(collected.messages))
+	}
 	d.caughtUpTo.fields(c)
 	codec.Bool(c, &d.attended)
 	codec.Uint(c, &d.idleSince)
@@ -105,6 +122,9 @@ func (d *durable) progressFields(c *codec.Coder) {
 	if c.More() {
 		codec.String(c, &d.scope)
 		d.rewindFields(c)
+	}
+	if c.More() {
+		codec.Uint(c, &d.deadBytes)
 	}
 }
 

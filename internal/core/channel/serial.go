@@ -71,13 +71,13 @@ func (m *member) heldBehind(positions message.Ranges) message.Ranges {
 	}
 	var behind []message.Position
 	seen := map[*orderKey]bool{}
-	for p := range without(m.held, without(m.held, positions)).All() {
+	for p := range m.held.Within(positions...).All() {
 		if k := d.outKey(p); !seen[k] {
 			i, _ := slices.BinarySearch(k.out, p)
 			behind, seen[k] = append(behind, k.out[i+1:]...), true
 		}
 	}
-	return without(rangesOf(behind), positions)
+	return message.RangesOf(behind).Without(positions)
 }
 
 // judgeKeyOrder refuses acknowledgements that would settle a message before an earlier one

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
-	"github.com/callsign-mq/callsign/internal/base/limit"
 )
 
 // A Session is one logon. It is the logon's generation too: once it has ended,
@@ -40,18 +38,6 @@ type Session struct {
 // Subscribed reports whether the session still has a subscription.
 func (s *Session) Subscribed(sub SubID) bool { return s.members[sub] != nil }
 
-// A Disconnect records why a connection ended or a logon was refused.
-type Disconnect struct {
-	Time     time.Time
-	Name     string
-	User     string
-	Protocol string
-	Address  string
-	Cause    *fault.Error
-	// Successor is the address of the process that took the name over.
-	Successor string
-}
-
 // Logoff ends a session. Only the first cause counts.
 func (c *Channel) Logoff(s *Session, cause *fault.Error) { c.end(s, cause, "") }
 
@@ -60,6 +46,8 @@ func (c *Channel) LogoffAll(cause *fault.Error) {
 	for _, s := range c.sortedSessions() {
 		c.end(s, cause, "")
 	}
+	c.disconnects.neverNamedAfter = 0
+	c.recordDisconnects()
 	c.logLosses()
 }
 
@@ -104,15 +92,6 @@ func (c *Channel) leaveName(s *Session, cause *fault.Error) {
 	if !c.persistent() && s.logon.Protocol.SharesNames && cause.Code == fault.Closed {
 		c.deleteName(s.name, LostToDeletion, "its client has left")
 	}
-}
-
-func (c *Channel) report(s *Session, cause *fault.Error, successor string) {
-	l := s.logon
-	if len(l.Name) > limit.NameBytes { // it was refused, and could be of any size
-		l.Name = strings.ToValidUTF8(l.Name[:limit.NameBytes], "") + "..."
-	}
-	c.counters.disconnected(cause.Code)
-	c.env.Disconnected(Disconnect{c.now, l.Name, l.User, l.Protocol.Name, l.Address, cause, successor})
 }
 
 // The sorted views keep the order of records and events independent of Go's

@@ -13,6 +13,9 @@ const sliceWork = 50_000
 const (
 	lookWork   = 5   // looking at a durable, a name or a key
 	changeWork = 100 // changing or copying one
+	// deletionWork is for a durable, with its line in the server's log.
+	deletionWork     = 500
+	durablesPerSlice = sliceWork / deletionWork
 )
 
 // A Yield lets others use the channel, calls meanwhile if it is not nil, and takes the

@@ -215,10 +215,10 @@ func (c *Channel) MeasureCheckpoint(yield Yield) (size int64) {
 		}
 	}
 	s.measured, s.grown, s.granted = measured, s.grown-grown, s.granted-grown
-	size += c.ttls.unsavedBytes()
+	size += c.ttls.unsavedBytes() + c.sizes.unsavedBytes() + int64(c.unsaved.historyBytes)
 	size += int64(c.unsaved.topics.bytes)
 	for key, n := range c.unsaved.names {
-		size += int64(entryBytes+len(key)+len(n.user)) + n.ops.CodedBytes()
+		size += int64(entryBytes+len(key)+len(n.user)+len(n.address)) + n.ops.CodedBytes()
 		if !job.spend(lookWork) {
 			return 0
 		}

@@ -63,13 +63,12 @@ func (c *Channel) SpaceUsers(storedBytes func(from, to []byte) int64, yield Yiel
 }
 
 func (c *Channel) largestBacklogs(job *slicer) (largest []DurableInfo) {
-	averageBytes := c.bytes / uint64(max(1, c.head-1))
 	if n := c.TopicStats().Retained; n > 0 {
-		largest = append(largest, DurableInfo{Name: "retained messages", Type: LastValue, Backlog: n, Bytes: uint64(n) * averageBytes})
+		largest = append(largest, DurableInfo{Name: "retained messages", Type: LastValue, Backlog: n, Bytes: uint64(n) * c.averageBytes()})
 	}
 	for info := range c.Durables() {
 		if info.Backlog > 0 || info.Dead > 0 {
-			info.Bytes += uint64(info.Dead) * averageBytes
+			info.Bytes += info.DeadBytes
 			largest = append(largest, info)
 			slices.SortFunc(largest, func(a, b DurableInfo) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(a.ID, b.ID)) })
 			largest = largest[:min(len(largest), usersNamed)]
@@ -113,6 +112,8 @@ func (c *Channel) stateSpaceUsers(storedBytes func(from, to []byte) int64, job *
 			{"sessions' filters and wills", under(prefixTopicSession)},
 			{"the topics of retained messages", under(prefixRetained)},
 			{"the notes on dead letters", under(prefixParking)},
+			{"the history of disconnects", under(prefixDisconnect) + under(prefixConnection)},
+			{"the sizes of messages", under(prefixSizes)},
 			{fmt.Sprintf("%d delayed messages", delayed.count), int64(delayed.bytes)},
 		}
 		users = append(users, c.mapSpaceUsers(mapBytes, storedBytes)...)

@@ -115,19 +115,6 @@ func (s *stream) runsOf(numbers message.Ranges) iter.Seq[numberedRun] {
 	}
 }
 
-// intersect returns, in memory of their own, the first most members of a set that lie within some ranges.
-func intersect(set message.Ranges, most int, within ...message.Range) (common message.Ranges) {
-	for _, r := range within {
-		i := sort.Search(len(set), func(i int) bool { return set[i].To > r.From })
-		for ; most > 0 && i < len(set) && set[i].From < r.To; i++ {
-			part := message.Range{From: max(set[i].From, r.From), To: min(set[i].To, r.To)}
-			part.To = part.From + message.Position(min(most, part.Len()))
-			common, most = common.Add(part), most-part.Len()
-		}
-	}
-	return common
-}
-
 func (s *stream) number(positions message.Ranges, retainedFor *filter) (count int) {
 	for _, r := range positions {
 		if last := len(s.runs) - 1; last >= 0 && s.runs[last].positions.To == r.From && sameFilter(s.runs[last].retainedFor, retainedFor) {

@@ -25,7 +25,7 @@ func (streamDispatcher) dispatch(c *Channel, b *backlog) {
 	m := b.members[0]
 	t, before := m.session.topics, m.holding
 	for room := m.freeWindow(); room > 0; room = m.freeWindow() {
-		numbers := intersect(t.open, room, numberRange(t.conn.sentTo, t.next))
+		numbers := t.open.FirstWithin(room, numberRange(t.conn.sentTo, t.next))
 		if len(numbers) > 0 {
 			t.conn.sentTo = uint64(numbers.End())
 			c.sendNumbered(t, m, c.withoutDropped(t, numbers))
@@ -51,7 +51,7 @@ func (c *Channel) numberMore(t *topicSession, wanted int) bool {
 // withoutDropped gives up the numbers whose messages have left the backlog, and returns the others.
 func (c *Channel) withoutDropped(t *topicSession, numbers message.Ranges) message.Ranges {
 	var dropped message.Ranges
-	for run := range t.runsOf(intersect(numbers, everything, numberRange(0, t.mayBeDropped))) {
+	for run := range t.runsOf(numbers.Within(numberRange(0, t.mayBeDropped))) {
 		if run.retainedFor == nil {
 			gone, _ := message.Ranges{run.positions}.Remove(t.backlog.owed.Within(run.positions))
 			dropped = dropped.Union(run.numbersOf(gone))
@@ -134,7 +134,7 @@ func (c *Channel) skipInStream(m *member, positions message.Ranges, expired bool
 	t := m.session.topics
 	var numbers, fromBacklog []message.Range
 	left := slices.Clone(positions)
-	for _, run := range slices.Backward(slices.Collect(t.runsOf(intersect(t.open, everything, m.held...)))) {
+	for _, run := range slices.Backward(slices.Collect(t.runsOf(t.open.Within(m.held...)))) {
 		var found message.Ranges
 		left, found = left.Remove(message.Ranges{run.positions})
 		numbers = append(numbers, run.numbersOf(found)...)
@@ -143,9 +143,9 @@ func (c *Channel) skipInStream(m *member, positions message.Ranges, expired bool
 		}
 	}
 	if expired && m.durable != nil {
-		c.drop(m.durable, LostToTTL, sortedRanges(fromBacklog))
+		c.drop(m.durable, LostToTTL, message.JoinRanges(fromBacklog))
 	}
-	c.abandon(t, sortedRanges(numbers))
+	c.abandon(t, message.JoinRanges(numbers))
 }
 
 // A stream is answered by ID, not by position.

@@ -101,6 +101,7 @@ func (c *Channel) setTombstone(client, name string, t *tombstone) {
 // inheritTombstone gives a new durable the loss of the last one with its key.
 func (c *Channel) inheritTombstone(d *durable, key durableKey) {
 	if t := c.findTombstone(key.tombstoneOwner(), key.name); t != nil {
+		d.ownRareState()
 		d.dropped, d.absence = t.messages, t.why
 		d.causedBy = t.by
 		c.setTombstone(key.tombstoneOwner(), key.name, nil)

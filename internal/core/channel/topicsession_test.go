@@ -180,7 +180,7 @@ func TestSessionExpiry(t *testing.T) {
 		}
 		r.checkpoint()
 		for key := range r.saved {
-			if key[0] != prefixTotals {
+			if key[0] != prefixTotals && key[0] != prefixDisconnect {
 				t.Errorf("the store still has %q", key)
 			}
 		}

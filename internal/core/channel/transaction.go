@@ -241,7 +241,7 @@ func (c *Channel) judgeAck(s *Session, ack TransactionAck) *fault.Error {
 		return fault.New(fault.Limit, "a transaction may acknowledge %d messages of a subscription", limit.Window)
 	}
 	c.catchUp(m.backlog)
-	if settled := without(ack.Positions, m.backlog.owed.Within(ack.Positions...)); len(settled) > 0 {
+	if settled := ack.Positions.Without(m.backlog.owed.Within(ack.Positions...)); len(settled) > 0 {
 		return fault.New(fault.Conflict, "message %d has been settled, or is no longer in the durable", settled[0].From)
 	}
 	if p := c.firstNotWith(m, ack); p != 0 {
@@ -253,11 +253,11 @@ func (c *Channel) judgeAck(s *Session, ack TransactionAck) *fault.Error {
 // firstNotWith returns the first of some owed messages that a member neither holds nor
 // has lost to nobody, or zero.
 func (c *Channel) firstNotWith(m *member, ack TransactionAck) message.Position {
-	lost := without(ack.Positions, m.held)
+	lost := ack.Positions.Without(m.held)
 	if len(lost) == 0 {
 		return 0
 	}
-	if strange := without(lost, c.deliveredEarlier(m, lost)); len(strange) > 0 {
+	if strange := lost.Without(c.deliveredEarlier(m, lost)); len(strange) > 0 {
 		return strange[0].From
 	}
 	if m.pool == nil {
@@ -272,15 +272,9 @@ func (c *Channel) firstNotWith(m *member, ack TransactionAck) message.Position {
 		return 0
 	}
 	for _, other := range m.durable.members {
-		if taken := without(lost, without(lost, other.held)); len(taken) > 0 {
+		if taken := lost.Within(other.held...); len(taken) > 0 {
 			return taken[0].From
 		}
 	}
 	return 0
-}
-
-// without returns, in memory of their own, the positions of rs that are not in other.
-func without(rs, other message.Ranges) message.Ranges {
-	left, _ := append(message.Ranges(nil), rs...).Remove(other)
-	return left
 }

@@ -21,7 +21,7 @@ func (c *Channel) sweepTTLs(job *slicer) (visits int) {
 	if len(c.ttls.classes) == 0 {
 		return 0
 	}
-	horizons, found := c.findTTLHorizons(job)
+	horizons, found := c.findTTLHorizons(c.now, job)
 	if !found {
 		return 0
 	}
@@ -57,18 +57,13 @@ type ttlHorizon struct {
 }
 
 // findTTLHorizons returns one for each class's first page, and for each that follows
-// a page that has wholly expired.
-func (c *Channel) findTTLHorizons(job *slicer) (horizons []ttlHorizon, found bool) {
+// a page that has wholly expired by the given time.
+func (c *Channel) findTTLHorizons(at time.Time, job *slicer) (horizons []ttlHorizon, found bool) {
 	for _, k := range slices.Clone(c.ttls.classes) {
 		for _, p := range slices.Clone(k.pages) {
 			// What is stored from now on has a later time, whatever its TTL.
-			oldest, below := c.now.UnixMicro()-p.longest.Microseconds()+1, message.Position(0)
-			var err error
-			if !job.unlocked(func() { below, err = c.env.History.PositionAt(max(0, oldest)) }) {
-				return nil, false
-			}
-			if err != nil {
-				c.env.Logger.Error("cannot expire messages", "error", err)
+			below, found := c.positionAt(max(0, at.UnixMicro()-p.longest.Microseconds()+1), job)
+			if !found {
 				return nil, false
 			}
 			horizons = append(horizons, ttlHorizon{k, p, below})
@@ -113,7 +108,7 @@ func (c *Channel) dropExpired(d *durable, expired message.Ranges) (work int) {
 	if candidates.Len() > len(expired) {
 		candidates = slices.Clone(expired)
 	} else {
-		candidates = among(candidates, expired)
+		candidates = expired.Within(candidates...)
 	}
 	if len(candidates) == 0 {
 		return changeWork
@@ -122,18 +117,9 @@ func (c *Channel) dropExpired(d *durable, expired message.Ranges) (work int) {
 		unheld := d.dispatcher.cameBack(everything, bounds.To).Add(message.Range{From: d.cursor, To: posset.End})
 		_, candidates = candidates.Remove(unheld)
 	}
+	before := d.dropped
 	c.drop(d, LostToTTL, candidates)
-	return changeWork + lookWork*len(candidates)
-}
-
-// among returns those of a few positions that are in a set.
-func among(few, set message.Ranges) (both message.Ranges) {
-	for p := range few.All() {
-		if set.Contains(p) {
-			both = both.AddOne(p)
-		}
-	}
-	return both
+	return changeWork + lookWork*len(candidates) + d.sizingWork(before)
 }
 
 // trimTTLs forgets the pages of messages that have left the log before their TTL is over.

@@ -136,10 +136,10 @@ func (v *view) apply(c *Channel, ch change) {
 
 // withdraw takes back a value if it still waits. It also reports whether the client has its key.
 func (v *view) withdraw(value message.Position) (known, waited bool) {
-	if value == 0 || !exclude(&v.waiting, value) {
+	if value == 0 || !v.waiting.Delete(value) {
 		return value != 0, false
 	}
-	return !exclude(&v.entering, value), true
+	return !v.entering.Delete(value), true
 }
 
 // pass has a change handed out with the next batch, or else wait.
@@ -223,9 +223,9 @@ func (v *view) stepFrom(from *posset.Set, drop dropKind) (positions message.Rang
 	span := message.Range{From: positions[0].From, To: positions.End()}
 	from.Remove(span)
 	v.member.backlog.owed.Add(positions...)
-	collected, n := v.set.values.durable.collected, positions.Len()
+	values, n := v.set.values, positions.Len()
 	v.steps, v.stepped = append(v.steps, viewStep{positions, drop, true}), v.stepped+n
-	v.bytes += n * int(collected.bytes/max(1, collected.messages))
+	v.bytes += n * int(share(values.durable.owedBytes, 1, len(values.newest)))
 	return message.Ranges{span}
 }
 

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
 var openOrders = prices.where(`{"s":"open"}`)
@@ -138,7 +140,7 @@ func TestViewOfNamedKeysReadsOnlyThose(t *testing.T) {
 func TestScanReportsAValueThatTheLogHasLost(t *testing.T) {
 	r := newViewRig(t, defaults())
 	r.send(order(1, "open"), order(2, "open"))
-	r.gone.Add(only(2))
+	r.gone.Add(message.Only(2))
 	r.watch(openOrders, 10).sees("ended: data damaged")
 }
 

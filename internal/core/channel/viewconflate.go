@@ -71,7 +71,7 @@ func (f *conflator) clear(g *gate) {
 		return
 	}
 	if g.leaves {
-		f.view.member.backlog.owed.Remove(only(g.position))
+		f.view.member.backlog.owed.Remove(message.Only(g.position))
 	}
 	delete(f.deferred, g.position)
 	g.position, f.deferred = 0, shrunk(f.deferred, &f.peak[1])

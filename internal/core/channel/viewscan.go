@@ -123,7 +123,7 @@ func (l *Lot) handle(c *Channel, s *Session) {
 	}
 	v, owed := m.view(), &m.durable.owed
 	if l.err != nil || len(owed.Within(l.missing...)) > 0 {
-		Missing{Sub: l.sub, Positions: l.missing.Add(only(l.end - 1)), Cause: l.err}.handle(c, s)
+		Missing{Sub: l.sub, Positions: l.missing.Add(message.Only(l.end - 1)), Cause: l.err}.handle(c, s)
 		return
 	}
 	var current message.Ranges

@@ -145,9 +145,9 @@ func (s *viewSet) tellOfDrops(c *Channel, job *slicer) {
 
 func (s *viewSet) tellOfOne(c *Channel, value message.Position) (work int) {
 	kind := droppedAsExpired
-	if !exclude(s.dropped.of(kind), value) {
+	if !s.dropped.of(kind).Delete(value) {
 		kind = droppedAsDeleted
-		s.dropped.of(kind).Remove(only(value))
+		s.dropped.of(kind).Remove(message.Only(value))
 	}
 	s.previous = s.holders.take(value, s.previous[:0])
 	for _, v := range s.previous {

@@ -39,8 +39,10 @@ var safeguards = []safeguard{
 	{"sync of a confirmed delivery", "internal/core/channel/exchange.go", "&deliveriesFinished{t.key, numbers, false}, true)", "&deliveriesFinished{t.key, numbers, false}, false)"},
 	{"retained messages kept by compaction", "internal/core/channel/streamdispatch.go", "all.Bottom() < below {", "false {"},
 	{"will after a restart", "internal/core/channel/topicsession.go", "t.next, t.next\n\t\tc.setAbsenceDeadline(t)", "t.next, t.next"},
-	{"delete of a key", "internal/core/channel/lastvalue.go", "if old != 0 {\n\t\td.owed.Remove", "if old != 0 && (keep || !c.started.IsZero()) {\n\t\td.owed.Remove"},
+	{"delete of a key", "internal/core/channel/lastvalue.go", "if old != 0 {\n\t\tc.removeValue", "if old != 0 && (keep || !c.started.IsZero()) {\n\t\tc.removeValue"},
 	{"changes kept for a view that is behind", "internal/core/channel/view.go", "include(&v.waiting, ch.position)", "if !ch.leaves { include(&v.waiting, ch.position) }"},
+	{"sizes in a checkpoint", "internal/core/channel/checkpoint.go", "cp.sizes.write(w)", ""},
+	{"disconnects of a crash", "internal/core/channel/channel.go", "c.reportInterrupted()", ""},
 	{"account of disk space", "internal/broker/account.go", "d.lastAvailable() - d.claimed.Load() - d.reserve }", "unlimited }"},
 }
 

@@ -79,6 +79,7 @@ func (w *world) run(storm func(*rand.Rand)) error {
 	r := rand.New(rand.NewPCG(w.seed, 1))
 	w.configure(r)
 	w.actors.Go(w.supervise)
+	w.actors.Go(w.watchSizes)
 	if w.ledger != nil {
 		w.populatePipeline(r)
 	} else {
@@ -94,8 +95,10 @@ func (w *world) run(storm func(*rand.Rand)) error {
 	err := w.settle()
 	if err == nil {
 		// What the clients have been told since must hold as well.
+		checkDisconnects := w.expectDisconnects()
 		w.crash(PowerLoss)
 		err = w.settle()
+		checkDisconnects()
 	}
 	close(w.done)
 	w.actors.Wait()
