@@ -66,8 +66,9 @@ func (c *Channel) routeRun(from message.Sender, count int, messages message.Bloc
 			routed = matched
 			messages, _ = messages.Cut(routed)
 		}
-		c.distribute()
 	}
+	c.noteSizes(routed, messages)
+	c.distribute()
 	c.head += message.Position(routed)
 	c.bytes += uint64(len(messages))
 	return routed, messages
@@ -144,21 +145,16 @@ func (c *Channel) removeSelective(b *backlog) {
 // distribute hands what the groups have gathered to their members.
 func (c *Channel) distribute() {
 	for _, g := range c.gathered {
+		count := g.owed.Len()
 		for _, b := range g.backlogs {
 			c.touch(b)
-			if b.filtered && b.owed.Max() >= g.owed.Min() { // another of its matchers was there first
-				b.owed.AddSet(&g.owed)
-			} else {
-				b.owed.AppendSet(&g.owed)
-			}
-			b.collected.messages += g.collected.messages
-			b.collected.bytes += g.collected.bytes
+			c.addGathered(b, g)
 			c.noteCollected(b)
 			if b.durable != nil {
-				c.space.grown += positionBytes * int64(g.collected.messages-1)
+				c.space.grown += positionBytes * int64(count-1)
 			}
 		}
-		g.owed, g.collected = posset.Set{}, tally{}
+		g.owed, g.owedBytes = posset.Set{}, 0
 	}
 	clear(c.gathered)
 	c.gathered = c.gathered[:0]
