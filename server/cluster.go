@@ -9,6 +9,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/cluster"
+	"github.com/callsign-mq/callsign/internal/ops/config"
 	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
@@ -54,4 +55,11 @@ func (s *Server) passedHandler(routes http.Handler) http.Handler {
 			routes.ServeHTTP(w, r)
 		}
 	})
+}
+
+func sameButForPeers(a, b *config.Cluster) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Node == b.Node && a.Listen == b.Listen && a.Secret == b.Secret
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -22,7 +21,7 @@ func needsRestart(old, next *settings) error {
 	note("mqtt.listen", old.MQTT.Listen != next.MQTT.Listen)
 	note("data", old.Data != next.Data)
 	note("whether there is tls", (old.TLS == nil) != (next.TLS == nil))
-	note("cluster", !reflect.DeepEqual(old.Cluster, next.Cluster))
+	note("cluster, but for its peers", !sameButForPeers(old.Cluster, next.Cluster))
 	note("remember_logons", old.RememberLogons != next.RememberLogons)
 	note("log.format", old.Log.JSON != next.Log.JSON)
 	if len(changed) > 0 {

@@ -1,12 +1,15 @@
 package cluster
 
 import (
-	"maps"
 	"slices"
-	"sync"
+	"time"
 
 	"github.com/callsign-mq/callsign/internal/core/channel"
 )
+
+// A lease is shortestLease and two round trips, so that it can be renewed over any link.
+// After a crash, the next owner waits for it to end.
+const shortestLease, longestLease = 350 * time.Millisecond, 2500 * time.Millisecond
 
 // An owner may answer from memory, as it does a map read, only while no other can
 // exist. Being in touch with a majority does not show that: with one link cut, a
@@ -14,11 +17,13 @@ import (
 //
 // So each node backs one claim to a channel at a time, and says which in its beats.
 // An owner's lease runs from the last of its beats that a majority had heard while
-// backing it. A node backs another claim only once the claimant has given up, or has
-// not been heard for a lease.
+// backing it. A node backs another claim only once the claimant has given up, or the
+// lease that it last promised has ended.
+//
+// Only the goroutine that makes the beats uses a backing.
 type backing struct {
-	mu     sync.Mutex
-	claims map[string]backedClaim // by channel
+	claims   map[string]backedClaim // by channel
+	promised map[string]int64       // until when, by node
 }
 
 type backedClaim struct {
@@ -28,26 +33,33 @@ type backedClaim struct {
 
 // back completes this node's beat with what it has heard, and with whom it backs.
 func (r *roster) back(own *beat) {
-	r.backing.mu.Lock()
-	defer r.backing.mu.Unlock()
 	if r.backing.claims == nil {
-		r.backing.claims = map[string]backedClaim{}
+		r.backing = backing{map[string]backedClaim{}, map[string]int64{}}
 	}
-	known, now := r.known(), r.now()
-	for _, b := range known {
-		own.Heard[b.Node] = b.Sent
+	heard, recent := r.contacts.Load().heard, []*beat{own}
+	own.Heard = make(map[string]echo, len(heard))
+	for _, b := range heard {
+		lease := shortestLease
+		if roundTrip := time.Duration(b.received - b.Heard[r.self].Sent); roundTrip > 0 && roundTrip < longestLease {
+			lease = min(shortestLease+2*roundTrip, longestLease)
+		}
+		own.Heard[b.Node] = echo{b.Sent, lease}
+		r.backing.promised[b.Node] = max(r.backing.promised[b.Node], b.received+int64(lease))
+		if r.now() < r.backing.promised[b.Node] {
+			recent = append(recent, b)
+		}
 	}
-	recent := append(slices.DeleteFunc(known, func(b *beat) bool { return now-b.received > int64(lease) }), own)
 	// An earlier run of this node may have backed one that it has not heard yet.
-	unsure := now-r.started.UnixNano() < int64(lease) && len(recent) < r.size
-	for name, c := range maps.Clone(own.Copies) {
-		backed := r.backing.claims[name]
+	members := r.members()
+	unsure := time.Since(r.started) < longestLease && members.count(recent, anyBeat) < members.size
+	for name, c := range own.Copies {
 		var claims []backedClaim
 		for _, b := range recent {
 			if term := b.Copies[name].Claim; term != 0 {
 				claims = append(claims, backedClaim{b.Node, term})
 			}
 		}
+		backed := r.backing.claims[name]
 		if !slices.Contains(claims, backed) {
 			backed = backedClaim{}
 			if len(claims) == 1 && !unsure {
@@ -59,21 +71,18 @@ func (r *roster) back(own *beat) {
 	}
 }
 
-// leaseEnd returns until when a majority backs this node's claim to a channel.
-func (r *roster) leaseEnd(channelName string, term channel.Term) int64 {
-	var heard []int64
-	r.backing.mu.Lock()
-	if r.backing.claims[channelName].term == term {
-		heard = append(heard, r.now())
-	}
-	r.backing.mu.Unlock()
-	for _, b := range r.reachable() {
-		if b.Copies[channelName].Backs == term {
-			heard = append(heard, b.Heard[r.self])
+// leaseEnd returns until when a majority of a channel's holders backs this node's claim.
+func (r *roster) leaseEnd(channelName string, holders group, term channel.Term) int64 {
+	var ends []int64
+	for _, b := range holders.among(r.everyone()) {
+		switch heard := b.Heard[r.self]; {
+		case b.Copies[channelName].Backs != term:
+		case b.Node == r.self:
+			ends = append(ends, r.now()+int64(longestLease))
+		default:
+			ends = append(ends, heard.Sent+int64(heard.Lease))
 		}
 	}
-	if since, ok := r.leastOfMajority(heard); ok {
-		return since + int64(lease)
-	}
-	return 0
+	end, _ := holders.leastOfMajority(ends)
+	return end
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -12,20 +13,14 @@ import (
 // handoverTime bounds how long a stopping node waits for others to own its channels.
 const handoverTime = 3 * time.Second
 
-func (b *beat) owned() (n int) {
-	for _, c := range b.Copies {
-		if c.Owner {
-			n++
-		}
-	}
-	return n
-}
-
-func byLoad(a, b *beat) int { return cmp.Compare(a.owned(), b.owned()) }
-
 // candidates returns the other nodes that could own a channel at once.
 func (n *Node) candidates(channelName string) []*beat {
-	return slices.DeleteFunc(n.roster.ready(), func(b *beat) bool { return !b.Copies[channelName].Sound })
+	return filter(n.roster.reachable(), func(b *beat) bool { return n.couldOwn(b, channelName) })
+}
+
+func (n *Node) couldOwn(b *beat, channelName string) bool {
+	c, r := b.Copies[channelName], (*n.replicas.Load())[channelName]
+	return c.Fit && c.Sound && r != nil && r.holders().has(b.Node) && !n.roster.layout().leaving(b.Node)
 }
 
 // cramped reports whether a node has too little room to be given a channel.
@@ -46,9 +41,12 @@ func (n *Node) pickSuccessor(channelName string) string {
 
 // roomierHeir returns a node to own a channel, if this one is running out of room
 // while a majority is not.
-func (n *Node) roomierHeir(channelName string) string {
-	own := n.broker.FreeBytes()
-	if others, ok := n.roster.othersFree(); !ok || own >= 2*marginBytes || others < max(own, 0)+marginBytes {
+func (n *Node) roomierHeir(channelName string, holders group) string {
+	own := n.roster.own.Load().Free
+	if own >= 2*marginBytes {
+		return ""
+	}
+	if others, ok := n.roster.othersFree(holders); !ok || others < max(own, 0)+marginBytes {
 		return ""
 	}
 	if candidates := n.candidates(channelName); len(candidates) > 0 {
@@ -59,32 +57,45 @@ func (n *Node) roomierHeir(channelName string) string {
 	return ""
 }
 
-// balance hands a channel to a node that owns at least two fewer. Only the busiest
-// node acts, and only while every channel has an owner, so that moves do not cross.
+// balance hands a channel to a node that owns at least two fewer. Only the busiest node
+// that can do so acts, and only while every channel has an owner, so that handovers do not cross.
 func (n *Node) balance() {
-	self := n.ownBeat()
-	for _, b := range n.roster.reachable() {
-		if cmp.Or(byLoad(b, self), cmp.Compare(b.Node, self.Node)) > 0 {
+	nodes, owned := n.roster.everyone(), map[string]int{}
+	for _, b := range nodes {
+		for _, c := range b.Copies {
+			if c.Owner {
+				owned[b.Node]++
+			}
+		}
+	}
+	slices.SortFunc(nodes, func(a, b *beat) int {
+		return cmp.Or(cmp.Compare(owned[a.Node], owned[b.Node]), cmp.Compare(a.Node, b.Node))
+	})
+	for _, from := range slices.Backward(nodes) {
+		for _, to := range nodes {
+			if owned[from.Node]-owned[to.Node] < 2 {
+				break
+			}
+			movable := filter(slices.Collect(maps.Keys(from.Copies)), func(name string) bool { return from.Copies[name].Owner && n.couldOwn(to, name) })
+			if len(movable) == 0 || cramped(to) || !to.Ready {
+				continue
+			}
+			if from.Node == n.config.Node && from.Ready && n.allOwned() {
+				n.handOver(movable, to.Node)
+			}
 			return
 		}
 	}
-	if !self.Ready || !n.allOwned() {
-		return
-	}
-	// Moving a channel disconnects its clients, so the one with the fewest goes.
+}
+
+// handOver picks the channel with the fewest clients, since they are disconnected.
+func (n *Node) handOver(channelNames []string, to string) {
 	var moving *replica
-	var to string
 	fewest := 0
-	for name, r := range *n.replicas.Load() {
-		candidates := slices.DeleteFunc(n.candidates(name), cramped)
-		if len(candidates) == 0 || !self.Copies[name].Owner {
-			continue
-		}
-		idlest, clients := slices.MinFunc(candidates, byLoad), 0
-		if self.owned()-idlest.owned() >= 2 &&
-			r.channel.View(func(core *channel.Channel) { clients = core.Stats().Connections }) == nil &&
-			(moving == nil || clients < fewest) {
-			moving, to, fewest = r, idlest.Node, clients
+	for _, name := range channelNames {
+		r, clients := (*n.replicas.Load())[name], 0
+		if r != nil && r.channel.View(func(core *channel.Channel) { clients = core.Stats().Connections }) == nil && (moving == nil || clients < fewest) {
+			moving, fewest = r, clients
 		}
 	}
 	if moving != nil {
@@ -108,8 +119,8 @@ func (n *Node) allOwned() bool {
 func (n *Node) awaitSuccessors() {
 	deadline := time.After(handoverTime)
 	for !n.allOwned() {
-		news := n.roster.news()
-		if len(n.roster.ready()) < n.roster.majority() {
+		news := n.roster.news.next()
+		if count(n.roster.reachable(), isReady) < n.roster.members().majority() {
 			return
 		}
 		select {

@@ -46,6 +46,7 @@ func startBus(config Config, security *tls.Config) (*bus, error) {
 	if err != nil {
 		return nil, portError{err}
 	}
+	setRaftTimers()
 	server, err := natsd.NewServer(natsOptions(config, address, security))
 	if err != nil {
 		return nil, err
@@ -65,6 +66,7 @@ func natsOptions(config Config, address *net.TCPAddr, security *tls.Config) *nat
 	local := &natsd.SubjectPermission{Deny: []string{fmt.Sprintf(natsd.JSDirectMsgGetT, ">")}}
 	options := &natsd.Options{
 		ServerName: config.Node,
+		Tags:       []string{nodeTag(config.Node)},
 		DontListen: true,
 		NoSigs:     true,
 		JetStream:  !config.abstains,
@@ -81,8 +83,7 @@ func natsOptions(config Config, address *net.TCPAddr, security *tls.Config) *nat
 			TLSConfig:   security,
 			TLSTimeout:  5,
 			NoAdvertise: true,
-			// With a pool, NATS gives Raft a connection of its own, so beats, which use
-			// the pool's one, never wait behind batches.
+			// With a pool, NATS gives Raft a connection of its own.
 			PoolSize:     1,
 			Compression:  natsd.CompressionOpts{Mode: natsd.CompressionOff},
 			PingInterval: 2 * time.Second,
@@ -122,6 +123,36 @@ func (b *bus) connect() (err error) {
 	}
 	b.js, err = jetstream.New(b.conn)
 	return err
+}
+
+// findGroups gives each raftGroup its Raft node, once JetStream has started one.
+func (b *bus) findGroups(meta *raftGroup, replicas map[string]*replica) {
+	if b.abstains {
+		return
+	}
+	if meta.raft() == nil {
+		meta.node.Store(new(lookupRaftNode(b.server, metaGroup)))
+	}
+	lacking := map[string]*raftGroup{}
+	for _, r := range replicas {
+		if r.stream.raft() == nil && b.server.JetStreamIsStreamAssigned(natsd.DEFAULT_GLOBAL_ACCOUNT, r.stream.name) {
+			lacking[r.stream.name] = r.stream.raftGroup
+		}
+	}
+	if len(lacking) == 0 {
+		return
+	}
+	info, err := b.server.Jsz(&natsd.JSzOptions{Account: natsd.DEFAULT_GLOBAL_ACCOUNT, Streams: true, RaftGroups: true})
+	if err != nil {
+		return // it is asked again
+	}
+	for _, account := range info.AccountDetails {
+		for _, s := range account.Streams {
+			if g := lacking[s.Name]; g != nil {
+				g.node.Store(new(lookupRaftNode(b.server, s.RaftGroup)))
+			}
+		}
+	}
 }
 
 // A portError is a failure to listen, for which JetStream's files are not to blame.

@@ -14,9 +14,8 @@ import (
 )
 
 // Raft sends every entry to every node, and waits only for a majority. NATS queues what
-// a slower node has yet to take without a bound, and all streams' heartbeats wait in that
-// queue. So a node names in its beats those whose queues stay long. They stop voting for
-// a while, which ends that traffic before their election timers run out, and come back once
+// a slower node has yet to take without a bound. So a node names in its beats those whose
+// queues stay long. They stop voting for a while, which ends that traffic, and come back once
 // their links have shown that they can carry it.
 const (
 	// A queue is long from this size, if it is also several times a majority's.
@@ -61,9 +60,11 @@ func (n *Node) watchRoutes(bus *bus) {
 		c.sent, c.counted = sent, time.Now()
 		n.standing.change(func(told *standingState) { told.Rate = int64(float64(most) / elapsed.Seconds()) })
 	}
-	sizes := slices.Sorted(maps.Values(queues))
-	c.longest.Store(sizes[len(sizes)-1])
-	majority := sizes[min(len(sizes), n.roster.majority())-1]
+	c.longest.Store(slices.Max(slices.Collect(maps.Values(queues))))
+	var majority int64
+	if c.longest.Load() >= longQueueBytes {
+		majority = n.queueOfMajority(queues)
+	}
 
 	var named []string
 	long := map[string]*conditionTimer{}
@@ -86,15 +87,36 @@ func (n *Node) watchRoutes(bus *bus) {
 	n.standing.change(func(told *standingState) { told.Congested = named })
 }
 
+// queueOfMajority returns the longest queue that a batch of this node's has to wait for.
+func (n *Node) queueOfMajority(queues map[string]int64) (longest int64) {
+	for _, r := range *n.replicas.Load() {
+		if holders := r.holders(); r.stream.leader() {
+			var sizes []int64
+			for node, size := range queues {
+				if holders.has(node) {
+					sizes = append(sizes, size)
+				}
+			}
+			if slices.Sort(sizes); len(sizes) > 0 {
+				longest = max(longest, sizes[min(len(sizes), holders.majority())-1])
+			}
+		}
+	}
+	return longest
+}
+
 // congested reports whether this node is to stop voting because it is named. If several
 // are, as both ends of one slow link may be, the last by name goes.
 func (n *Node) congested() bool {
 	named := slices.Clone(n.standing.state().Congested)
-	for _, b := range n.roster.voters() {
+	for _, b := range filter(n.roster.reachable(), isVoter) {
 		named = append(named, b.Congested...)
 	}
-	_, unneeded := n.roster.othersFree()
-	return unneeded && len(named) > 0 && slices.Max(named) == n.config.Node
+	if len(named) == 0 || slices.Max(named) != n.config.Node {
+		return false
+	}
+	_, unneeded := n.dispensable()
+	return unneeded
 }
 
 // beginAbsence returns for how long the node stays away.
@@ -113,7 +135,7 @@ func (n *Node) staysAway() bool {
 	if time.Now().Before(c.absentTo) {
 		return true
 	}
-	for _, b := range n.roster.voters() {
+	for _, b := range filter(n.roster.reachable(), isVoter) {
 		if b.Rate > longQueueBytes/4 && !n.probeLink(b.Node, b.Rate) {
 			c.absentTo = time.Now().Add(firstAbsence)
 			return true

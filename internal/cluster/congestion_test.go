@@ -13,8 +13,8 @@ import (
 	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
-// incompressible returns a message that keeps its size in Raft's log and on the links.
-func incompressible(size int) []byte {
+// randomMessage returns a message that keeps its size in Raft's log and on the links.
+func randomMessage(size int) []byte {
 	noise := make([]byte, size/4*3)
 	_, _ = rand.Read(noise) // it never fails
 	return []byte(`{"text":"` + base64.StdEncoding.EncodeToString(noise) + `"}`)
@@ -43,7 +43,7 @@ func oneSlowFollower(t *testing.T) {
 		slow.to[owner].Throttle(bytesPerSecond)
 	}
 	throttle(bytesPerSecond)
-	client, body, stored := c.connect("fast", owner.URL("channel")), incompressible(mib-100), 0
+	client, body, stored := c.connect("fast", owner.URL("channel")), randomMessage(mib-100), 0
 	for end := time.Now().Add(15 * time.Second); time.Now().Before(end); time.Sleep(pause) {
 		testkit.Must(t, client.Publish(c.context(), body))
 		stored++
@@ -70,7 +70,7 @@ func stalledOwner(t *testing.T) {
 	for _, link := range owner.links {
 		link.Throttle(100_000)
 	}
-	testkit.Must(t, client.PublishAsync(c.context(), incompressible(mib-100)))
+	testkit.Must(t, client.PublishAsync(c.context(), randomMessage(mib-100)))
 	owner.Await("it was not ready", func() bool { return slowly(!owner.Ready()) })
 	if strings.Contains(owner.Stderr(), "no longer owns") {
 		t.Error("the owner was ready until its term ended")

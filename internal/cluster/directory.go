@@ -3,89 +3,87 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
-	"time"
 )
 
-// identifyEvery is the least time between two questions to one address.
-const identifyEvery = 250 * time.Millisecond
-
-// A directory knows which node is behind each address in Config.Peers. It has to
-// ask, since a node may listen on 0.0.0.0, or behind a proxy or NAT.
+// A directory knows which node is behind each address. It has to ask, since a node may
+// listen on 0.0.0.0, or behind a proxy or NAT.
 type directory struct {
-	addresses []string
+	changed signal
 
-	mu      sync.Mutex
-	nodes   map[string]string // by address
-	doubts  int               // rises when a node is not found where it was expected
-	changed chan struct{}
+	mu        sync.Mutex
+	listed    []string          // in the configuration
+	addresses map[string]string // by node
 }
 
-func newDirectory(addresses []string) *directory {
-	return &directory{addresses: addresses, nodes: map[string]string{}, doubts: 1, changed: make(chan struct{})}
+func (d *directory) list(addresses []string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.listed = addresses
 }
 
-// identify keeps the entry for one address current, until ctx ends.
-func (d *directory) identify(ctx context.Context, address string, ask func(context.Context, string) (string, error)) {
-	for settled := 0; ctx.Err() == nil; pause(ctx, identifyEvery) {
-		d.mu.Lock()
-		doubts := d.doubts
-		d.mu.Unlock()
-		if doubts == settled {
-			continue
-		}
-		if node, err := ask(ctx, address); err == nil {
-			settled = doubts
-			d.record(address, node)
+// all returns the addresses that are listed, and those with which members were added.
+func (d *directory) all(l *layout) []string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	all := slices.Clone(d.listed)
+	for node, m := range l.Nodes {
+		if m.Address != "" && l.admits(node) && !slices.Contains(all, m.Address) {
+			all = append(all, m.Address)
 		}
 	}
+	return all
 }
 
 // record leaves a node at the address where it answered last.
 func (d *directory) record(address, node string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for other, name := range d.nodes {
-		if name == node {
-			delete(d.nodes, other)
+	for other, known := range d.addresses {
+		if known == address {
+			delete(d.addresses, other)
 		}
 	}
-	d.nodes[address] = node
-	close(d.changed)
-	d.changed = make(chan struct{})
+	d.addresses[node] = address
+	d.changed.raise()
 }
 
-// recheck has every address asked again.
-func (d *directory) recheck() {
+// lookup returns a node's address, or "".
+func (d *directory) lookup(node string) string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.doubts++
-}
-
-// lookup returns a node's address, or "" and a channel that is closed at the next change.
-func (d *directory) lookup(node string) (address string, changed <-chan struct{}) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for address, name := range d.nodes {
-		if name == node {
-			return address, nil
-		}
-	}
-	return "", d.changed
+	return d.addresses[node]
 }
 
 // await returns a node's address once it is known.
 func (d *directory) await(ctx context.Context, node string) (string, error) {
-	address, changed := d.lookup(node)
-	if address == "" {
-		d.recheck()
-	}
-	for ; address == ""; address, changed = d.lookup(node) {
+	for {
+		changed := d.changed.next()
+		if address := d.lookup(node); address != "" {
+			return address, nil
+		}
 		select {
 		case <-changed:
 		case <-ctx.Done():
 			return "", fmt.Errorf("node %q answers at none of the addresses in peers: %w", node, ctx.Err())
 		}
 	}
-	return address, nil
+}
+
+// routes returns where NATS finds the other nodes. A JetStream that starts without files
+// takes their number for the cluster's size, so there is one for each member if possible.
+func (d *directory) routes(l *layout, self, listen string) []string {
+	var routes []string
+	for _, node := range l.members(0).nodes {
+		address := d.lookup(node)
+		if address == "" && node == self {
+			address = listen
+		}
+		routes = append(routes, address)
+	}
+	if len(routes) == 0 || slices.Contains(routes, "") {
+		return d.all(l)
+	}
+	return routes
 }

@@ -67,29 +67,6 @@ func TestEntriesOfOtherReleases(t *testing.T) {
 	}
 }
 
-func TestNodeBacksOneClaimAtATime(t *testing.T) {
-	r := newRoster("b", 3)
-	backs := func(claims map[string]channel.Term) channel.Term {
-		for node, term := range claims {
-			r.hear(&beat{Node: node, Copies: map[string]copyState{"c": {Claim: term}}})
-		}
-		own := &beat{Node: "b", Heard: map[string]int64{}, Copies: map[string]copyState{"c": {}}}
-		r.back(own)
-		return own.Copies["c"].Backs
-	}
-	want := func(when string, got, want channel.Term) {
-		if got != want {
-			t.Errorf("%s, it backs term %d, want %d", when, got, want)
-		}
-	}
-	want("with both heard", backs(map[string]channel.Term{"a": 1, "c": 0}), 1)
-	want("with a rival", backs(map[string]channel.Term{"a": 1, "c": 2}), 1)
-	want("once the owner has given up", backs(map[string]channel.Term{"a": 0, "c": 2}), 2)
-	r.beats["c"].received -= 2 * int64(lease)
-	r.started = r.started.Add(-2 * lease)
-	want("once the owner has been silent for a lease", backs(map[string]channel.Term{"a": 3}), 3)
-}
-
 func TestEntryCarriesSenders(t *testing.T) {
 	sent := message.Batch{Index: 7, Chunk: message.Chunk{First: 40, Count: 3}}
 	sent.Senders = message.Senders{First: 40}.Append(3, message.Sender{Name: "desk", User: "mia"})

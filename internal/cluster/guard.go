@@ -23,7 +23,7 @@ const (
 // The node first stops using the files, and says so in its beats. Only answers to
 // those count, so two nodes never rely on each other. The first such answer from the
 // channel's owner names a batch after which none can have gone into the files. They
-// are no longer needed once the logs of a majority have that batch.
+// are no longer needed once the logs of a majority of the holders have that batch.
 type guard struct {
 	node    *Node
 	holding holding
@@ -42,16 +42,21 @@ var errNoOwner = errors.New("no owner can say what has been acknowledged")
 // check returns nil if every batch of a channel that has been acknowledged is on a
 // majority's disks without the files, and else the reason.
 func (g *guard) check(name string) error {
-	roster, self := g.node.roster, g.node.ownBeat()
+	roster, r := g.node.roster, (*g.node.replicas.Load())[name]
+	if r == nil {
+		return errNotBegun
+	}
 	others := roster.informed(g.since)
-	all := append([]*beat{self}, others...)
-	// A stream starts on all nodes at once, so any that has kept its files would know.
-	enough := len(all) >= roster.size || count(others, func(b *beat) bool { return b.Votes }) >= roster.majority()
-	if !begun(name, all) {
-		if enough {
+	all, members, holders := append([]*beat{roster.own.Load()}, others...), roster.members(), r.holders()
+	if !r.begun(all) {
+		// A stream starts while all nodes vote, so any that has kept its files would know.
+		if members.count(all, anyBeat) >= members.size || count(others, isVoter) > members.size-members.majority() {
 			return nil
 		}
 		return errNotBegun
+	}
+	if g.holding == streamFiles && !holders.has(roster.self) && members.count(all, anyBeat) >= members.majority() {
+		return nil
 	}
 	g.learnGoal(name, all)
 	goal := g.goal(name)
@@ -61,16 +66,16 @@ func (g *guard) check(name string) error {
 	logs := others
 	if g.holding == streamFiles {
 		logs = all
-		if voters := count(others, func(b *beat) bool { return b.Copies[name].Current }); voters < roster.majority() {
+		if voters := holders.count(others, func(b *beat) bool { return b.Copies[name].Current }); voters < holders.majority() {
 			return fmt.Errorf("only %d of the other nodes have the stream", voters)
 		}
 	}
-	holders := count(logs, func(b *beat) bool {
+	having := holders.count(logs, func(b *beat) bool {
 		c := b.Copies[name]
 		return c.Sound && c.Tip.Compare(goal) >= 0
 	})
-	if holders < roster.majority() {
-		return fmt.Errorf("only %d of %d nodes would have batch %d", holders, roster.size, goal.Index)
+	if having < holders.majority() {
+		return fmt.Errorf("only %d of %d nodes would have batch %d", having, holders.size, goal.Index)
 	}
 	return nil
 }
@@ -92,10 +97,10 @@ func (g *guard) learnGoal(name string, beats []*beat) {
 	}
 }
 
-// begun reports whether, by some nodes' beats, the cluster may have written to a channel.
-func begun(name string, beats []*beat) bool {
-	return count(beats, func(b *beat) bool {
-		c := b.Copies[name]
+// begun reports whether, by some nodes' beats, the cluster may have written to the channel.
+func (r *replica) begun(beats []*beat) bool {
+	return r.placement().Holders != nil || count(beats, func(b *beat) bool {
+		c := b.Copies[r.channel.Name()]
 		return c.Stream || c.Broken || fromCluster(c.Tip)
 	}) > 0
 }

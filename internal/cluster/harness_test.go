@@ -59,8 +59,9 @@ type node struct {
 }
 
 type nodes struct {
-	t   *testing.T
-	all []*node
+	t    *testing.T
+	all  []*node
+	made int
 
 	// secret is its own, since an address that the nodes guess may be another test's proxy.
 	secret string
@@ -75,23 +76,33 @@ func newNodes(t *testing.T, size int, config string) *nodes {
 
 func newNodesAt(t *testing.T, size int, config string, listen func() string) *nodes {
 	c := &nodes{t: t, secret: fmt.Sprint("the secret of cluster ", os.Getpid(), secrets.Add(1))}
-	for i := range size {
-		// Nodes tell each other where a link comes from, and may dial that. Listening
-		// on another loopback address than the proxies' keeps them to the proxies.
-		n := &node{Server: testproc.NewServer(t, ""), name: string(rune('a' + i)), listen: listen(), to: map[*node]*chaos.Proxy{}}
-		n.Addr = ownAddress(t)
-		c.all = append(c.all, n)
+	for range size {
+		c.newNode(listen())
 	}
 	for _, from := range c.all {
-		from.peers = []string{from.listen}
-		for _, to := range c.others(from) {
-			link := chaos.NewProxy(t, to.listen)
-			from.to[to] = link
-			from.peers, from.links, to.links = append(from.peers, link.Addr()), append(from.links, link), append(to.links, link)
-		}
-		from.configure(c.secret, config)
+		c.introduce(from, config)
 	}
 	return c
+}
+
+func (c *nodes) newNode(listen string) *node {
+	n := &node{Server: testproc.NewServer(c.t, ""), name: string(rune('a' + c.made)), listen: listen, to: map[*node]*chaos.Proxy{}}
+	n.Addr = ownAddress(c.t)
+	c.all, c.made = append(c.all, n), c.made+1
+	return n
+}
+
+// introduce configures a node with a proxy to each other. Nodes tell each other where a link
+// comes from, and may dial that. Listening on another loopback address than the proxies'
+// keeps them to the proxies.
+func (c *nodes) introduce(from *node, config string) {
+	from.peers = []string{from.listen}
+	for _, to := range c.others(from) {
+		link := chaos.NewProxy(c.t, to.listen)
+		from.to[to] = link
+		from.peers, from.links, to.links = append(from.peers, link.Addr()), append(from.links, link), append(to.links, link)
+	}
+	from.configure(c.secret, config)
 }
 
 var addresses, secrets atomic.Uint32

@@ -22,6 +22,18 @@ const (
 	// maxDials is how many links are made at once. The handshakes of all the clients
 	// that return after a failover would leave the beats waiting for a CPU.
 	maxDials = 32
+	// spareLinks may be open beyond the limit, so that clients never keep beats out.
+	spareLinks = 64
+	// redialEvery is the least time between two attempts to open a link for beats.
+	redialEvery = 250 * time.Millisecond
+)
+
+// A purpose is what a link carries.
+type purpose uint8
+
+const (
+	forHTTP purpose = iota
+	forBeats
 )
 
 // silence takes what net/http has to say of broken links, which both ends notice.
@@ -29,13 +41,14 @@ var silence = log.New(io.Discard, "", 0)
 
 // links are the connections between this node and the others, apart from NATS's
 // routes. Each is mutual TLS on a socket of its own, begins with the two nodes'
-// names, and then carries HTTP: one passed-through client, or one copy.
+// names, and then carries beats, or HTTP: one passed-through client, or one copy.
 type links struct {
 	self     string
 	security *tls.Config
 	roster   *roster
 	most     func() int
 	peers    *directory
+	beats    func(link net.Conn, node string) // returns when the link has broken
 	accepted *acceptQueue
 	dials    chan struct{} // has an element for each link that is being made
 	server   *http.Server
@@ -46,7 +59,7 @@ type links struct {
 }
 
 type linkState struct {
-	node   string // empty until the names are exchanged
+	node   string // empty until the names are exchanged, and for beats
 	dialed bool
 	since  time.Time
 }
@@ -64,9 +77,10 @@ func (s *linkSocket) Close() error {
 	return s.TCPConn.Close()
 }
 
-func newLinks(config Config, security *tls.Config, roster *roster) *links {
+func newLinks(config Config, security *tls.Config, roster *roster, beats func(net.Conn, string)) *links {
 	return &links{
-		self: config.Node, security: security, roster: roster, most: config.MaxLinks, peers: newDirectory(config.Peers),
+		self: config.Node, security: security, roster: roster, most: config.MaxLinks, beats: beats,
+		peers:    &directory{listed: config.Peers, addresses: map[string]string{}},
 		accepted: newAcceptQueue(), dials: make(chan struct{}, maxDials), open: map[*linkSocket]linkState{},
 	}
 }
@@ -76,14 +90,7 @@ func (l *links) start(handler http.Handler) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	l.server = &http.Server{Handler: handler, ConnContext: edge.WithSocket, ReadTimeout: edge.RequestTimeout, ErrorLog: silence}
 	l.workers.Go(func() { _ = l.server.Serve(l.accepted) }) // until it is closed
-	l.workers.Go(func() {
-		for ; ctx.Err() == nil; pause(ctx, beatEvery) {
-			l.closeUnreachable()
-		}
-	})
-	for _, address := range l.peers.addresses {
-		l.workers.Go(func() { l.peers.identify(ctx, address, l.nameAt) })
-	}
+	l.workers.Go(func() { l.tend(ctx) })
 	return func() {
 		cancel()
 		l.mu.Lock()
@@ -111,7 +118,7 @@ func (l *links) track(socket *linkSocket, node string, dialed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	_, known := l.open[socket]
-	if l.open == nil || !known && len(l.open) >= l.most() {
+	if l.open == nil || !known && len(l.open) >= l.most()+spareLinks || node != "" && len(l.open) > l.most() {
 		_ = socket.TCPConn.Close()
 		return
 	}
@@ -121,14 +128,11 @@ func (l *links) track(socket *linkSocket, node string, dialed bool) {
 // closeUnreachable breaks the links with nodes that have stopped answering, so that
 // nobody waits on a frozen one. A node may hear us, and dial, before we hear it.
 func (l *links) closeUnreachable() {
-	reachable := map[string]bool{"": true} // a handshake has its own time-out
-	for _, b := range l.roster.reachable() {
-		reachable[b.Node] = true
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for socket, state := range l.open {
-		if !reachable[state.node] && (state.dialed || time.Since(state.since) > lease) {
+		// A handshake has its own time-out, and so do beats.
+		if state.node != "" && !l.roster.reaches(state.node) && (state.dialed || time.Since(state.since) > contactTimeout) {
 			_ = socket.TCPConn.Close()
 			delete(l.open, socket)
 		}
@@ -140,13 +144,17 @@ func (l *links) accept(tcp *net.TCPConn) {
 	socket := l.adopt(tcp, "", false)
 	l.workers.Go(func() {
 		conn := wsconn.ServerTLS(socket, l.security)
-		node, err := l.exchangeNames(conn)
-		if err != nil {
-			_ = socket.Close() // a route from the same peer fails too, and is logged
+		node, wanted, err := l.exchangeNames(conn, forHTTP)
+		if err == nil && wanted == forHTTP {
+			l.track(socket, node, false)
+			l.accepted.push(conn)
 			return
 		}
-		l.track(socket, node, false)
-		l.accepted.push(conn)
+		// After an error, a route from the same peer fails too, and is logged.
+		if err == nil && wanted == forBeats && node != l.self {
+			l.beats(conn, node)
+		}
+		_ = socket.Close()
 	})
 }
 
@@ -158,8 +166,8 @@ func (l *links) dial(ctx context.Context, node string) (net.Conn, error) {
 	defer watching.Wait()
 	defer cancel()
 	watching.Go(func() {
-		for ctx.Err() == nil && l.reaches(node) {
-			pause(ctx, beatEvery)
+		for reshaped := l.roster.reshaped.next(); ctx.Err() == nil && l.roster.reaches(node); reshaped = l.roster.reshaped.next() {
+			await(ctx, reshaped, linkTimeout)
 		}
 		cancel()
 	})
@@ -174,32 +182,22 @@ func (l *links) dial(ctx context.Context, node string) (net.Conn, error) {
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	conn, found, err := l.connect(ctx, address, node)
+	conn, found, err := l.connect(ctx, address, node, forHTTP)
 	if err == nil && found != node {
 		_ = conn.NetConn().Close()
 		err = fmt.Errorf("node %q answered", found)
 	}
 	if err != nil {
-		l.peers.recheck()
 		return nil, fmt.Errorf("connect to node %q at %s: %w", node, address, err)
 	}
 	return conn, nil
-}
-
-func (l *links) reaches(node string) bool {
-	for _, b := range l.roster.reachable() {
-		if b.Node == node {
-			return true
-		}
-	}
-	return false
 }
 
 // nameAt returns the name of the node that answers at an address.
 func (l *links) nameAt(ctx context.Context, address string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, linkTimeout)
 	defer cancel()
-	conn, node, err := l.connect(ctx, address, "")
+	conn, node, err := l.connect(ctx, address, "", forHTTP)
 	if err == nil {
 		_ = conn.Close()
 	}
@@ -207,7 +205,7 @@ func (l *links) nameAt(ctx context.Context, address string) (string, error) {
 }
 
 // connect opens a link to an address, which ends if the expected node stops answering.
-func (l *links) connect(ctx context.Context, address, expected string) (conn *tls.Conn, node string, err error) {
+func (l *links) connect(ctx context.Context, address, expected string, wanted purpose) (conn *tls.Conn, node string, err error) {
 	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, "", err
@@ -217,7 +215,7 @@ func (l *links) connect(ctx context.Context, address, expected string) (conn *tl
 	conn = tls.Client(socket, l.security)
 	err = requestHandover(ctx, socket)
 	if err == nil {
-		node, err = l.exchangeNames(conn)
+		node, _, err = l.exchangeNames(conn, wanted)
 	}
 	if inTime := disarm(); !inTime {
 		err = ctx.Err()
@@ -229,54 +227,23 @@ func (l *links) connect(ctx context.Context, address, expected string) (conn *tl
 	return conn, node, nil
 }
 
-// exchangeNames completes the handshake. Each end sends its name after a 16-bit length.
-func (l *links) exchangeNames(conn *tls.Conn) (node string, err error) {
+// exchangeNames completes the handshake. Each end sends a purpose, of which the dialer's
+// counts, and its name after a 16-bit length.
+func (l *links) exchangeNames(conn *tls.Conn, own purpose) (node string, wanted purpose, err error) {
 	_ = conn.SetDeadline(time.Now().Add(linkTimeout)) // on a closed socket the write fails too
-	if _, err := conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(l.self))), l.self...)); err != nil {
-		return "", err
+	if _, err := conn.Write(append(binary.BigEndian.AppendUint16([]byte{byte(own)}, uint16(len(l.self))), l.self...)); err != nil {
+		return "", 0, err
 	}
-	var length uint16
-	if err := binary.Read(conn, binary.BigEndian, &length); err != nil {
-		return "", err
+	var head struct {
+		Purpose purpose
+		Length  uint16
 	}
-	name := make([]byte, length)
+	if err := binary.Read(conn, binary.BigEndian, &head); err != nil {
+		return "", 0, err
+	}
+	name := make([]byte, head.Length)
 	if _, err := io.ReadFull(conn, name); err != nil {
-		return "", err
+		return "", 0, err
 	}
-	return string(name), conn.SetDeadline(time.Time{})
+	return string(name), head.Purpose, conn.SetDeadline(time.Time{})
 }
-
-// An acceptQueue is a net.Listener for connections that are accepted elsewhere.
-type acceptQueue struct {
-	conns  chan net.Conn
-	closed chan struct{}
-	once   sync.Once
-}
-
-func newAcceptQueue() *acceptQueue {
-	return &acceptQueue{conns: make(chan net.Conn), closed: make(chan struct{})}
-}
-
-func (q *acceptQueue) push(conn net.Conn) {
-	select {
-	case q.conns <- conn:
-	case <-q.closed:
-		_ = conn.Close()
-	}
-}
-
-func (q *acceptQueue) Accept() (net.Conn, error) {
-	select {
-	case conn := <-q.conns:
-		return conn, nil
-	case <-q.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (q *acceptQueue) Close() error {
-	q.once.Do(func() { close(q.closed) })
-	return nil
-}
-
-func (q *acceptQueue) Addr() net.Addr { return &net.TCPAddr{} }

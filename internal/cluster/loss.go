@@ -27,13 +27,13 @@ type losses struct {
 // watchForLoss halts the channels that may have lost batches, and frees those that
 // have an owner again.
 func (n *Node) watchForLoss() {
-	l, beats := &n.standing.losses, n.everyone()
+	l, beats := &n.standing.losses, n.roster.everyone()
 	if l.ownerless == nil {
 		l.ownerless = map[string]*conditionTimer{}
 	}
 	var found []clusterstate.Loss
-	for _, ch := range n.broker.Channels() {
-		name := ch.Name()
+	for name, r := range *n.replicas.Load() {
+		ch, holders := r.channel, r.holders()
 		if l.ownerless[name] == nil {
 			l.ownerless[name] = new(conditionTimer)
 		}
@@ -41,13 +41,13 @@ func (n *Node) watchForLoss() {
 		if owned {
 			n.standing.change(func(*standingState) { delete(n.standing.pardoned, name) })
 		}
-		harmed := count(beats, func(b *beat) bool { return b.Blank || b.Copies[name].Broken })
+		harmed := holders.count(beats, func(b *beat) bool { return b.Blank || b.Copies[name].Broken })
 		// While a majority could elect an owner, it has the time for several elections.
 		patience := 10 * settleTime
-		if count(beats, func(b *beat) bool { return b.Copies[name].Stream && b.Copies[name].Sound }) < n.roster.majority() {
+		if holders.count(beats, func(b *beat) bool { return b.Copies[name].Stream && b.Copies[name].Sound }) < holders.majority() {
 			patience = 3 * settleTime
 		}
-		if l.ownerless[name].heldFor(!owned && harmed > 0 && ch.Config().Persistent() && begun(name, beats)) < patience {
+		if l.ownerless[name].heldFor(!owned && harmed > 0 && ch.Config().Persistent() && r.begun(beats)) < patience {
 			if ch.Halted() {
 				n.config.Logger.Info("the channel is no longer stopped", "channel", name)
 			}
@@ -61,6 +61,7 @@ func (n *Node) watchForLoss() {
 		ch.Halt(loss.Reason)
 		found = append(found, loss)
 	}
+	slices.SortFunc(found, func(a, b clusterstate.Loss) int { return strings.Compare(a.Channel, b.Channel) })
 	l.current.Store(&found)
 }
 
@@ -71,8 +72,12 @@ func (n *Node) describeLoss(name string, beats []*beat) clusterstate.Loss {
 		Channel: name, Node: left.node, LastPosition: uint64(max(left.best.Head, 1) - 1), LastBatch: left.best.Tip.Index,
 		FullNodes: left.full, StrandedOn: left.stranded,
 	}
+	holders := n.roster.members()
+	if r := (*n.replicas.Load())[name]; r != nil {
+		holders = r.holders()
+	}
 	var causes []string
-	for _, b := range beats {
+	for _, b := range holders.among(beats) {
 		c := b.Copies[name]
 		switch {
 		case slices.Contains(left.full, b.Node):
@@ -89,8 +94,8 @@ func (n *Node) describeLoss(name string, beats []*beat) clusterstate.Loss {
 			causes = append(causes, fmt.Sprintf("node %q cannot write to its disk", b.Node))
 		}
 	}
-	if missing := n.roster.size - len(beats); missing > 0 {
-		causes = append(causes, fmt.Sprintf("%d of %d nodes cannot be reached", missing, n.roster.size))
+	if missing := holders.size - holders.count(beats, anyBeat); missing > 0 {
+		causes = append(causes, fmt.Sprintf("%d of %d nodes cannot be reached", missing, holders.size))
 	}
 	if len(left.full) > 0 {
 		loss.Reason = fmt.Sprintf("the channel has stopped: %s. %s", strings.Join(causes, "; "), askForRoom(left.full))
@@ -146,7 +151,7 @@ func (r *roster) runs() uint64 {
 	for _, b := range r.known() {
 		runs[b.Node] = b.Run
 	}
-	if len(runs) < r.size {
+	if len(runs) < r.members().size {
 		return 0
 	}
 	return xxh3.Hash(fmt.Append(nil, runs)) // maps print in order
@@ -162,7 +167,10 @@ func (n *Node) AcceptLoss() ([]clusterstate.Loss, error) {
 		return nil, fault.New(fault.BadRequest, "no channel has stopped for a loss")
 	}
 	// A node that came back later could have gone further than the others.
-	if !n.roster.complete() {
+	if n.exclusion() != "" {
+		return nil, fault.New(fault.BadRequest, "ask another node: %s", n.exclusion())
+	}
+	if !n.roster.complete(n.roster.members()) {
 		return nil, errNodeMissing
 	}
 	if err := n.awaitRescues(); err != nil {
@@ -170,10 +178,10 @@ func (n *Node) AcceptLoss() ([]clusterstate.Loss, error) {
 	}
 	losses = slices.Clone(losses)
 	for i, loss := range losses {
-		losses[i] = n.describeLoss(loss.Channel, n.everyone())
+		losses[i] = n.describeLoss(loss.Channel, n.roster.everyone())
 	}
 	next := acceptance{Runs: n.roster.runs()}
-	for _, b := range n.everyone() {
+	for _, b := range n.roster.everyone() {
 		next.Round = max(next.Round, b.Asks.Round+1, b.Accepted.Round+1)
 	}
 	n.standing.change(func(*standingState) { n.standing.asked = next })
@@ -186,7 +194,7 @@ func (n *Node) AcceptLoss() ([]clusterstate.Loss, error) {
 func (n *Node) awaitRescues() error {
 	for deadline := time.Now().Add(2 * settleTime); ; pause(n.running, stepEvery) {
 		var busy []string
-		beats := n.everyone()
+		beats := n.roster.everyone()
 		for _, ch := range n.broker.Channels() {
 			if !ch.Config().Persistent() || n.owner(ch.Name()) != "" {
 				continue
@@ -197,7 +205,7 @@ func (n *Node) awaitRescues() error {
 			}
 			busy = append(busy, left.busy...)
 		}
-		if len(busy) == 0 && len(beats) >= n.roster.size {
+		if len(busy) == 0 && len(beats) >= n.roster.members().size {
 			return nil
 		}
 		if n.running.Err() == nil && time.Now().Before(deadline) {

@@ -1,19 +1,20 @@
 // Package cluster keeps the channels of several servers in step.
 //
 // Consensus is JetStream's, in a NATS server that each node embeds. Every channel
-// has a stream with a replica on each node, and belongs to the node that leads that
-// stream. The owner puts each batch of its log into the stream before it stores or
-// acknowledges it. The other nodes read the stream into their own logs, and pass
-// their clients through to the owner, each on a connection of its own (see links).
+// has a stream with a replica on each of its holders, and belongs to the node that leads
+// that stream. The owner puts each batch of its log into the stream before it stores or
+// acknowledges it. The other holders read the stream into their own logs, and all nodes
+// pass their clients through to the owner, each on a connection of its own (see links).
 //
 // Safety does not rest on there being one owner at a time. Each entry names the
 // batch that it follows, and every node ignores one that does not fit (see
-// broker.Channel.Follow). Beats between the nodes carry the owner's lease (see
-// backing), keep a node from taking over while another has batches that it lacks,
-// and tell a node when it may delete files or vote again (see guard).
+// broker.Channel.Follow). Beats between the nodes start elections (see raftGroup), carry
+// the owner's lease (see backing) and the layout, keep a node from taking over while another
+// has batches that it lacks, and tell a node when it may delete files or vote again (see guard).
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -35,7 +36,7 @@ import (
 type Config struct {
 	Node   string
 	Listen string
-	Peers  []string // every node's address, this one's included
+	Peers  []string // the addresses of the nodes, this one's included
 	Secret string
 	Data   string // the server's data folder
 	Logger *slog.Logger
@@ -43,6 +44,7 @@ type Config struct {
 	MaxLinks func() int
 
 	abstains bool // the bus runs without JetStream, so the node has no vote
+	level    int  // zero for this release's featureLevel
 }
 
 const streamDirName = "cluster"
@@ -75,7 +77,11 @@ type Node struct {
 	linkWarning rate.Sometimes
 
 	replicas atomic.Pointer[map[string]*replica]
-	urgent   chan struct{} // has the next beat leave at once
+	meta     atomic.Pointer[raftGroup] // JetStream's own; nil until the node has had a bus
+	stored   *layout                   // the last that is on disk; only the supervising goroutine uses it
+
+	urgent signal // has the next beat leave at once
+	beaten signal // at each of this node's beats
 
 	running context.Context
 	stop    context.CancelFunc
@@ -88,11 +94,13 @@ func New(config Config, b *broker.Broker) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{
-		config: config, broker: b,
-		roster: newRoster(config.Node, len(config.Peers)), urgent: make(chan struct{}, 1),
+	stored, err := readLayout(config)
+	if err != nil {
+		return nil, err
 	}
-	n.links = newLinks(config, security, n.roster)
+	config.level = cmp.Or(config.level, featureLevel)
+	n := &Node{config: config, broker: b, stored: stored, roster: newRoster(config.Node, len(config.Peers), stored)}
+	n.links = newLinks(config, security, n.roster, n.exchangeBeats)
 	n.uploads = newUploadQueue(maxLargeUploads, uploadStall)
 	n.security = sharePort(security, n.links.accept)
 	n.linkWarning.Interval = warningInterval
@@ -121,19 +129,4 @@ func (n *Node) Close() {
 	n.done.Wait()
 	n.stopLinks()
 	n.client.CloseIdleConnections()
-}
-
-// Ready reports whether this node is in touch with a majority and has caught up on
-// every channel, so that it could stand in for any other. A channel that is being
-// added node by node does not count, or the first would hold the others up.
-func (n *Node) Ready() bool {
-	replicas, serves := *n.replicas.Load(), false
-	for _, ch := range n.broker.Channels() {
-		if r := replicas[ch.Name()]; r != nil && r.ready() {
-			serves = true
-		} else if r == nil || !r.awaitsNodes() {
-			return false
-		}
-	}
-	return serves && n.running.Err() == nil && n.roster.leased()
 }

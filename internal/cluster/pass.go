@@ -38,12 +38,12 @@ func (n *Node) owner(channelName string) string {
 func (n *Node) elsewhere(ctx context.Context, channelName string) string {
 	var deadline <-chan time.Time
 	for {
-		news, ch := n.roster.news(), n.broker.Channel(channelName)
+		news, r := n.roster.news.next(), (*n.replicas.Load())[channelName]
 		owner := n.owner(channelName)
 		switch {
 		case owner == n.config.Node:
 			return ""
-		case owner != "" || ch == nil || ch.Halted() || !n.roster.leased():
+		case owner != "" || r == nil || r.channel.Halted() || !n.roster.hasMajority(r.holders()):
 			return owner
 		case deadline == nil:
 			deadline = time.After(ownerWait)
@@ -66,7 +66,7 @@ func (n *Node) dial(ctx context.Context, _, address string) (net.Conn, error) {
 		return nil, err
 	}
 	conn, err := n.links.dial(ctx, node)
-	if err != nil && !errors.Is(err, context.Canceled) && n.links.reaches(node) {
+	if err != nil && !errors.Is(err, context.Canceled) && n.roster.reaches(node) {
 		n.linkWarning.Do(func() { n.config.Logger.Warn("cannot open a connection to another node", "error", err) })
 	}
 	return conn, err

@@ -3,10 +3,61 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/broker"
 )
+
+// Ready reports whether this node is in touch with a majority, every channel has an owner,
+// and the node could stand in for any other holder. A channel that is being added node by
+// node does not count, or the first would hold the others up.
+func (n *Node) Ready() bool {
+	replicas, serves := *n.replicas.Load(), false
+	for _, ch := range n.broker.Channels() {
+		if r := replicas[ch.Name()]; r != nil && r.ready() {
+			serves = true
+		} else if r == nil || !r.awaitsNodes() {
+			return false
+		}
+	}
+	return serves && n.running.Err() == nil && n.roster.hasMajority(n.roster.members()) && n.exclusion() == ""
+}
+
+// fit reports whether the copy and its stream could stand in for another node's.
+func (r *replica) fit() bool {
+	if t := r.term.Load(); t != nil && r.channel.Leading() {
+		return !t.stalled() && !r.channel.Damaged()
+	}
+	return r.node.roster.since(r.caughtUpAt.Load()) < settleTime && r.channel.Ready() == nil && !r.channel.Damaged()
+}
+
+// ready does not wait for a channel that is moving here, or a removal would make
+// every node unready at once.
+func (r *replica) ready() bool {
+	self := r.node.config.Node
+	if r.fit() {
+		return true
+	}
+	passes := !r.holders().has(self) || slices.Contains(r.placement().Joining, self)
+	return passes && r.node.roster.since(r.servedAt.Load()) < settleTime
+}
+
+// awaitsNodes reports whether the channel is new, and cannot start because some node
+// is down or does not have it yet.
+func (r *replica) awaitsNodes() bool {
+	roster := r.node.roster
+	tip, err := r.channel.Tip()
+	lacking := !roster.complete(roster.members())
+	for _, b := range roster.known() {
+		c, has := b.Copies[r.channel.Name()]
+		lacking = lacking || !has
+		if c.Owner || c.Tip.Index > 0 {
+			return false
+		}
+	}
+	return lacking && err == nil && tip.Index == 0 && r.placement().Holders == nil
+}
 
 // A shortage is a replica's last failure for lack of room.
 type shortage struct {
@@ -48,7 +99,9 @@ func (n *Node) Problem() string {
 	}
 	told, room := n.standing.state(), n.roomProblem()
 	switch {
-	case !n.roster.leased():
+	case n.exclusion() != "":
+		return n.exclusion()
+	case !n.roster.hasMajority(n.roster.members()):
 		return "it cannot reach a majority"
 	case room != "":
 		return room

@@ -60,7 +60,7 @@ func (n *Node) dialOwner(protocol string, u Upgrade) *wsconn.Conn {
 	}
 	ctx, cancel := context.WithTimeout(n.running, ownerWait)
 	defer cancel()
-	for ; ctx.Err() == nil; pause(ctx, beatEvery) {
+	for ; ctx.Err() == nil; pause(ctx, stepEvery) {
 		node := n.elsewhere(ctx, u.Channel)
 		if node == "" {
 			return nil

@@ -1,11 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +18,8 @@ import (
 
 const (
 	stepEvery = 50 * time.Millisecond
+	// restEvery is how often a channel is looked at while the beats bring no news of it.
+	restEvery = time.Second
 	// settleTime is how long a state of affairs must last to be more than the lag
 	// of beats and replicas.
 	settleTime = 3 * time.Second
@@ -31,7 +33,9 @@ type replica struct {
 	channel *broker.Channel
 	stream  stream
 	logger  *slog.Logger
+	running context.Context
 	stop    context.CancelFunc
+	changed signal // when any node's beat tells something new of the channel
 
 	// cursor is the last entry that the copy has been shown. Showing one again does
 	// no harm, so zero is always safe, and the cursor is never stored.
@@ -40,131 +44,86 @@ type replica struct {
 	stuck      conditionTimer // behind another copy, with nothing in the stream to help
 	unreadable conditionTimer // behind another copy, and the stream does not answer
 	elected    conditionTimer // this node leads the stream
-	ownerless  conditionTimer // the stream has a leader, but the channel no owner
+	released   conditionTimer // the channel no longer needs this copy
 	failing    conditionTimer
-	hindered   conditionTimer // this node leads the stream, and fails to become the owner
 	unusable   conditionTimer
+	behind     bool // at the last step
+	emptied    bool // it has had no files since it last held the channel
 	faltered   bool // the last term ended on a batch that could not be replicated
 	complaints rate.Sometimes
 	nextRescue time.Time
 
-	successor    chan string               // a node to hand the channel to
-	term         atomic.Pointer[term]      // from its claim to its end
-	caughtUpAt   atomic.Int64              // when the copy last had all that its owner had, by the roster's clock
-	unhealthyFor atomic.Int64              // for how long the stream's replica has been of no use, though others' are
-	sampled      atomic.Pointer[copyState] // the part of its state that a beat must not wait for
+	// These belong to the goroutine that holds elections.
+	idleLeader conditionTimer // this node leads the stream, and does not own the channel
+	announced  broker.Tip     // to the other replicas, as committed
+
+	successor    chan string                        // a node to hand the channel to
+	term         atomic.Pointer[term]               // from its claim to its end
+	endHolding   atomic.Pointer[context.CancelFunc] // ends a holder's step, which may be a long copy
+	caughtUpAt   atomic.Int64                       // when the copy last had all that its owner had, by the roster's clock
+	servedAt     atomic.Int64                       // when another node last owned the channel, and was not stalled
+	unhealthyFor atomic.Int64                       // for how long the stream's replica has been of no use, though others' are
+	measured     atomic.Pointer[measurement]
 	gap          atomic.Bool               // the stream does not continue the copy
 	withdrawn    atomic.Bool               // the copy may be deleted, so no other node must count on it
 	remainder    atomic.Pointer[remainder] // of the last rescue, while the channel is stopped
 	shortage     atomic.Pointer[shortage]
 }
 
-// sampleOften reads what takes locks that are held while batches are written.
-func (r *replica) sampleOften(ctx context.Context) {
-	var bytes int64
-	for measured := (time.Time{}); ctx.Err() == nil; pause(ctx, beatEvery) {
-		if time.Since(measured) > time.Second {
-			bytes, measured = r.channel.CopyBytes(), time.Now()
-		}
-		r.sampled.Store(&copyState{Head: r.channel.Head(), Bytes: bytes, Stream: r.stream.exists(), Current: r.stream.current()})
+func newReplica(ctx context.Context, n *Node, bus *bus, ch *broker.Channel) *replica {
+	r := &replica{
+		node: n, channel: ch, stream: bus.stream(n.roster, ch.Name(), ch.Config().Persistent()),
+		logger: n.config.Logger.With("channel", ch.Name()), successor: make(chan string),
 	}
-	last := *r.sampled.Load()
-	last.Stream, last.Current = false, false
-	r.sampled.Store(&last)
+	r.running, r.stop = context.WithCancel(ctx)
+	r.complaints.Interval = warningInterval
+	r.measured.Store(&measurement{head: ch.Head(), bytes: ch.CopyBytes()})
+	return r
 }
 
 // state describes the copy for a beat.
 func (r *replica) state() copyState {
 	tip, err := r.channel.Tip()
-	damaged := r.channel.Damaged()
-	c := *r.sampled.Load()
-	c.Tip, c.Settings, c.Remainder = tip, r.channel.ConfigDigest(), r.remainder.Load()
-	c.Sound, c.Broken = err == nil && !damaged && !r.withdrawn.Load(), damaged || r.gap.Load()
-	if t := r.term.Load(); t != nil {
+	damaged, measured := r.channel.Damaged(), r.measured.Load()
+	c := copyState{
+		Tip: tip, Head: measured.head, Bytes: measured.bytes, Settings: r.channel.ConfigDigest(), Remainder: r.remainder.Load(),
+		Sound: err == nil && !damaged && !r.withdrawn.Load(), Broken: damaged || r.gap.Load(), ballot: r.stream.told(),
+	}
+	c.Copied, c.ToCopy = r.copyProgress()
+	if t := r.term.Load(); t != nil && t.ctx.Err() == nil {
 		c.Claim, c.Offered, c.Stalled = t.id, t.offered.Load(), t.stalled()
 		c.Owner = r.channel.Leading() && (tip.Term == t.id || !r.channel.Config().Persistent())
 	}
 	return c
 }
 
-// A conditionTimer measures for how long something has been so.
-type conditionTimer struct{ since time.Time }
-
-func (s *conditionTimer) heldFor(so bool) time.Duration {
-	if !so {
-		s.since = time.Time{}
-		return 0
-	}
-	if s.since.IsZero() {
-		s.since = time.Now()
-	}
-	return time.Since(s.since)
-}
-
-func (r *replica) run(ctx context.Context) {
-	r.complaints.Interval = 10 * time.Second
-	for ctx.Err() == nil {
-		before := r.cursor
+func (r *replica) run() {
+	for ctx := r.running; ctx.Err() == nil; {
+		before, changed := r.cursor, r.changed.next()
 		err := r.step(ctx)
 		r.noteShortage(err)
-		if r.failing.heldFor(err != nil) > 2*settleTime && ctx.Err() == nil {
+		failingFor := r.failing.heldFor(err != nil)
+		if failingFor > 2*settleTime && ctx.Err() == nil {
 			r.complaints.Do(func() { r.logger.Warn("channel is not in step with the cluster", "cause", err) })
 		}
-		if r.hindered.heldFor(err != nil && !errors.Is(err, errNotBegun) && r.stream.leader()) > settleTime {
-			r.hindered.heldFor(false)
-			r.giveWay()
-		}
-		if err != nil || r.cursor <= before {
+		switch {
+		case err == nil && r.cursor > before:
+		case r.behind || err != nil && failingFor < settleTime:
 			pause(ctx, stepEvery)
+		default:
+			await(ctx, changed, restEvery)
 		}
 	}
-}
-
-// giveWay has the node with the best copy lead the stream, if this one does.
-func (r *replica) giveWay() {
-	node, _ := r.node.roster.best(r.channel.Name(), func(c copyState) bool { return c.Sound && c.Current })
-	if node == "" || !r.stream.leader() {
-		return
-	}
-	if err := r.stream.elect(node); err != nil {
-		r.logger.Debug("cannot give way to another node", "to", node, "error", err)
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-}
-
-// ready reports whether the copy and its stream could stand in for another node's.
-func (r *replica) ready() bool {
-	return time.Duration(r.node.roster.now()-r.caughtUpAt.Load()) < settleTime && r.channel.Ready() == nil && !r.channel.Damaged()
-}
-
-// awaitsNodes reports whether the channel is new, and cannot start because some node
-// is down or does not have it yet.
-func (r *replica) awaitsNodes() bool {
-	tip, err := r.channel.Tip()
-	lacking := !r.node.roster.complete()
-	for _, b := range r.node.roster.known() {
-		c, has := b.Copies[r.channel.Name()]
-		lacking = lacking || !has
-		if c.Owner || c.Tip.Index > 0 {
-			return false
-		}
-	}
-	return lacking && err == nil && tip.Index == 0
 }
 
 // step does what is next. It does not return while this node owns the channel.
 func (r *replica) step(ctx context.Context) error {
 	name, roster := r.channel.Name(), r.node.roster
 	owner, owned := roster.best(name, isOwner)
-	current := r.stream.current()
-	r.unhealthyFor.Store(int64(r.unusable.heldFor(owner != "" && !current)))
-	if !roster.leased() {
+	current, holds := r.stream.current(), r.holds()
+	r.unhealthyFor.Store(int64(r.unusable.heldFor(owner != "" && holds && !current)))
+	r.behind = false
+	if !roster.hasMajority(r.holders()) && !roster.hasMajority(roster.members()) {
 		return nil // the node reports that
 	}
 	if owner != "" || !r.channel.Config().Persistent() || !r.node.anyHalted() {
@@ -173,6 +132,14 @@ func (r *replica) step(ctx context.Context) error {
 		r.noteShortage(err)
 		r.logger.Debug("cannot bring all of the stream files into the copy", "error", err)
 	}
+	if !holds {
+		r.gap.Store(false)
+		return r.release(ctx)
+	}
+	r.emptied = false
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	r.endHolding.Store(&cancel)
 	source, best := roster.best(name, isSound)
 	if r.channel.Damaged() {
 		return r.repair(ctx, source, best)
@@ -183,8 +150,8 @@ func (r *replica) step(ctx context.Context) error {
 		return err
 	case r.stream.bus.abstains:
 		return r.catchUpAlone(ctx, source, best)
-	case !r.stream.exists():
-		return r.create(ctx)
+	case r.stream.raft() == nil:
+		return errNotBegun
 	}
 	rival, _ := roster.best(name, func(c copyState) bool { return fromOutside(c.Tip) && c.Tip != tip })
 	if rival != "" && fromOutside(tip) && fromOutside(best.Tip) {
@@ -192,6 +159,7 @@ func (r *replica) step(ctx context.Context) error {
 	}
 	if tip.Compare(best.Tip) < 0 && r.channel.Config().Persistent() {
 		if caughtUp, err := r.catchUp(ctx, source, best, current); !caughtUp {
+			r.behind = true
 			return err
 		}
 	}
@@ -200,7 +168,7 @@ func (r *replica) step(ctx context.Context) error {
 	// A node that has just come back may have voted before its first beat arrived,
 	// and its own log may have batches that damage has cost its stream.
 	leader := r.stream.leader()
-	if r.elected.heldFor(leader) > 3*beatEvery || leader && roster.complete() {
+	if r.elected.heldFor(leader) > beatEvery || leader && roster.complete(r.holders()) {
 		defer r.elected.heldFor(false)
 		return r.claim(ctx)
 	}
@@ -209,11 +177,6 @@ func (r *replica) step(ctx context.Context) error {
 	}
 	if owner != "" && current && !owned.Stalled {
 		r.caughtUpAt.Store(roster.now())
-	}
-	// The leader may lack the channel, or be rebuilding it. Nodes wait unequally long.
-	if r.ownerless.heldFor(owner == "" && current && !leader) > settleTime+rand.N(10*settleTime) {
-		r.ownerless.heldFor(false)
-		return r.stream.elect(roster.self)
 	}
 	return nil
 }
@@ -225,15 +188,6 @@ func fromOutside(tip broker.Tip) bool { return tip.Index > 0 && tip.Term.Alone()
 func fromCluster(tip broker.Tip) bool { return tip.Index > 0 && !tip.Term.Alone() }
 
 var errNotBegun = errors.New("a new channel starts once all nodes are up, have it configured, and have copied any data that it begins with")
-
-// create makes the channel's stream, which takes every node.
-func (r *replica) create(ctx context.Context) error {
-	roster := r.node.roster
-	if 1+len(roster.voters()) < roster.size || !r.stream.bus.server.JetStreamIsLeader() {
-		return errNotBegun
-	}
-	return r.stream.create(ctx, r.channel.Name(), roster.size)
-}
 
 // catchUp brings the copy closer to another node's, and reports whether it is there.
 func (r *replica) catchUp(ctx context.Context, source string, goal copyState, current bool) (caughtUp bool, err error) {
@@ -296,6 +250,7 @@ func (r *replica) follow(ctx context.Context, goal *broker.Tip) error {
 			}
 			return err
 		})
+		err = cmp.Or(r.channel.Sync(), err)
 		r.gap.Store(errors.Is(err, broker.ErrGap))
 		if err != nil || !found {
 			return err

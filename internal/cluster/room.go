@@ -26,8 +26,8 @@ const (
 	// A stream keeps entries for a node that lags, up to a share of the room of the
 	// fullest node that stores them. Past that, the node copies the channel instead.
 	keptShare, leastKeptBytes = 4, 2 << 20
-	// keptForAbsentBytes bounds it too, while the node does not follow at all.
-	keptForAbsentBytes = 256 << 20
+	// mostKeptBytes bounds it too.
+	mostKeptBytes = 256 << 20
 	// A node whose link is too slow would not catch up with that much.
 	keptForSlowBytes = 16 << 20
 )
@@ -106,10 +106,11 @@ func (t *term) stored(b *beat) uint64 {
 func (t *term) measureRoom() {
 	_, last := t.ledger.sample()
 	rooms := []int64{t.node.broker.FreeBytes() + writesPerBatch*last.bytes}
-	for _, b := range t.node.roster.voters() {
+	holders := t.holders()
+	for _, b := range holders.among(filter(t.node.roster.reachable(), isVoter)) {
 		rooms = append(rooms, b.Free+writesPerBatch*t.ledger.upTo(t.stored(b)).bytes)
 	}
-	room, ok := t.node.roster.leastOfMajority(rooms)
+	room, ok := holders.leastOfMajority(rooms)
 	if !ok {
 		room = rooms[0] // it is not for want of room that the term will end
 	}
@@ -129,7 +130,7 @@ func (t *term) crowded() bool {
 // pace holds a large batch back for a moment while the stream is crowded, or too much is
 // queued for a node. Fast publishers then wait, and are not refused for the stream's sake.
 func (t *term) pace(batchBytes int) {
-	const smallBytes, longest = 64 << 10, 3 * beatEvery
+	const smallBytes, longest = 64 << 10, 600 * time.Millisecond
 	if batchBytes < smallBytes {
 		return
 	}
@@ -143,23 +144,27 @@ func (t *term) pace(batchBytes int) {
 func (t *term) trimOften() {
 	var overdue conditionTimer
 	for last := time.Now(); t.ctx.Err() == nil; pause(t.ctx, stepEvery) {
+		changed := t.changed.next()
 		if !t.crowded() && time.Since(last) < trimEvery {
 			continue
 		}
 		last = time.Now()
-		if err := t.trim(t.trimPoint(&overdue)); err != nil {
+		trimmed, _ := t.ledger.sample()
+		if point := t.trimPoint(&overdue); point.index <= trimmed.index {
+			await(t.ctx, changed, restEvery)
+		} else if err := t.trim(point); err != nil {
 			t.logger.Debug("cannot trim the stream", "error", err)
 		}
 	}
 }
 
-// trimPoint returns the last batch that every node has in its own log or, if too many
+// trimPoint returns the last batch that every holder has in its own log or, if too many
 // have come since, the last that a majority has.
 func (t *term) trimPoint(overdue *conditionTimer) ledgerLine {
-	roster, self := t.node.roster, t.node.ownBeat()
-	stored := make([]int64, roster.size)
+	roster, self, holders := t.node.roster, t.node.roster.own.Load(), t.holders()
+	stored, others := make([]int64, holders.size), holders.among(roster.known())
 	free, laggard := int64(math.MaxInt64), self
-	for i, b := range append([]*beat{self}, roster.known()...) {
+	for i, b := range append([]*beat{self}, others...) {
 		if i >= len(stored) {
 			break
 		}
@@ -167,24 +172,21 @@ func (t *term) trimPoint(overdue *conditionTimer) ledgerLine {
 		if t.stored(b) < t.stored(laggard) {
 			laggard = b
 		}
-		if b == self || b.Votes && roster.answers(b) {
+		if b == self || b.Votes && roster.reaches(b.Node) {
 			free = min(free, b.Free)
 		}
 	}
-	majorityIndex, _ := roster.leastOfMajority(stored)
+	majorityIndex, _ := holders.leastOfMajority(stored)
 	byAll, byMajority := t.ledger.upTo(uint64(slices.Min(stored))), t.ledger.upTo(uint64(majorityIndex))
 
-	allowed := max(leastKeptBytes, free/keptShare/int64(max(1, len(self.Copies))))
-	present := len(roster.known())+1 >= roster.size && (laggard == self || laggard.Votes && roster.answers(laggard))
-	if !present {
-		allowed = min(allowed, keptForAbsentBytes)
-	}
+	allowed := min(max(leastKeptBytes, free/keptShare/int64(max(1, len(self.Copies)))), mostKeptBytes)
+	present := len(others)+1 >= holders.size && (laggard == self || laggard.Votes && roster.reaches(laggard.Node))
 	if laggard.Slow {
 		allowed = min(allowed, keptForSlowBytes)
 	}
 	// A node that follows may only seem to lag, since its beats do.
 	over := byMajority.bytes-byAll.bytes > allowed
-	if overdue.heldFor(over) > 5*beatEvery || over && !present {
+	if overdue.heldFor(over) > time.Second || over && !present {
 		return byMajority
 	}
 	return byAll
@@ -193,9 +195,6 @@ func (t *term) trimPoint(overdue *conditionTimer) ledgerLine {
 // trim drops the entries before one of the term's own batches. So a node that has
 // missed some meets a gap, never a deposed owner's batch that happens to fit.
 func (t *term) trim(first ledgerLine) error {
-	if trimmed, _ := t.ledger.sample(); first.index <= trimmed.index {
-		return nil
-	}
 	ctx, cancel := context.WithTimeout(t.ctx, callTimeout)
 	defer cancel()
 	if err := t.handle.Purge(ctx, jetstream.WithPurgeSequence(first.sequence)); err != nil {
@@ -220,7 +219,7 @@ func (n *Node) deleteStreamsAside() {
 // tendDisk keeps room free on this node's disk.
 func (n *Node) tendDisk(ctx context.Context) {
 	var restUntil time.Time
-	for ; ctx.Err() == nil; pause(ctx, beatEvery) {
+	for ; ctx.Err() == nil; pause(ctx, superviseEvery) {
 		// If history makes too little room, it is backlogs that fill the disk.
 		if time.Now().After(restUntil) && !n.broker.KeepFree() {
 			restUntil = time.Now().Add(2 * time.Second)

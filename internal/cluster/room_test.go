@@ -121,7 +121,7 @@ func damagedWithoutRoom(t *testing.T) {
 // Nothing is owed, so history and the stream must make way as fast as messages come.
 func fastPublisher(t *testing.T) {
 	c := startOnDisks(t, oneChannel, 128, 192, 256)
-	client, body := c.connect("fast", c.owner(c.all[0], nil).URL("channel")), incompressible(250_000)
+	client, body := c.connect("fast", c.owner(c.all[0], nil).URL("channel")), randomMessage(250_000)
 	for range 800 {
 		testkit.Must(t, client.PublishAsync(c.context(), body))
 	}

@@ -5,188 +5,209 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/callsign-mq/callsign/internal/base/message"
-	"github.com/callsign-mq/callsign/internal/broker"
-	"github.com/callsign-mq/callsign/internal/core/channel"
 )
 
 const (
-	beatEvery = 200 * time.Millisecond
-	// lease is how long a node counts on a peer that has heard it. It is shorter
-	// than an election, so that waiting for it to end adds nothing to a failover.
-	lease = 2500 * time.Millisecond
+	// contactTimeout is how long a node may show no sign of hearing this one. It grows by
+	// latenessFactor times the mean by which its answers have lately been late, as they are
+	// on an overloaded machine or link.
+	contactTimeout, latenessFactor = 1200 * time.Millisecond, 30
+	// relinkTime is that for one whose links have all been closed, as by a crash.
+	relinkTime = 50 * time.Millisecond
+	// longestDelay is the round trip from which beats no longer count.
+	longestDelay = 10 * time.Second
+	// A node that has itself not run for ownPause gives the others graceTime to be heard.
+	ownPause, graceTime = 3 * beatEvery, 5 * beatEvery
 )
 
-// A beat is what a node tells the others several times a second.
-type beat struct {
-	Node    string
-	Address string
-	Run     uint64           // random, for each start of the process
-	Sent    int64            // by the sender's clock
-	Heard   map[string]int64 // the last Sent of each other node
-	Ready   bool
-	Problem string // why it is not ready
-	Halted  bool   // it has stopped a channel for a loss
-	Free    int64  // bytes that its disk can still take
-	Copies  map[string]copyState
-	standingState
-
-	received int64 // by this node's clock
-}
-
-// copyState describes one node's copy of one channel.
-type copyState struct {
-	Tip      broker.Tip       // of a copy that is closed, the last that was known
-	Head     message.Position // of the next message
-	Bytes    int64            // that another node needs to copy it
-	Sound    bool             // it is open, at Tip, with no known damage
-	Broken   bool             // it is damaged, or the stream does not continue it
-	Stream   bool             // the node votes, and has a replica of the stream
-	Current  bool             // that replica keeps up with a leader
-	Settings uint64           // a digest
-	// Remainder is nil until the node has read its stream files for a stopped channel.
-	Remainder *remainder `json:",omitempty"`
-
-	Backs channel.Term // the one claim that the node supports
-	Claim channel.Term // the term that the node is about to begin, or has begun
-	Owner bool         // it has begun
-	// Of an owner: the last batch that it has tried to replicate, and whether that
-	// takes too long or keeps failing.
-	Offered uint64
-	Stalled bool
-}
-
-// A roster is the latest beat of each other node. A beat is never changed.
+// A roster is the latest beat of each node, and which of them are in touch.
 type roster struct {
 	self    string
-	size    int
+	listed  int // how many nodes found the cluster
 	started time.Time
 	run     uint64
 	backing backing
 
-	mu      sync.Mutex
-	beats   map[string]*beat
-	changed chan struct{}
+	contacts atomic.Pointer[contacts]
+	own      atomic.Pointer[beat] // the last that was sent
+	news     signal               // at each beat, whoever sends it
+	reshaped signal               // when the layout changes, or who is in touch
+
+	mu         sync.Mutex
+	peers      map[string]*peer
+	reviewed   int64
+	graceUntil int64
 }
 
-func newRoster(self string, size int) *roster {
-	return &roster{self: self, size: size, started: time.Now(), run: rand.Uint64(), beats: map[string]*beat{}, changed: make(chan struct{})}
+type peer struct {
+	beat     *beat
+	answered int64 // when a beat last showed that it had heard a new one of ours
+	lateness time.Duration
+	links    int
+	unlinked int64 // when the last link was closed
+}
+
+// contacts is the roster at one moment. Its lists are by name, without this node, and never changed.
+type contacts struct {
+	layout    *layout
+	members   group
+	heard     []*beat  // of every node, member or not
+	inTouch   []string // those of them that hear this node and are heard
+	known     []*beat  // of the members
+	reachable []*beat  // of the members that are in touch
+}
+
+func newRoster(self string, listed int, stored *layout) *roster {
+	r := &roster{self: self, listed: listed, started: time.Now(), run: rand.Uint64(), peers: map[string]*peer{}}
+	r.contacts.Store(&contacts{layout: stored, members: stored.members(listed)})
+	r.own.Store(&beat{Node: self})
+	return r
 }
 
 // now reads a clock that never steps, and that a restart does not set back.
 func (r *roster) now() int64 { return r.started.UnixNano() + int64(time.Since(r.started)) }
 
-func (r *roster) majority() int { return r.size/2 + 1 }
+func (r *roster) since(moment int64) time.Duration { return time.Duration(r.now() - moment) }
 
-// hear notes a beat. It reports whether its sender is waiting to be answered.
-func (r *roster) hear(b *beat) (answer bool) {
+// hear notes a beat, unless a later one has come by another link.
+func (r *roster) hear(b *beat) {
 	b.received = r.now()
 	r.mu.Lock()
-	before := r.beats[b.Node]
-	r.beats[b.Node] = b
-	r.mu.Unlock()
-	r.notify()
-	if before == nil || !r.answers(before) && r.answers(b) {
-		return true
+	defer r.mu.Unlock()
+	p := r.peers[b.Node] // its link has been counted
+	if p.beat != nil && p.beat.Run == b.Run && p.beat.Sent >= b.Sent {
+		return
 	}
-	for name, c := range b.Copies {
-		if c.Claim != before.Copies[name].Claim {
-			return true
+	echo := b.Heard[r.self].Sent
+	if echo >= r.started.UnixNano() && r.since(echo) < longestDelay && (p.beat == nil || p.beat.Heard[r.self].Sent != echo) {
+		if p.answered != 0 && r.since(r.reviewed) < ownPause && b.received > r.graceUntil {
+			const mostLate, samples = 500 * time.Millisecond, 32
+			late := min(max(0, r.since(p.answered)-2*beatEvery), mostLate)
+			p.lateness += (late - p.lateness) / samples
+		}
+		p.answered = b.received
+	}
+	p.beat = b
+	r.reviewLocked(r.layout())
+}
+
+// countLink notes that a link for beats has been opened or closed.
+func (r *roster) countLink(node string, change int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.peers[node] == nil {
+		r.peers[node] = new(peer)
+	}
+	r.peers[node].links += change
+	if r.peers[node].links == 0 {
+		r.peers[node].unlinked = r.now()
+		time.AfterFunc(relinkTime, r.review)
+	}
+}
+
+// adopt takes over whatever is new in a layout.
+func (r *roster) adopt(other *layout) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.reviewLocked(r.layout().merged(other))
+}
+
+// review works out who is in touch.
+func (r *roster) review() { r.adopt(&layout{}) }
+
+func (r *roster) reviewLocked(l *layout) {
+	if r.since(r.reviewed) > ownPause {
+		r.graceUntil = r.now() + int64(graceTime)
+	}
+	r.reviewed = r.now()
+	before := r.contacts.Load()
+	next := &contacts{layout: l, members: before.members}
+	if l != before.layout {
+		next.members = l.members(r.listed)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.peers)) {
+		p := r.peers[name]
+		if p.beat == nil {
+			continue
+		}
+		patience := min(contactTimeout+latenessFactor*p.lateness, longestDelay)
+		if r.now() < r.graceUntil && slices.Contains(before.inTouch, name) {
+			patience = longestDelay
+		}
+		next.heard = append(next.heard, p.beat)
+		if r.since(p.answered) < patience && (p.links > 0 || r.since(p.unlinked) < relinkTime) {
+			next.inTouch = append(next.inTouch, name)
 		}
 	}
-	return false
-}
-
-// notify wakes those who wait for news.
-func (r *roster) notify() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	close(r.changed)
-	r.changed = make(chan struct{})
-}
-
-// news returns a channel that is closed at the next beat, whoever sends it.
-func (r *roster) news() <-chan struct{} {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.changed
-}
-
-// answers reports whether a beat's sender has heard us within the lease. Judging by
-// our own clock, as it comes back, discounts beats that were held up on the way.
-func (r *roster) answers(b *beat) bool {
-	age := time.Duration(r.now() - b.Heard[r.self])
-	return age >= 0 && age < lease
-}
-
-// known returns every other node that has ever been heard, by name.
-func (r *roster) known() []*beat {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	beats := make([]*beat, 0, len(r.beats))
-	for _, name := range slices.Sorted(maps.Keys(r.beats)) {
-		beats = append(beats, r.beats[name])
+	next.known = next.members.among(next.heard)
+	next.reachable = filter(next.known, func(b *beat) bool { return slices.Contains(next.inTouch, b.Node) })
+	r.contacts.Store(next)
+	r.news.raise()
+	if l != before.layout || !slices.Equal(next.inTouch, before.inTouch) {
+		r.reshaped.raise()
 	}
-	return beats
 }
 
-// reachable returns the other nodes that we are in touch with, both ways.
-func (r *roster) reachable() []*beat {
-	return slices.DeleteFunc(r.known(), func(b *beat) bool { return !r.answers(b) })
+func (r *roster) layout() *layout { return r.contacts.Load().layout }
+func (r *roster) members() group  { return r.contacts.Load().members }
+
+// known returns every other member that has ever been heard. The caller must not change the list.
+func (r *roster) known() []*beat { return r.contacts.Load().known }
+
+// reachable is known for the members that we are in touch with, both ways.
+func (r *roster) reachable() []*beat { return r.contacts.Load().reachable }
+
+// everyone returns a new list of the reachable members' beats, and this node's.
+func (r *roster) everyone() []*beat { return append(slices.Clone(r.reachable()), r.own.Load()) }
+
+// reaches reports whether we are in touch with a node, member or not.
+func (r *roster) reaches(node string) bool { return slices.Contains(r.contacts.Load().inTouch, node) }
+
+// beatOf returns a node's last beat, or an empty one.
+func (r *roster) beatOf(node string) *beat {
+	if node == r.self {
+		return r.own.Load()
+	}
+	for _, b := range r.contacts.Load().heard {
+		if b.Node == node {
+			return b
+		}
+	}
+	return &beat{Node: node}
 }
 
-// informed returns the reachable nodes that have heard a beat which this node sent
+// informed returns the reachable members that have heard a beat which this node sent
 // after a given time.
 func (r *roster) informed(since int64) []*beat {
-	return slices.DeleteFunc(r.reachable(), func(b *beat) bool { return b.Heard[r.self] <= since })
+	return filter(r.reachable(), func(b *beat) bool { return b.Heard[r.self].Sent > since })
 }
 
-// voters returns the reachable nodes that take part in elections.
-func (r *roster) voters() []*beat {
-	return slices.DeleteFunc(r.reachable(), func(b *beat) bool { return !b.Votes })
-}
-
-// othersFree returns how many bytes each node of a majority without this one has
-// free. It reports false if too few of them vote.
-func (r *roster) othersFree() (free int64, ok bool) {
-	var all []int64
-	for _, b := range r.voters() {
-		all = append(all, b.Free)
-	}
-	return r.leastOfMajority(all)
-}
-
-// leastOfMajority returns the largest figure that a majority of the nodes reach.
-func (r *roster) leastOfMajority(figures []int64) (least int64, ok bool) {
-	if len(figures) < r.majority() {
-		return 0, false
-	}
-	slices.Sort(figures)
-	return figures[len(figures)-r.majority()], true
-}
-
-// count returns how many of some beats pass a test.
-func count(beats []*beat, test func(*beat) bool) (n int) {
-	for _, b := range beats {
-		if test(b) {
-			n++
-		}
+// present returns how many of a group are this node or in touch with it.
+func (r *roster) present(g group) int {
+	n := g.count(r.reachable(), anyBeat)
+	if g.has(r.self) {
+		n++
 	}
 	return n
 }
 
-// ready returns the reachable nodes that have caught up.
-func (r *roster) ready() []*beat {
-	return slices.DeleteFunc(r.reachable(), func(b *beat) bool { return !b.Ready })
+// hasMajority reports whether this node is in touch with a majority of a group.
+func (r *roster) hasMajority(g group) bool { return r.present(g) >= g.majority() }
+
+// complete reports whether this node is in touch with all of a group.
+func (r *roster) complete(g group) bool { return r.present(g) >= g.size }
+
+// othersFree returns how many bytes each node of a group's majority without this one has
+// free. It reports false if too few of them vote.
+func (r *roster) othersFree(g group) (free int64, ok bool) {
+	var all []int64
+	for _, b := range g.among(filter(r.reachable(), isVoter)) {
+		all = append(all, b.Free)
+	}
+	return g.leastOfMajority(all)
 }
-
-// leased reports whether this node is in touch with a majority.
-func (r *roster) leased() bool { return 1+len(r.reachable()) >= r.majority() }
-
-// complete reports whether this node is in touch with all others.
-func (r *roster) complete() bool { return 1+len(r.reachable()) >= r.size }
 
 // best returns the reachable node whose copy of a channel has come furthest, among
 // those that pass a test. The name is empty if there is none.
@@ -197,6 +218,26 @@ func (r *roster) best(channelName string, test func(copyState) bool) (node strin
 		}
 	}
 	return node, state
+}
+
+// namesOf returns the nodes that Raft knows by some IDs, by name. One that has never been
+// heard of keeps its ID.
+func (r *roster) namesOf(ids []string) []string {
+	byID := map[string]string{peerID(r.self): r.self}
+	for name := range r.layout().Nodes {
+		byID[peerID(name)] = name
+	}
+	for _, b := range r.known() {
+		byID[peerID(b.Node)] = b.Node
+	}
+	names := slices.Clone(ids)
+	for i, id := range ids {
+		if name, ok := byID[id]; ok {
+			names[i] = name
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 func isOwner(c copyState) bool { return c.Owner }

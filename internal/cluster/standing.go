@@ -13,6 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
 	"github.com/callsign-mq/callsign/internal/storage/disk"
 )
 
@@ -28,6 +29,7 @@ const firstPatience = 20 * time.Second
 //     known them. It starts anew when the guard consents, or the loss is accepted.
 //   - for a moment after JetStream has failed. If that keeps happening, it starts anew
 //     when the guard consents, and else tries again with the files that it has.
+//   - while it is not a member, or its release is too old.
 //   - while its disk is full or its link too slow, as long as a majority votes without it.
 //
 // Only the supervising goroutine changes it.
@@ -45,6 +47,7 @@ type standing struct {
 	founding   bool  // it has deleted its files for an acceptance, and waits until all have
 	unfit      bool  // its files seem to be why JetStream fails
 	diskFull   bool
+	excluded   string // why it last said that it takes no part
 	patience   time.Duration
 	failed     time.Time
 	complaints rate.Sometimes
@@ -106,7 +109,7 @@ func (s *standing) awaitsCopy(channelName string, tip broker.Tip) bool {
 // review reports whether the bus must end, so that the node starts or stops voting.
 func (s *standing) review() (restart bool) {
 	n, told := s.node, s.state()
-	leased := n.roster.leased() // first, so that the marks are held against that majority's
+	leased := n.roster.hasMajority(n.roster.members()) // first, so that the marks are held against that majority's
 	if node := s.marks.knownLater(n.roster); node != "" && !told.Blank {
 		n.config.Logger.Warn("this node's data folder is older than another node has known it; it does not vote until the others hold all that it may have lost", "node", node)
 		s.change(func(told *standingState) { told.Blank = true })
@@ -117,7 +120,7 @@ func (s *standing) review() (restart bool) {
 		if !told.Blank {
 			s.advanceMarks()
 		}
-		if others, ok := n.roster.othersFree(); ok && others > marginBytes && n.broker.FreeBytes() < 0 {
+		if n.broker.FreeBytes() < 0 && s.othersHaveRoom() {
 			n.config.Logger.Warn("this node's disk is full; it stops following until it has room")
 			s.diskFull = true
 		}
@@ -126,18 +129,41 @@ func (s *standing) review() (restart bool) {
 			n.config.Logger.Warn("this node takes batches more slowly than a majority does; it stops following for a while", "for", s.congestion.beginAbsence())
 			s.change(func(told *standingState) { told.Slow = true })
 		}
-		return told.Blank || s.diskFull || congested || due
+		return told.Blank || s.diskFull || congested || due || n.exclusion() != ""
 	}
 	var err error
-	if due {
+	switch {
+	case n.exclusion() != "":
+		return s.stayOut()
+	case due:
 		err = s.obey(accepted)
-	} else {
+	default:
 		restart, err = s.tryToVote(told.Blank, leased)
 	}
-	if err != nil && time.Duration(n.roster.now()-s.guard.since) > 2*settleTime {
+	if err != nil && n.roster.since(s.guard.since) > 2*settleTime {
 		s.complaints.Do(func() { n.config.Logger.Warn("this node does not vote yet", "cause", err) })
 	}
 	return restart
+}
+
+func (s *standing) othersHaveRoom() bool {
+	free, ok := s.node.dispensable()
+	return ok && free > marginBytes
+}
+
+// stayOut says why the node takes no part. Once it has been removed, nothing rests on its votes.
+func (s *standing) stayOut() (restart bool) {
+	n := s.node
+	if why := n.exclusion(); why != s.excluded {
+		n.config.Logger.Warn("this node takes no part in the cluster", "cause", why)
+		s.excluded = why
+	}
+	if n.roster.layout().stateOf(n.config.Node) == clusterstate.Removed && !s.state().Blank {
+		if err := s.deleteFiles(); err != nil {
+			s.complaints.Do(func() { n.config.Logger.Error("cannot delete the stream files", "error", err) })
+		}
+	}
+	return false
 }
 
 // tryToVote reports whether a node that abstains may stop that. It deletes JetStream's
@@ -147,7 +173,7 @@ func (s *standing) tryToVote(blank, leased bool) (bool, error) {
 	if s.unreadable != nil || !leased || time.Since(s.failed) < time.Second {
 		return false, s.unreadable
 	}
-	_, othersSuffice := n.roster.othersFree()
+	_, othersSuffice := n.dispensable()
 	if othersSuffice && s.diskFull && n.broker.FreeBytes() < marginBytes {
 		return false, broker.ErrNoRoom
 	}
@@ -270,7 +296,7 @@ func (s *standing) advanceMarks() {
 		return
 	}
 	s.marks.tried = time.Now()
-	next := s.marks.advanced(s.node.everyone(), s.node.config.Node)
+	next := s.marks.advanced(s.node.roster.everyone(), s.node.config.Node)
 	if next.own == s.marks.own && maps.Equal(next.seen, s.marks.seen) {
 		return
 	}

@@ -1,9 +1,10 @@
 package cluster
 
 import (
+	"cmp"
+	"errors"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
 )
@@ -16,55 +17,93 @@ func (n *Node) Owner(channelName string) http.RoundTripper {
 	return nil
 }
 
+// Other returns the way to another node, for requests as Owner takes them.
+func (n *Node) Other(node string) http.RoundTripper { return route{n.client, node} }
+
 // State returns what this node has last heard.
 func (n *Node) State() clusterstate.View {
-	self := n.ownBeat()
-	beats := append(n.roster.known(), self)
-	slices.SortFunc(beats, func(a, b *beat) int { return strings.Compare(a.Node, b.Node) })
-	state := clusterstate.View{Self: self.Node, Channels: map[string]clusterstate.Placement{}}
-	unheard := slices.Clone(n.config.Peers)
-	for _, b := range beats {
-		reachable := b == self || n.roster.answers(b)
-		address := b.Address
-		if listed, _ := n.links.peers.lookup(b.Node); listed != "" {
-			address = listed
+	p := n.newPlan()
+	state := clusterstate.View{
+		Self: n.config.Node, Nodes: n.describeNodes(p), Channels: map[string]clusterstate.Placement{},
+		NoMajority: !n.roster.hasMajority(n.roster.members()), Level: n.roster.layout().Level,
+	}
+	for _, c := range p.channels {
+		if r := (*n.replicas.Load())[c.name]; r != nil {
+			state.Channels[c.name] = r.describe(p, c)
 		}
-		var problem string
-		if reachable {
-			problem = b.Problem
-		}
-		state.Nodes = append(state.Nodes, clusterstate.Node{
-			Name: b.Node, Address: address, Reachable: reachable, Ready: reachable && b.Ready, Problem: problem,
-			SettingsDiffer: reachable && len(differences(self, b)) > 0,
-		})
-		unheard = slices.DeleteFunc(unheard, func(listed string) bool { return listed == address })
-	}
-	// A node that has been heard may not have been found at its listed address yet.
-	missing := max(0, n.roster.size-len(beats))
-	if len(unheard) != missing {
-		unheard = make([]string, missing)
-	}
-	for _, address := range unheard {
-		state.Nodes = append(state.Nodes, clusterstate.Node{Address: address})
-	}
-	for name := range self.Copies {
-		state.Channels[name] = placement(name, n.owner(name), beats)
 	}
 	return state
 }
 
-func placement(channelName, owner string, beats []*beat) clusterstate.Placement {
-	p := clusterstate.Placement{Owner: owner, Lag: map[string]uint64{}}
-	var head uint64
-	for _, b := range beats {
-		head = max(head, b.Copies[channelName].Tip.Index)
+func (n *Node) describeNodes(p *plan) (nodes []clusterstate.Node) {
+	contacts, self := n.roster.contacts.Load(), n.roster.own.Load()
+	names := slices.Concat(contacts.members.nodes, contacts.inTouch, []string{self.Node})
+	for _, b := range contacts.known {
+		names = append(names, b.Node)
 	}
-	for _, b := range beats {
-		if c := b.Copies[channelName]; b.Node == owner {
-			p.Lag[b.Node] = 0
-		} else if c.Sound {
-			p.Lag[b.Node] = head - c.Tip.Index
+	slices.Sort(names)
+	unfound := n.links.peers.all(contacts.layout)
+	for _, name := range slices.Compact(names) {
+		b, reachable := n.roster.beatOf(name), name == self.Node || n.roster.reaches(name)
+		node := clusterstate.Node{
+			Name: name, Address: cmp.Or(n.links.peers.lookup(name), contacts.layout.Nodes[name].Address, b.Address),
+			Membership: contacts.layout.stateOf(name), Reachable: reachable, Ready: reachable && b.Ready,
+			SettingsDiffer: reachable && len(differences(self, b)) > 0, FreeBytes: max(0, b.Free), Level: b.Level,
 		}
+		if reachable {
+			node.Problem = b.Problem
+		}
+		if planned := p.nodes[name]; planned != nil {
+			node.Channels = planned.channels
+		}
+		for _, c := range b.Copies {
+			node.Bytes += c.Bytes
+		}
+		nodes, unfound = append(nodes, node), without(unfound, []string{node.Address})
 	}
-	return p
+	if contacts.layout.founded() {
+		if i := slices.IndexFunc(nodes, func(n clusterstate.Node) bool { return n.Address == "" }); i >= 0 && len(unfound) == 1 {
+			nodes[i].Address = unfound[0]
+		}
+		return nodes
+	}
+	// A node that has been heard may not have been found at its listed address yet.
+	if missing := max(0, n.roster.listed-len(nodes)); len(unfound) != missing {
+		unfound = make([]string, missing)
+	}
+	for _, address := range unfound {
+		nodes = append(nodes, clusterstate.Node{Address: address, Membership: clusterstate.Member})
+	}
+	return nodes
+}
+
+func (r *replica) describe(p *plan, c *plannedChannel) clusterstate.Placement {
+	roster, holders := r.node.roster, r.holders()
+	place := clusterstate.Placement{
+		Owner: r.node.owner(c.name), Holders: append([]string{}, c.Holders...), Replicas: p.replicas(c), Lag: map[string]uint64{},
+		NoMajority: holders.count(roster.everyone(), isVoter) < holders.majority(),
+	}
+	if _, err := p.needed(c); err != nil && !errors.Is(err, errWait) {
+		place.Blocked = err.Error()
+	}
+	head := roster.beatOf(place.Owner).Copies[c.name].Tip.Index
+	for _, node := range c.Holders {
+		copied := roster.beatOf(node).Copies[c.name]
+		if node == place.Owner || place.Owner != "" && copied.Sound {
+			place.Lag[node] = head - min(head, copied.Tip.Index)
+		}
+		i := slices.Index(c.Joining, node)
+		if i < 0 && (copied.ToCopy == 0 || p.absent(node)) {
+			continue
+		}
+		move := clusterstate.Move{To: node, DoneBytes: copied.Copied, TotalBytes: copied.ToCopy}
+		if copied.ToCopy == 0 {
+			move.DoneBytes, move.TotalBytes = min(copied.Bytes, c.bytes), c.bytes
+		}
+		if i >= 0 && i < len(c.Replaced) {
+			move.From = c.Replaced[i]
+		}
+		place.Moves = append(place.Moves, move)
+	}
+	return place
 }

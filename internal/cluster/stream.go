@@ -23,16 +23,19 @@ const (
 )
 
 // A stream is the JetStream stream that carries one channel's batches, with a
-// replica on every node.
+// replica on each holder.
 type stream struct {
+	*raftGroup
 	bus     *bus
-	name    string
+	channel string
 	subject string
 }
 
+var errNoReplica = errors.New("this node has no replica of the stream")
+
 // A channel without persistence has a stream only to have a leader. It is not the
 // one that the channel has had, or will have, with persistence.
-func (b *bus) stream(channelName string, persistent bool) stream {
+func (b *bus) stream(roster *roster, channelName string, persistent bool) stream {
 	// A channel's name may have characters that mean something to NATS, and two
 	// names may differ only in case, which a file system may not tell apart.
 	digest := xxh3.HashString128(channelName).Bytes()
@@ -40,17 +43,7 @@ func (b *bus) stream(channelName string, persistent bool) stream {
 	if !persistent {
 		name += "-none"
 	}
-	return stream{b, name, "callsign.log." + name}
-}
-
-// exists reports whether this node has been given its replica.
-func (s stream) exists() bool {
-	return !s.bus.abstains && s.bus.server.JetStreamIsStreamAssigned(natsd.DEFAULT_GLOBAL_ACCOUNT, s.name)
-}
-
-// leader reports whether this node leads the stream's Raft group.
-func (s stream) leader() bool {
-	return !s.bus.abstains && s.bus.server.JetStreamIsStreamLeader(natsd.DEFAULT_GLOBAL_ACCOUNT, s.name)
+	return stream{newRaftGroup(name, roster), b, channelName, "callsign.log." + name}
 }
 
 // current reports whether this node's replica keeps up with a leader.
@@ -58,13 +51,37 @@ func (s stream) current() bool {
 	return !s.bus.abstains && s.bus.server.JetStreamIsStreamCurrent(natsd.DEFAULT_GLOBAL_ACCOUNT, s.name)
 }
 
-func (s stream) create(ctx context.Context, channelName string, replicas int) error {
+// nodeTag is how a stream's configuration names a node. NATS ignores a tag's letter case.
+func nodeTag(node string) string { return "node:" + hex.EncodeToString([]byte(node)) }
+
+// config places the stream by ruling all other members out, or without holders anywhere.
+func (s stream) config(size int, holders []string, members group) jetstream.StreamConfig {
+	config := jetstream.StreamConfig{
+		Name: s.name, Description: s.channel, Subjects: []string{s.subject},
+		Storage: jetstream.FileStorage, Replicas: size, AllowDirect: true,
+	}
+	if others := without(members.nodes, holders); holders != nil && others != nil {
+		config.Placement = new(jetstream.Placement)
+		for _, node := range others {
+			config.Placement.Tags = append(config.Placement.Tags, "!"+nodeTag(node))
+		}
+	}
+	return config
+}
+
+func (s stream) create(ctx context.Context, holders []string, members group) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	_, err := s.bus.js.CreateStream(ctx, jetstream.StreamConfig{
-		Name: s.name, Description: channelName, Subjects: []string{s.subject},
-		Storage: jetstream.FileStorage, Replicas: replicas, AllowDirect: true,
-	})
+	_, err := s.bus.js.CreateStream(ctx, s.config(len(holders), holders, members))
+	return err
+}
+
+// place has JetStream begin to move the stream to other holders, or to change their number.
+// It adds a replica before it removes one.
+func (s stream) place(ctx context.Context, size int, holders []string, members group) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, err := s.bus.js.UpdateStream(ctx, s.config(size, holders, members))
 	return err
 }
 
@@ -106,21 +123,4 @@ func (s stream) read(ctx context.Context, after uint64, visit func(sequence uint
 		}
 	}
 	return found, errors.Join(err, ctx.Err())
-}
-
-// elect asks the stream's leader to give way to a node.
-func (s stream) elect(node string) error {
-	request, err := json.Marshal(natsd.JSApiLeaderStepdownRequest{Placement: &natsd.Placement{Preferred: node}})
-	if err != nil {
-		return err
-	}
-	reply, err := s.bus.conn.Request(fmt.Sprintf(natsd.JSApiStreamLeaderStepDownT, s.name), request, callTimeout)
-	if err != nil {
-		return err
-	}
-	var response natsd.JSApiStreamLeaderStepDownResponse
-	if err := json.Unmarshal(reply.Data, &response); err != nil {
-		return err
-	}
-	return response.ToError()
 }

@@ -5,7 +5,13 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
 )
+
+const superviseEvery = 200 * time.Millisecond
 
 // firstBus starts the bus on which the node meets the others, before it votes.
 func (n *Node) firstBus() (*bus, error) {
@@ -15,6 +21,7 @@ func (n *Node) firstBus() (*bus, error) {
 
 func (n *Node) nextBus() (*bus, error) {
 	config := n.config
+	config.Peers = n.links.peers.routes(n.roster.layout(), config.Node, config.Listen)
 	config.abstains = !n.standing.state().Votes
 	return startBus(config, n.security)
 }
@@ -22,15 +29,21 @@ func (n *Node) nextBus() (*bus, error) {
 // run uses one bus after another. A bus is given up when JetStream fails, and when
 // the node starts or stops voting.
 func (n *Node) run(bus *bus, err error) {
+	var beating sync.WaitGroup
+	beats, stopBeating := context.WithCancel(context.Background())
+	defer beating.Wait()
+	defer stopBeating()
+	startBeating := sync.OnceFunc(func() { beating.Go(func() { n.beatOften(beats) }) })
 	for {
 		if err == nil {
-			err = n.serve(bus)
+			err = n.serve(bus, startBeating)
 			bus.close()
 		}
 		if n.running.Err() != nil {
 			return
 		}
-		if err != nil {
+		// JetStream stops on a node that it removes.
+		if err != nil && n.roster.layout().stateOf(n.config.Node) == clusterstate.Member {
 			n.config.Logger.Error("replication has failed on this node; starting it again", "error", err)
 		}
 		if err != nil && !n.standing.state().Votes {
@@ -45,15 +58,21 @@ var errUnhealthy = errors.New("this node's replicas do not catch up with the oth
 
 // serve runs the node on one bus, until that fails, the node needs the other kind of
 // bus, or the node is closed.
-func (n *Node) serve(bus *bus) error {
-	var workers sync.WaitGroup
+func (n *Node) serve(bus *bus, startBeating func()) (err error) {
+	var workers, electing sync.WaitGroup
 	ctx, cancel := context.WithCancel(n.running)
-	n.tendReplicas(ctx, bus, &workers) // so that even the first beat tells of every copy
-	stopBeating, err := n.startBeating(bus.conn)
-	if err == nil {
-		defer stopBeating()
-	}
+	n.tendReplicas(ctx, bus, &workers)
+	startBeating() // only now, so that even the first beat tells of every copy
+
+	// A node that stops still votes while it hands its channels over.
+	elections, endElections := context.WithCancel(context.Background())
+	defer electing.Wait()
+	defer endElections()
+	electing.Go(func() { n.holdElections(elections, bus) })
+	workers.Go(func() { n.planOften(ctx, bus) })
+	workers.Go(func() { n.measureCopies(ctx) })
 	workers.Go(func() { n.tendDisk(ctx) })
+	n.tendLayout()
 	watch := watch{node: n}
 	for err == nil && ctx.Err() == nil && !n.standing.review() {
 		n.tendReplicas(ctx, bus, &workers)
@@ -61,7 +80,8 @@ func (n *Node) serve(bus *bus) error {
 		n.watchRoutes(bus)
 		n.watchForLoss()
 		watch.report()
-		pause(ctx, beatEvery)
+		pause(ctx, superviseEvery)
+		n.tendLayout()
 		err = bus.failure()
 		if !bus.abstains && watch.unhealthyFor(bus) > n.standing.patience {
 			err = errUnhealthy
@@ -81,14 +101,8 @@ func (n *Node) tendReplicas(ctx context.Context, bus *bus, running *sync.WaitGro
 	for _, ch := range n.broker.Channels() {
 		r := before[ch.Name()]
 		if r == nil || r.channel != ch || r.stream.bus != bus {
-			ctx, stop := context.WithCancel(ctx)
-			r = &replica{
-				node: n, channel: ch, stream: bus.stream(ch.Name(), ch.Config().Persistent()), stop: stop,
-				logger: n.config.Logger.With("channel", ch.Name()), successor: make(chan string),
-			}
-			r.sampled.Store(&copyState{Bytes: ch.CopyBytes()})
-			running.Go(func() { r.sampleOften(ctx) })
-			running.Go(func() { r.run(ctx) })
+			r = newReplica(ctx, n, bus, ch)
+			running.Go(r.run)
 		}
 		after[ch.Name()] = r
 	}
@@ -98,4 +112,30 @@ func (n *Node) tendReplicas(ctx context.Context, bus *bus, running *sync.WaitGro
 			r.stop()
 		}
 	}
+}
+
+// measureCopies reads what takes the disk, or locks that are held while batches are written.
+func (n *Node) measureCopies(ctx context.Context) {
+	const busyEvery, idleEvery = time.Second, 20 * time.Second
+	for ; ctx.Err() == nil; pause(ctx, superviseEvery) {
+		for _, r := range *n.replicas.Load() {
+			last := *r.measured.Load()
+			tip, _ := r.channel.Tip() // of a closed copy, the last that was known
+			next := measurement{r.channel.Head(), last.bytes, last.tip, last.at}
+			if age := time.Since(last.at); age > idleEvery || age > busyEvery && tip != last.tip {
+				next.bytes, next.tip, next.at = r.channel.CopyBytes(), tip, time.Now()
+			}
+			if next != last {
+				r.measured.Store(&next)
+			}
+		}
+	}
+}
+
+// A measurement is the part of a copy's state that a beat must not wait for.
+type measurement struct {
+	head  message.Position
+	bytes int64
+	tip   broker.Tip // when the bytes were measured
+	at    time.Time
 }

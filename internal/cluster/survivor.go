@@ -65,7 +65,7 @@ func (r *replica) followFiles(ctx context.Context) (rest remainder, refusal erro
 		return ctx.Err()
 	})
 	rest.Unreadable = err != nil
-	return rest, errors.Join(refusal, err)
+	return rest, errors.Join(refusal, err, r.channel.Sync())
 }
 
 // survivors sums up what the nodes have left of a channel.

@@ -40,7 +40,27 @@ type term struct {
 	room        atomic.Int64 // what Room returns, plus the room taken by all that the ledger has counted
 }
 
-func (t *term) Leased() bool    { return t.ctx.Err() == nil && t.node.roster.now() < t.leasedTo.Load() }
+// Leased waits while the lease has lapsed, as it may on a busy machine, until it is
+// renewed or the term ends.
+func (t *term) Leased() bool {
+	for t.ctx.Err() == nil {
+		if t.node.roster.now() < t.leasedTo.Load() {
+			return t.ctx.Err() == nil
+		}
+		news := t.node.roster.news.next()
+		if !t.renewLease() {
+			await(t.ctx, news, beatEvery)
+		}
+	}
+	return false
+}
+
+func (t *term) renewLease() (valid bool) {
+	end := t.node.roster.leaseEnd(t.channel.Name(), t.holders(), t.id)
+	t.leasedTo.Store(end)
+	return t.node.roster.now() < end
+}
+
 func (t *term) AfterLoss() bool { return t.afterLoss }
 
 // stalled reports whether publishes hang or keep failing, so that no node is ready.
@@ -84,7 +104,8 @@ func (r *replica) claim(ctx context.Context) error {
 		return err
 	}
 	t.measureRoom()
-	helpers.Go(t.watchLease)
+	t.recordPlacement()
+	helpers.Go(t.watch)
 	if err := r.channel.Lead(tip, t.id, t); err != nil {
 		t.end(err)
 		return context.Cause(t.ctx)
@@ -101,20 +122,17 @@ func (r *replica) claim(ctx context.Context) error {
 // turns out to have had batches that this one lacks.
 func (t *term) awaitBacking(ctx context.Context) error {
 	roster, name := t.node.roster, t.channel.Name()
-	for deadline := time.Now().Add(2 * lease); ; {
-		news := roster.news()
-		t.leasedTo.Store(roster.leaseEnd(name, t.id))
-		if t.Leased() {
+	for deadline := time.Now().Add(2 * longestLease); ; {
+		news := roster.news.next()
+		// While its holders change, an old owner may count on another majority.
+		rivals := count(roster.reachable(), func(b *beat) bool { return b.Copies[name].Backs != 0 && b.Copies[name].Backs != t.id })
+		if t.renewLease() && rivals == 0 {
 			break
 		}
 		if ctx.Err() != nil || !t.stream.leader() || time.Now().After(deadline) {
 			return errors.New("a majority does not back this node as the owner")
 		}
-		select {
-		case <-news:
-		case <-ctx.Done():
-		case <-time.After(stepEvery):
-		}
+		await(ctx, news, beatEvery)
 	}
 	if node, c := roster.best(name, func(copyState) bool { return true }); t.channel.Config().Persistent() && c.Tip.Compare(t.base) > 0 {
 		return fmt.Errorf("node %q has had batches that this one lacks", node)
@@ -147,29 +165,35 @@ func (r *replica) readToEnd(ctx context.Context, state jetstream.StreamState) (b
 // startsAt reports whether enough copies are at a tip for a new stream to go on from
 // there. For a new channel that takes all, so that two that differ are found out.
 func (r *replica) startsAt(tip broker.Tip) bool {
-	roster := r.node.roster
-	atTip := 1 + count(roster.reachable(), func(b *beat) bool {
+	roster, holders := r.node.roster, r.holders()
+	atTip := 1 + holders.count(roster.reachable(), func(b *beat) bool {
 		c := b.Copies[r.channel.Name()]
 		return c.Sound && c.Tip == tip
 	})
-	return atTip >= roster.size || fromCluster(tip) && roster.complete() && atTip >= roster.majority()
+	return roster.complete(roster.members()) && (atTip >= holders.size || fromCluster(tip) && atTip >= holders.majority())
 }
 
-// watchLease follows the beats, and ends the term when another node may take over.
-func (t *term) watchLease() {
-	ticker := time.NewTicker(stepEvery)
-	defer ticker.Stop()
+// watch follows the beats, and ends the term when another node may take over.
+func (t *term) watch() {
+	roster := t.node.roster
+	var unbacked conditionTimer
 	for t.ctx.Err() == nil {
-		t.leasedTo.Store(t.node.roster.leaseEnd(t.channel.Name(), t.id))
+		changed, reshaped := t.changed.next(), roster.reshaped.next()
 		t.measureRoom()
 		switch {
-		case !t.Leased():
+		case !roster.hasMajority(t.holders()), unbacked.heldFor(!t.renewLease()) > 2*longestLease:
 			t.end(errors.New("this node is cut off from the majority"))
+		case t.stream.hung():
+			t.end(errors.New("its disk does not answer"))
 		case !t.stream.leader():
 			t.end(errors.New("another node has been elected"))
+		default:
+			t.recordPlacement()
 		}
 		select {
-		case <-ticker.C:
+		case <-changed:
+		case <-reshaped:
+		case <-time.After(restEvery):
 		case <-t.ctx.Done():
 		}
 	}
@@ -182,10 +206,11 @@ func (t *term) serve(ctx context.Context) {
 	t.logger.Info("this node owns the channel")
 	t.failing.heldFor(false)
 	t.unhealthyFor.Store(int64(t.unusable.heldFor(false)))
-	t.ownerless.heldFor(false)
-	t.noteCaughtUp()
 	t.node.announce()
 	successor := t.await(ctx)
+	if !t.stalled() {
+		t.caughtUpAt.Store(t.node.roster.now())
+	}
 
 	// The copy has every batch but, perhaps, the last.
 	t.cursor = max(t.cursor+1, t.ledger.latest().sequence) - 1
@@ -195,7 +220,7 @@ func (t *term) serve(ctx context.Context) {
 	t.node.announce()
 	if successor == "" {
 		t.logger.Info("this node no longer owns the channel", "cause", context.Cause(t.ctx))
-	} else if err := t.stream.elect(successor); err != nil {
+	} else if err := t.stream.giveWay(successor); err != nil {
 		t.logger.Warn("cannot hand the channel over", "to", successor, "error", err)
 	} else {
 		t.logger.Info("channel handed over", "to", successor)
@@ -204,38 +229,29 @@ func (t *term) serve(ctx context.Context) {
 
 // await returns when the term should end, with the node that should have the next.
 func (t *term) await(ctx context.Context) (successor string) {
-	ticker := time.NewTicker(stepEvery)
-	defer ticker.Stop()
+	name := t.channel.Name()
 	for {
-		select {
-		case <-t.ctx.Done():
-			return ""
-		case <-ctx.Done():
-			return t.node.pickSuccessor(t.channel.Name())
-		case successor = <-t.successor:
-			return successor
-		case <-ticker.C:
-		}
-		if !t.channel.Leading() {
+		changed := t.changed.next()
+		switch {
+		case !t.channel.Leading():
 			t.end(errors.New("its copy has stopped"))
-			continue
-		}
-		t.noteCaughtUp()
-		if t.channel.Damaged() {
-			successor = t.node.pickSuccessor(t.channel.Name())
-		} else if t.channel.Config().Persistent() {
-			successor = t.node.roomierHeir(t.channel.Name())
+		case t.channel.Damaged(), t.node.roster.layout().leaving(t.node.config.Node):
+			successor = t.node.pickSuccessor(name)
+		case t.channel.Config().Persistent():
+			successor = t.node.roomierHeir(name, t.holders())
 		}
 		if successor != "" {
 			return successor
 		}
-	}
-}
-
-func (t *term) noteCaughtUp() {
-	if t.stalled() {
-		t.caughtUpAt.Store(0)
-	} else {
-		t.caughtUpAt.Store(t.node.roster.now())
+		select {
+		case <-t.ctx.Done():
+			return ""
+		case <-ctx.Done():
+			return t.node.pickSuccessor(name)
+		case successor = <-t.successor:
+			return successor
+		case <-changed:
+		case <-time.After(restEvery):
+		}
 	}
 }

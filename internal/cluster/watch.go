@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"maps"
 	"slices"
 	"time"
 )
@@ -24,14 +23,11 @@ func (w *watch) report() {
 	if w.reachable == nil {
 		w.reachable, w.differing, w.warned = map[string]bool{}, map[string]*conditionTimer{}, map[string]bool{}
 	}
-	self, known := n.ownBeat(), n.roster.known()
+	self, known := n.roster.own.Load(), n.roster.known()
 	for _, b := range known {
-		reachable := n.roster.answers(b)
+		reachable := n.roster.reaches(b.Node)
 		if _, seen := w.reachable[b.Node]; !seen {
 			w.differing[b.Node] = new(conditionTimer)
-			if len(w.differing) >= n.roster.size {
-				logger.Error("there are more nodes than peers lists; a node that replaces another must take its name", "node", b.Node)
-			}
 		}
 		if reachable && !w.reachable[b.Node] {
 			logger.Info("node is reachable", "node", b.Node)
@@ -48,27 +44,35 @@ func (w *watch) report() {
 		}
 		w.warned[b.Node] = differs
 	}
-	alone := w.cutOff.heldFor(!n.roster.leased()) > settleTime
+	alone := w.cutOff.heldFor(!n.roster.hasMajority(n.roster.members())) > settleTime
 	if alone && !w.alone {
-		logger.Warn("this node cannot reach a majority, and serves no clients until it does", "peers", n.config.Peers)
+		logger.Warn("this node cannot reach a majority, and serves no clients until it does", "peers", n.links.peers.all(n.roster.layout()))
 	}
 	w.alone = alone
 }
 
 // differences returns the channels that two nodes configure differently.
 func differences(a, b *beat) []string {
-	all := maps.Clone(a.Copies)
-	maps.Copy(all, b.Copies)
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool {
-		return a.Copies[name].Settings == b.Copies[name].Settings
-	})
+	var names []string
+	for name, c := range a.Copies {
+		if c.Settings != b.Copies[name].Settings {
+			names = append(names, name)
+		}
+	}
+	for name := range b.Copies {
+		if _, has := a.Copies[name]; !has {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // unhealthyFor returns for how long part of this node's JetStream has been of no use
 // while every other node has been well.
 func (w *watch) unhealthyFor(bus *bus) time.Duration {
 	n := w.node
-	othersWell := w.othersWell.heldFor(1+len(n.roster.ready()) >= n.roster.size)
+	othersWell := w.othersWell.heldFor(1+count(n.roster.reachable(), isReady) >= n.roster.members().size)
 	longest := w.metaBad.heldFor(!bus.server.JetStreamIsCurrent())
 	for _, r := range *n.replicas.Load() {
 		longest = max(longest, time.Duration(r.unhealthyFor.Load()))

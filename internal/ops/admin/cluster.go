@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"net"
 	"net/http"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
@@ -25,11 +26,67 @@ type Cluster interface {
 	Losses() []clusterstate.Loss
 	// AcceptLoss has those channels go on, and returns them.
 	AcceptLoss() ([]clusterstate.Loss, error)
+	// Add makes the node that runs at an address a member, and returns its name.
+	Add(ctx context.Context, address string) (string, error)
+	// Remove has a member begin to leave.
+	Remove(ctx context.Context, node string) error
+}
+
+// A NodeChange asks for the node at Address to be added, or for Node to be removed. The
+// reply has the node's name.
+type NodeChange struct {
+	Node    string `json:"node,omitempty"`
+	Address string `json:"address,omitempty"`
+}
+
+var errNoCluster = fault.New(fault.BadRequest, "this server is not part of a cluster")
+
+func (a *api) addNode(c *call) (NodeChange, error) {
+	change, err := a.nodeChange(c)
+	if err != nil {
+		return change, err
+	}
+	if _, _, err := net.SplitHostPort(change.Address); err != nil {
+		return change, fault.New(fault.BadRequest, "expected the host and port on which the node listens for the cluster, such as node4:7585, not %.100q", change.Address)
+	}
+	change.Node, err = a.Cluster.Add(c.Context(), change.Address)
+	if err == nil {
+		a.Logger.Info("node added", "node", change.Node, "at", change.Address, "user", c.who.User, "address", c.RemoteAddr)
+	}
+	return change, err
+}
+
+func (a *api) removeNode(c *call) (NodeChange, error) {
+	change, err := a.nodeChange(c)
+	if err == nil {
+		err = a.Cluster.Remove(c.Context(), change.Node)
+	}
+	if err == nil {
+		a.Logger.Info("node is to be removed", "node", change.Node, "user", c.who.User, "address", c.RemoteAddr)
+	}
+	return change, err
+}
+
+func (a *api) nodeChange(c *call) (NodeChange, error) {
+	if a.Cluster == nil {
+		return NodeChange{}, errNoCluster
+	}
+	return decode[NodeChange](c)
+}
+
+// AddNode makes the node that runs at an address a member.
+func (c *Client) AddNode(ctx context.Context, address string) (NodeChange, error) {
+	return post[NodeChange](ctx, c, "/cluster/add", NodeChange{Address: address})
+}
+
+// RemoveNode has a member begin to leave. The status shows when it has.
+func (c *Client) RemoveNode(ctx context.Context, node string) (NodeChange, error) {
+	return post[NodeChange](ctx, c, "/cluster/remove", NodeChange{Node: node})
 }
 
 func (a *api) acceptLoss(c *call) (Page[clusterstate.Loss], error) {
 	if a.Cluster == nil {
-		return Page[clusterstate.Loss]{}, fault.New(fault.BadRequest, "this server is not part of a cluster")
+		return Page[clusterstate.Loss]{}, errNoCluster
 	}
 	losses, err := a.Cluster.AcceptLoss()
 	for _, loss := range losses {

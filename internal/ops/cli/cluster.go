@@ -12,11 +12,13 @@ import (
 
 func init() { register(newClusterCommand) }
 
+var errNoCluster = errors.New("the server is not part of a cluster")
+
 func newClusterCommand() *cobra.Command {
 	cluster := &cobra.Command{
 		Use:     "cluster",
 		Short:   "Look after a cluster",
-		Example: "  callsign cluster accept-loss",
+		Example: "  callsign cluster add node4:7585\n  callsign cluster remove node1",
 		Args:    arguments(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
@@ -38,7 +40,7 @@ A node whose disk is full must be given room first, since it may have what is mi
 	}, acceptLoss)
 	f.addJSONFlag(accept)
 	accept.Flags().BoolVarP(&f.yes, "yes", "y", false, "do not ask for confirmation")
-	cluster.AddCommand(accept)
+	cluster.AddCommand(newAddNodeCommand(), newRemoveNodeCommand(), accept)
 	return cluster
 }
 
@@ -48,7 +50,7 @@ func acceptLoss(r remote, _ []string) error {
 	case err != nil:
 		return err
 	case status.Cluster == nil:
-		return errors.New("the server is not part of a cluster")
+		return errNoCluster
 	case len(status.Cluster.Losses) == 0:
 		return errors.New("no channel has stopped for a loss")
 	}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -9,7 +8,6 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
 	"github.com/callsign-mq/callsign/internal/ops/admin"
 )
 
@@ -21,7 +19,7 @@ func newStatusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show the server's channels, their rates and their backlogs",
 		Long: `Show the server's channels, their rates and their backlogs. In a cluster, also show
-the nodes, each channel's owner, and how many batches each other node is behind it.`,
+the nodes, where each channel lives, how many batches each copy is behind, and what moves.`,
 		Example: `  callsign status
   CALLSIGN_PASSWORD=... callsign status --url wss://mq.example.com:8585 --user ops
   callsign status --json | jq '.channels[] | {name, backlog}'`,
@@ -48,7 +46,7 @@ func printStatus(r remote, _ []string) error {
 	if err := printSections(out, channelTable(s.Channels), append([]*table{mqttTable(s.Channels)}, clusterTables(s)...)...); err != nil {
 		return err
 	}
-	if warnings := append(nodeWarnings(s.Cluster), statusWarnings(s.Channels)...); len(warnings) > 0 {
+	if warnings := append(clusterWarnings(s.Cluster), statusWarnings(s.Channels)...); len(warnings) > 0 {
 		_, err = fmt.Fprintf(out, "\n%s\n", strings.Join(warnings, "\n"))
 	}
 	return err
@@ -85,18 +83,6 @@ func oldest(l admin.Load) string {
 	return span(time.Duration(l.OldestSeconds * float64(time.Second)))
 }
 
-func nodeWarnings(cluster *clusterstate.View) (warnings []string) {
-	if cluster == nil {
-		return nil
-	}
-	for _, n := range cluster.Nodes {
-		if n.Problem != "" {
-			warnings = append(warnings, fmt.Sprintf("Node %s is not ready: %s", shown(n.Name), shown(n.Problem)))
-		}
-	}
-	return warnings
-}
-
 func statusWarnings(channels []admin.Summary) (warnings []string) {
 	for _, c := range channels {
 		if c.Problem != "" {
@@ -116,45 +102,4 @@ func statusWarnings(channels []admin.Summary) (warnings []string) {
 		}
 	}
 	return warnings
-}
-
-func clusterTables(s admin.Status) []*table {
-	if s.Cluster == nil {
-		return nil
-	}
-	nodes, titles := newTable("NODE", "ADDRESS", "STATE"), []string{"CHANNEL", "OWNER"}
-	for _, n := range s.Cluster.Nodes {
-		nodes.add(shown(n.Name), n.Address, nodeState(n, s.Cluster.Self))
-		titles = append(titles, ">LAG "+shown(cmp.Or(n.Name, n.Address)))
-	}
-	owners := newTable(titles...)
-	for _, c := range s.Channels {
-		place := s.Cluster.Channels[c.Name]
-		row := []string{c.Name, shown(cmp.Or(place.Owner, "none"))}
-		for _, n := range s.Cluster.Nodes {
-			if lag, known := place.Lag[n.Name]; known && n.Reachable {
-				row = append(row, number(lag))
-			} else {
-				row = append(row, "")
-			}
-		}
-		owners.add(row...)
-	}
-	return []*table{nodes, owners}
-}
-
-func nodeState(n clusterstate.Node, self string) string {
-	state := "ready"
-	if !n.Reachable {
-		state = "unreachable"
-	} else if !n.Ready {
-		state = "not ready"
-	}
-	if n.SettingsDiffer {
-		state += ", channel settings differ"
-	}
-	if n.Name == self {
-		state += " (answering)"
-	}
-	return state
 }

@@ -4,15 +4,9 @@
 package metrics
 
 import (
-	"cmp"
 	"maps"
 	"net/http"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
-
-	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -125,43 +119,4 @@ func (s series) commits(times *broker.CommitTimes) {
 	}
 	sum := time.Duration(times.Nanos.Load()).Seconds()
 	s.out <- prometheus.MustNewConstHistogram(s.describe("commit_seconds", "Time to make a batch durable."), count, sum, buckets)
-}
-
-func (s series) cluster(state clusterstate.View) {
-	labels := peerLabels(state.Nodes)
-	for i, node := range state.Nodes {
-		peer := s.with("peer", labels[i])
-		peer.flag("cluster_peer_reachable", node.Reachable, "Whether this node hears from the peer.")
-		peer.flag("cluster_peer_ready", node.Ready, "Whether the peer is ready.")
-		peer.flag("cluster_peer_settings_differ", node.SettingsDiffer, "Whether the peer's channels are configured differently.")
-	}
-	for name, place := range state.Channels {
-		ch := s.with("channel", name)
-		ch.flag("cluster_owner", place.Owner == state.Self, "Whether this node owns the channel.")
-		if lag, known := place.Lag[state.Self]; known {
-			ch.gauge("cluster_lag_batches", float64(lag), "How far this node's copy is behind the owner's.")
-		}
-	}
-}
-
-// peerLabels names each node by its address or, where that does not tell it from the
-// others, by its name or its place. Two series with one label would fail the scrape.
-func peerLabels(nodes []clusterstate.Node) []string {
-	sharing := map[string]int{}
-	for _, node := range nodes {
-		sharing[node.Address]++
-	}
-	labels := make([]string, len(nodes))
-	for i, node := range nodes {
-		label := node.Address
-		if label == "" || sharing[label] > 1 {
-			label = cmp.Or(node.Name, "unknown")
-		}
-		label = strings.ToValidUTF8(label, "\uFFFD")
-		for slices.Contains(labels[:i], label) {
-			label += "-" + strconv.Itoa(i+1)
-		}
-		labels[i] = label
-	}
-	return labels
 }

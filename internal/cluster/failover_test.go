@@ -1,0 +1,221 @@
+//go:build linux
+
+package cluster_test
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/testing/testkit"
+)
+
+// These report times, and assert only what holds on any machine.
+var (
+	pauseRounds  = flag.Int("pauses", 0, "how often TestPauses puts the owner through each fault")
+	calmFor      = flag.Duration("calm", 0, "for how long TestOverloadBringsNoFailover strains a cluster")
+	manyChannels = flag.Int("channels", 0, "how many channels TestManyChannels has")
+)
+
+// A pauseMeter publishes and receives without a break, and notes the longest gap in either.
+type pauseMeter struct {
+	published, received atomic.Int64
+	longest             atomic.Int64
+	running             sync.WaitGroup
+}
+
+func (m *pauseMeter) note(last *time.Time) {
+	gap := int64(time.Since(*last))
+	for before := m.longest.Load(); gap > before && !m.longest.CompareAndSwap(before, gap); {
+		before = m.longest.Load()
+	}
+	*last = time.Now()
+}
+
+// measurePauses has a publisher and a subscriber that prefer each node.
+func (c *nodes) measurePauses() *pauseMeter {
+	m, ctx := new(pauseMeter), c.t.Context()
+	c.t.Cleanup(m.running.Wait)
+	for i := range c.all {
+		urls := slices.Concat(c.urls()[i:], c.urls()[:i])
+		publisher := c.connect(fmt.Sprint("publisher-", i), urls...)
+		sub, err := c.connect(fmt.Sprint("subscriber-", i), urls...).Subscribe(ctx, callsign.Durable("d"), callsign.Match(fmt.Sprintf(`{"from":%d}`, i)))
+		testkit.Must(c.t, err)
+		m.running.Go(func() {
+			for n, last := 0, time.Now(); publisher.Publish(ctx, fmt.Appendf(nil, `{"from":%d,"n":%d}`, i, n)) == nil; n++ {
+				m.note(&last)
+				m.published.Add(1)
+				time.Sleep(20 * time.Millisecond)
+			}
+		})
+		m.running.Go(func() {
+			n, last := 0, time.Now()
+			for message, err := range sub.Messages(ctx) {
+				if want := fmt.Sprintf(`{"from":%d,"n":%d}`, i, n); ctx.Err() == nil && (err != nil || string(message.Body) != want) {
+					c.t.Errorf("received %s, %v; want %s", message.Body, err, want)
+					return
+				}
+				n++
+				m.note(&last)
+				m.received.Add(1)
+			}
+		})
+	}
+	return m
+}
+
+func TestPauses(t *testing.T) {
+	if *pauseRounds == 0 {
+		t.Skip("give -pauses a number; each fault takes about four seconds")
+	}
+	for name, strike := range map[string]func(*node) (heal func()){
+		"kill": func(n *node) func() {
+			n.Kill()
+			return n.Launch
+		},
+		"freeze": func(n *node) func() {
+			n.Signal(syscall.SIGSTOP)
+			return func() { n.Signal(syscall.SIGCONT) }
+		},
+		"partition": func(n *node) func() {
+			n.isolate()
+			return n.rejoin
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := startNodes(t, 3, oneChannel)
+			m := c.measurePauses()
+			var pauses []time.Duration
+			for range *pauseRounds {
+				time.Sleep(rand.N(200 * time.Millisecond))
+				owner := c.owner(c.all[0], nil)
+				m.longest.Store(0)
+				struck := time.Now()
+				heal := strike(owner)
+				c.owner(c.others(owner)[0], owner)
+				if name == "freeze" { // its own clients must leave it by themselves
+					time.Sleep(time.Until(struck.Add(3 * time.Second)))
+				}
+				before := m.received.Load()
+				c.others(owner)[0].Await("messages came again", func() bool { return slowly(m.received.Load() > before+30) })
+				heal()
+				c.awaitReady()
+				pauses = append(pauses, time.Duration(m.longest.Load()).Round(time.Millisecond))
+			}
+			slices.Sort(pauses)
+			t.Logf("longest pause of any client in each of %d: least %v, median %v, most %v", len(pauses), pauses[0], pauses[len(pauses)/2], pauses[len(pauses)-1])
+		})
+	}
+}
+
+// The cores are kept busy, a publisher fills the slow links, and one follower after
+// another loses its disk.
+func TestOverloadBringsNoFailover(t *testing.T) {
+	if *calmFor == 0 {
+		t.Skip("give -calm a duration")
+	}
+	c := startNodes(t, 3, "channels: {channel: {retain: {size: 32MiB}}}\n")
+	owner := c.owner(c.all[0], nil)
+	logged := len(owner.Stderr())
+	for _, link := range owner.links {
+		link.Throttle(2_000_000)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), *calmFor)
+	defer cancel()
+	var straining sync.WaitGroup
+	for range 4 {
+		straining.Go(func() {
+			for ctx.Err() == nil {
+				randomMessage(64 << 10)
+			}
+		})
+	}
+	client, stored, copies := c.connect("greedy", owner.URL("channel")), 0, 0
+	straining.Go(func() {
+		for body := randomMessage(100_000); client.PublishAsync(ctx, body) == nil; {
+			stored++
+		}
+	})
+	for victim := c.others(owner)[0]; ctx.Err() == nil; time.Sleep(time.Second) {
+		if victim.Ready() || copies == 0 {
+			victim = c.others(owner)[copies%2]
+			victim.loseDisk(t)
+			victim.Launch()
+			copies++
+		}
+	}
+	straining.Wait()
+	if log := owner.Stderr()[logged:]; strings.Contains(log, "no longer owns") || strings.Contains(log, "handed over") {
+		t.Error("the owner has lost the channel")
+	}
+	t.Logf("%d MB were published, and %d disks lost", stored/10, copies)
+}
+
+func (n *node) cpuTime(t *testing.T) time.Duration {
+	const user, system, tick = 13, 14, 10 * time.Millisecond
+	fields := strings.Fields(string(testkit.Value(os.ReadFile(fmt.Sprintf("/proc/%d/stat", n.PID())))))
+	return time.Duration(testkit.Value(strconv.Atoi(fields[user]))+testkit.Value(strconv.Atoi(fields[system]))) * tick
+}
+
+func TestManyChannels(t *testing.T) {
+	if *manyChannels == 0 {
+		t.Skip("give -channels a number")
+	}
+	config := "channels:\n"
+	for i := range *manyChannels {
+		config += fmt.Sprintf("  c%d: {}\n", i)
+	}
+	c := startNodes(t, 3, config)
+	clients := make([]*callsign.Client, *manyChannels)
+	for i := range clients {
+		channel := fmt.Sprint("c", i)
+		clients[i] = c.connect("client", c.all[i%3].URL(channel), c.all[(i+1)%3].URL(channel))
+	}
+	publishToAll := func() time.Duration {
+		began := time.Now()
+		var publishing sync.WaitGroup
+		for _, client := range clients {
+			publishing.Go(func() {
+				if err := client.Publish(c.context(), []byte(`{}`)); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		publishing.Wait()
+		return time.Since(began).Round(time.Millisecond)
+	}
+	publishToAll()
+	time.Sleep(8 * time.Second) // for the checkpoints
+
+	const idle = 5 * time.Second
+	var before []time.Duration
+	for _, n := range c.all {
+		before = append(before, n.cpuTime(t))
+	}
+	time.Sleep(idle)
+	for i, n := range c.all {
+		resident, _ := n.Memory()
+		t.Logf("node %s idles on %.3f cores, in %.0f MiB", n.name, float64(n.cpuTime(t)-before[i])/float64(idle), resident/mib)
+	}
+
+	victim, owned := c.all[0], 0
+	for _, place := range victim.view().Channels {
+		if place.Owner == victim.name {
+			owned++
+		}
+	}
+	victim.Kill()
+	t.Logf("after a kill of the owner of %d, all %d channels took a message within %v", owned, len(clients), publishToAll())
+}

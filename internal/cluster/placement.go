@@ -1,0 +1,80 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"time"
+)
+
+// placement returns where the layout has the channel.
+func (r *replica) placement() placement { return r.node.roster.layout().Streams[r.stream.name] }
+
+// holders returns the nodes that keep a replica. Raft's leader knows them best, and tells
+// the others through the layout.
+func (r *replica) holders() group {
+	recorded, voters := r.placement().Holders, r.stream.voters.Load()
+	switch {
+	case voters != nil && len(*voters) > 0 && r.stream.raft() != nil && (recorded == nil || r.stream.leader()):
+		return groupOf(*voters)
+	case recorded != nil:
+		return groupOf(recorded)
+	}
+	return r.node.roster.members()
+}
+
+// holds reports whether this node is to have a copy.
+func (r *replica) holds() bool { return r.stream.raft() != nil || r.holders().has(r.node.config.Node) }
+
+// recordPlacement brings the layout up to date with the stream's Raft group.
+func (t *term) recordPlacement() {
+	roster, old := t.node.roster, t.placement()
+	if !t.stream.leader() {
+		return
+	}
+	next := placement{Version: old.Version, Holders: t.holders().nodes, Seed: old.Seed}
+	if fromOutside(t.base) {
+		next.Seed = t.base
+	}
+	if old.Holders != nil {
+		next.Joining = filter(next.Holders, func(node string) bool {
+			isNew := !slices.Contains(old.Holders, node) || slices.Contains(old.Joining, node)
+			return isNew && node != roster.self && !(roster.reaches(node) && roster.beatOf(node).Copies[t.channel.Name()].Fit)
+		})
+	}
+	if next.Joining != nil {
+		next.Replaced = slices.Compact(slices.Sorted(slices.Values(without(slices.Concat(old.Replaced, old.Holders), next.Holders))))
+	}
+	if next.Holders != nil && next.compare(old) != 0 {
+		next.Version++
+		roster.adopt(&layout{Streams: map[string]placement{t.stream.name: next}})
+		t.node.announce()
+	}
+}
+
+// release deletes the copy of a channel that has moved to other nodes, once they all have it.
+func (r *replica) release(ctx context.Context) error {
+	tip, _ := r.channel.Tip() // a damaged copy may have none
+	l, p := r.node.roster.layout(), r.placement()
+	unneeded := p.Holders != nil && p.Joining == nil && !slices.ContainsFunc(p.Holders, l.leaving) && r.node.owner(r.channel.Name()) != ""
+	// Only a single server's data that the cluster began with is on other nodes too.
+	foreign := fromOutside(tip) && tip != p.Seed
+	if r.released.heldFor(unneeded && !foreign && !r.emptied) < time.Second {
+		return nil
+	}
+	if tip.Index == 0 && !r.channel.Damaged() {
+		return r.empty() // of a copy that was on its way
+	}
+	r.withdrawn.Store(true)
+	defer r.withdrawn.Store(false)
+	if err := r.awaitConsent(ctx); err != nil || r.holds() {
+		return err
+	}
+	r.logger.Info("deleting this node's copy of the channel, which has moved", "holders", p.Holders)
+	return r.empty()
+}
+
+func (r *replica) empty() error {
+	err := r.channel.DeleteCopy()
+	r.cursor, r.emptied = 0, err == nil
+	return err
+}
