@@ -103,6 +103,9 @@ type files struct {
 
 func openFiles(ch *Channel, commits *committer) (*files, error) {
 	b := ch.broker
+	if err := b.dir.CheckBeforeOpen(ch.name); err != nil {
+		return nil, err
+	}
 	logDir, stateDir := b.dir.Channel(ch.name)
 	log, err := txlog.Open(b.fs, logDir, txlog.Options{SegmentBytes: b.disk.segmentBytes(ch.Config()), Logger: ch.logger, DeferSync: b.replicated})
 	if err != nil {

@@ -29,16 +29,16 @@ var catchUpMiB = flag.Int("catch-up-mib", 0, "the size of TestCatchUp's channel,
 
 const bulkyBytes = 64 << 10
 
-// incompressible is text that takes as much room in the stream as in a log.
-var incompressible = sync.OnceValue(func() []byte {
+// randomText takes as much room in the stream as in a log.
+var randomText = sync.OnceValue(func() []byte {
 	raw := make([]byte, 3*mib)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(raw) // it cannot fail
 	return base64.StdEncoding.AppendEncode(nil, raw)
 })
 
 func bulky(n int, owed bool) []byte {
-	from := n % (len(incompressible()) / bulkyBytes) * bulkyBytes
-	return fmt.Appendf(nil, `{"n":%d,"owed":%t,"text":"%s"}`, n, owed, incompressible()[from:from+bulkyBytes-40])
+	from := n % (len(randomText()) / bulkyBytes) * bulkyBytes
+	return fmt.Appendf(nil, `{"n":%d,"owed":%t,"text":"%s"}`, n, owed, randomText()[from:from+bulkyBytes-40])
 }
 
 // A steadyLoad publishes bulky messages. Half of them are owed to nobody, in long runs,

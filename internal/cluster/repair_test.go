@@ -44,7 +44,7 @@ func farBehind(t *testing.T) {
 	publish(t, owner.Server, testkit.Lines(1, 10))
 	absent.Stop()
 
-	filler, client := fmt.Appendf(nil, `{"text":"%s"}`, incompressible()[:mib-100]), c.connect("filler", owner.URL("channel"))
+	filler, client := fmt.Appendf(nil, `{"text":"%s"}`, randomText()[:mib-100]), c.connect("filler", owner.URL("channel"))
 	for range 300 {
 		testkit.Must(t, client.PublishAsync(c.context(), filler))
 	}

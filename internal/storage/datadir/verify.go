@@ -65,6 +65,18 @@ func (f *Findings) note(err error, place string) error {
 	return nil
 }
 
+// CheckBeforeOpen returns the damage of a channel that has lost its log or its state as a
+// whole. Opening it would first make an empty one in that place.
+func (d *Dir) CheckBeforeOpen(name string) error {
+	logDir, stateDir := d.Channel(name)
+	logFiles, _ := d.fs.List(logDir) // opening reports any trouble
+	stateFiles, _ := d.fs.List(stateDir)
+	if (len(logFiles) == 0) == (len(stateFiles) == 0) {
+		return nil
+	}
+	return replay(d.fs, d.channelPath(name))
+}
+
 // replay loads a channel's folder as a server would.
 func replay(fs vfs.FS, folder string) error {
 	own, err := openStores(fs, folder)
