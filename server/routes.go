@@ -3,8 +3,10 @@ package server
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
+	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/edge"
 	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
@@ -59,6 +61,9 @@ func (s *Server) serveReady(w http.ResponseWriter) {
 
 // notReadyText gives no details, because anyone may ask and the status has them.
 func (s *Server) notReadyText() string {
+	if slices.ContainsFunc(s.broker.Channels(), (*broker.Channel).ClosedByDamage) {
+		return "not ready: a channel is closed because its files are damaged; see callsign status, then restore a backup or run callsign salvage"
+	}
 	if s.node == nil {
 		return "not ready"
 	}
