@@ -49,7 +49,9 @@ func TestSalvageListsWhatIsLostAndTheSubscriberIsTold(t *testing.T) {
 	offset := strings.Index(files[segment], `{"n":5}`) + 5
 	files = files.Flipped(segment, offset, 1)
 	writeFolder(t, data, files)
-	run(t, "", "serve", "--data", data, "--listen", "127.0.0.1:0").want(t, 1, filepath.Base(segment), "is damaged at offset", "salvage")
+	alone := filepath.Join(t.TempDir(), "callsign.yaml")
+	must(t, os.WriteFile(alone, []byte("channels: {channel: {}}"), 0o600))
+	run(t, "", "serve", "--config", alone, "--data", data, "--listen", "127.0.0.1:0").want(t, 1, filepath.Base(segment), "is damaged at offset", "salvage")
 	refused := readFolder(t, data)
 	for _, path := range files.Paths("channels/channel/") {
 		if refused[path] != files[path] {
