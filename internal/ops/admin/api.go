@@ -70,6 +70,8 @@ func Register(routes *http.ServeMux, options Options) {
 	}{
 		{"GET", "/status", administrators, replying(a.status)},
 		{"GET", "/backup", administrators, a.backup},
+		{"POST", "/cluster/add", administrators, replying(a.addNode)},
+		{"POST", "/cluster/remove", administrators, replying(a.removeNode)},
 		{"POST", "/cluster/accept-loss", administrators, replying(a.acceptLoss)},
 		{"POST", "/reload", administrators, replying(a.reload)},
 		{"GET", "/channels", administrators, replying(a.channels)},
