@@ -3,6 +3,9 @@ package cluster
 import (
 	"fmt"
 	"iter"
+	"slices"
+
+	"github.com/klauspost/compress/s2"
 
 	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/fault"
@@ -14,18 +17,27 @@ import (
 //
 //	1  after  index  first  count  time  messages  records  senders
 //	2  term  index  offset  total  bytes
+//	3  an entry of another kind, as an S2 block
 //
 // The first has a batch, and the term of the batch that it was written after. If
 // that is too large, it is cut into entries of the second kind, which count only if
-// they follow each other in the stream with nothing between them. Format 1 had
-// neither those nor the senders.
+// they follow each other in the stream with nothing between them. Every node writes an
+// entry twice before its log does, so the third kind saves more time than it takes.
+// Format 1 had only the first kind, without the senders.
 const (
 	wholeEntry uint8 = iota + 1
 	pieceEntry
+	compressedEntry
 )
 
-// pieceBytes is far below JetStream's largest message, and above a usual batch.
-const pieceBytes = 4 << 20
+const (
+	// pieceBytes is large beside the cost of a sync, and crosses a slow link within seconds.
+	pieceBytes = 512 << 10
+	// Below leastCompressedBytes an entry's size adds little to its cost.
+	leastCompressedBytes = 8 << 10
+	// keptBufferBytes is above a usual batch.
+	keptBufferBytes = 4 << 20
+)
 
 // A chainedBatch is what an entry of the first kind holds.
 type chainedBatch struct {
@@ -65,45 +77,71 @@ func (p *piece) fields(c *codec.Coder) {
 }
 
 // A splitter makes entries of batches.
-type splitter struct{ buffer []byte }
+type splitter struct{ whole, piece, compressed []byte }
 
 // entries yields the entries of a term's batch. Each is valid until the next.
 func (s *splitter) entries(term channel.Term, e chainedBatch) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		out := codec.Encoder(s.buffer[:0])
+		out := codec.Encoder(s.whole[:0])
 		e.fields(out)
 		whole := out.Buffer()
+		if len(whole) <= keptBufferBytes {
+			s.whole = whole
+		}
 		if len(whole) <= pieceBytes {
-			s.buffer = whole
-			yield(whole)
+			yield(s.compress(whole))
 			return
 		}
-		var buffer []byte
-		for offset := 0; offset < len(whole); offset += pieceBytes {
-			out := codec.Encoder(buffer[:0])
-			(&piece{term, e.batch.Index, uint64(offset), uint64(len(whole)), whole[offset:min(len(whole), offset+pieceBytes)]}).fields(out)
-			buffer = out.Buffer()
-			if !yield(buffer) {
+		// Equal pieces leave no small one at the end, which would cost a sync of its own.
+		pieces := (len(whole) + pieceBytes - 1) / pieceBytes
+		size := (len(whole) + pieces - 1) / pieces
+		for offset := 0; offset < len(whole); offset += size {
+			out := codec.Encoder(s.piece[:0])
+			(&piece{term, e.batch.Index, uint64(offset), uint64(len(whole)), whole[offset:min(len(whole), offset+size)]}).fields(out)
+			s.piece = out.Buffer()
+			if !yield(s.compress(s.piece)) {
 				return
 			}
 		}
 	}
 }
 
-// A joiner makes batches of entries.
-type joiner struct {
-	begun piece  // with all the bytes so far
-	next  uint64 // the sequence number of the entry that may continue it
+// compress returns the entry itself unless that saves an eighth.
+func (s *splitter) compress(entry []byte) []byte {
+	if len(entry) < leastCompressedBytes {
+		return entry
+	}
+	most := s2.MaxEncodedLen(len(entry))
+	s.compressed = slices.Grow(append(s.compressed[:0], compressedEntry), most)
+	size := 1 + len(s2.Encode(s.compressed[1:1+most], entry))
+	if size > len(entry)-len(entry)/8 {
+		return entry
+	}
+	return s.compressed[:size]
 }
 
-// add returns the batch that an entry completes, if any. The batch refers to data.
-// Such an entry may be added again.
+// A joiner makes batches of entries.
+type joiner struct {
+	begun    piece  // with all the bytes so far
+	next     uint64 // the sequence number of the entry that may continue it
+	expanded []byte // the last compressed entry
+}
+
+// add returns the batch that an entry completes, if any. The batch is valid as long as
+// data is, and until the next call. Such an entry may be added again.
 func (j *joiner) add(sequence uint64, data []byte) (*chainedBatch, error) {
+	if len(data) > 0 && data[0] == compressedEntry {
+		var err error
+		if j.expanded, err = s2.Decode(j.expanded[:cap(j.expanded)], data[1:]); err != nil {
+			return nil, fmt.Errorf("entry %d of the stream: %w", sequence, err)
+		}
+		data = j.expanded
+	}
 	if len(data) > 0 && data[0] > pieceEntry {
 		return nil, fault.New(fault.Unsupported, "entry %d of the stream was written by a newer release of Callsign; upgrade this node", sequence)
 	}
 	if len(data) == 0 || data[0] != pieceEntry {
-		*j = joiner{}
+		j.begun, j.next = piece{}, 0
 		return decodeBatch(sequence, data)
 	}
 	var p piece
@@ -113,9 +151,13 @@ func (j *joiner) add(sequence uint64, data []byte) (*chainedBatch, error) {
 	case in.Err() != nil:
 		return nil, fmt.Errorf("entry %d of the stream: %w", sequence, in.Err())
 	case p.offset == 0:
-		j.begun = piece{term: p.term, index: p.index}
+		buffer := j.begun.bytes[:0]
+		if cap(buffer) > keptBufferBytes {
+			buffer = nil
+		}
+		j.begun = piece{term: p.term, index: p.index, bytes: slices.Grow(buffer, int(min(p.total, keptBufferBytes)))}
 	case sequence != j.next || p.term != begun.term || p.index != begun.index || p.offset != uint64(len(begun.bytes)):
-		*j = joiner{}
+		j.begun, j.next = piece{}, 0
 		return nil, nil
 	}
 	joined := append(j.begun.bytes, p.bytes...) //nolint:gocritic // the last piece leaves j as it is

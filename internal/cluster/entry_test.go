@@ -3,6 +3,7 @@ package cluster
 import (
 	"bytes"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"testing"
 
@@ -32,7 +33,7 @@ func join(t *testing.T, entries ...[]byte) (records [][]byte) {
 		if err != nil || again == nil || !bytes.Equal(again.batch.Records, e.batch.Records) {
 			t.Fatalf("entry %d did not give its batch a second time: %v", i+1, err)
 		}
-		records = append(records, e.batch.Records)
+		records = append(records, slices.Clone(e.batch.Records))
 	}
 	return records
 }
@@ -45,6 +46,21 @@ func TestBatchLargerThanAnyEntryIsReplicated(t *testing.T) {
 	}
 	if got := join(t, entries...); len(got) != 1 || !bytes.Equal(got[0], records) {
 		t.Errorf("the entries gave %d batches, or the wrong one", len(got))
+	}
+}
+
+func TestEntriesAreCompressedOnlyIfThatSavesRoom(t *testing.T) {
+	noise := make([]byte, 3*pieceBytes)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // it cannot fail
+	check := func(records []byte, most int) {
+		entries := entriesOf(1, records)
+		if got := join(t, entries...); len(slices.Concat(entries...)) > most || len(got) != 1 || !bytes.Equal(got[0], records) {
+			t.Errorf("%d bytes took %d, want at most %d, or came back changed", len(records), len(slices.Concat(entries...)), most)
+		}
+	}
+	for _, size := range []int{leastCompressedBytes, len(noise)} {
+		check(noise[:size], size+200)
+		check(bytes.Repeat([]byte("text"), size/4), size/10)
 	}
 }
 
@@ -62,7 +78,7 @@ func TestEntriesOfOtherReleases(t *testing.T) {
 	if err != nil || e.after != 5 || e.batch.Index != 7 || e.batch.First != 9 || e.batch.Time != 11 || string(e.batch.Records) != "ab" {
 		t.Errorf("an entry of format 1 gave %+v, %v", e, err)
 	}
-	if _, err := new(joiner).add(1, []byte{pieceEntry + 1}); !errors.Is(err, fault.Unsupported) || errors.Is(err, fault.Damaged) {
+	if _, err := new(joiner).add(1, []byte{compressedEntry + 1}); !errors.Is(err, fault.Unsupported) || errors.Is(err, fault.Damaged) {
 		t.Errorf("an entry of a newer release gave %v", err)
 	}
 }
