@@ -29,29 +29,33 @@ func (w patientWriter) Write(p []byte) (int, error) {
 	return w.ResponseWriter.Write(p)
 }
 
-func (a *api) backup(c *call) error {
+// captureBackup returns every channel of the server, or of its cluster.
+func (a *api) captureBackup(ctx context.Context) (*datadir.Backup, error) {
 	if a.Cluster != nil {
-		if problem := a.Cluster.Problem(); problem != "" {
-			return fault.New(fault.Unavailable, "node %q is not ready, so its copies may be empty or old: %s. "+
-				`Back up a ready node, or stop this one and use "callsign backup --data"`, a.Cluster.State().Self, problem)
-		}
+		return a.Cluster.Backup(ctx)
 	}
 	snapshots, err := a.Broker.Snapshots(func(*broker.Channel) bool { return true })
+	return &datadir.Backup{Snapshots: snapshots}, err
+}
+
+func (a *api) backup(c *call) error {
+	backup, err := a.captureBackup(c.Context())
 	if err != nil {
 		return err
 	}
-	defer snapshots.Close()
+	defer backup.Close()
 	c.w.Header().Set("Content-Type", "application/x-tar")
-	c.w.Header().Set(sizeHeader, strconv.FormatInt((&datadir.Backup{Snapshots: snapshots}).Bytes(), 10))
-	if err := datadir.WriteBackup(patientWriter{c.w}, snapshots...); err != nil {
+	c.w.Header().Set(sizeHeader, strconv.FormatInt(backup.Bytes(), 10))
+	if err := backup.Write(patientWriter{c.w}); err != nil {
 		a.Logger.Error("backup failed", "address", c.RemoteAddr, "error", err)
-		panic(http.ErrAbortHandler) // a broken connection, so that no client takes it for whole
+		_ = http.NewResponseController(c.w).Flush() // the reason, if the client still reads
+		panic(http.ErrAbortHandler)                 // a broken connection, so that no client takes it for whole
 	}
 	a.audit(c, "backup")
 	return nil
 }
 
-// Backup starts to download a backup of the data folder of the first server that can
+// Backup starts to download a backup from the first server that can
 // give one, and returns roughly its size.
 func (c *Client) Backup(ctx context.Context) (backup io.ReadCloser, bytes int64, err error) {
 	var failures []error
