@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	callTimeout    = 2 * time.Second
-	publishTimeout = 10 * time.Second
+	callTimeout = 2 * time.Second
 	// One read of a stream returns up to this many entries and about this many bytes.
 	readEntries, readBytes = 1024, 8 << 20
 )

@@ -29,7 +29,7 @@ type term struct {
 	afterLoss bool       // the stream has been made anew, under a log that a cluster wrote
 
 	// The broker replicates one batch at a time.
-	splitter splitter
+	sender   entrySender
 	sequence uint64 // of the last entry
 
 	ledger      ledger

@@ -7,6 +7,7 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
+	"github.com/callsign-mq/callsign/internal/storage/datadir"
 )
 
 // A Cluster is what the API needs to know of the other nodes.
@@ -26,6 +27,8 @@ type Cluster interface {
 	Losses() []clusterstate.Loss
 	// AcceptLoss has those channels go on, and returns them.
 	AcceptLoss() ([]clusterstate.Loss, error)
+	// Backup captures every channel, wherever it is held.
+	Backup(context.Context) (*datadir.Backup, error)
 	// Add makes the node that runs at an address a member, and returns its name.
 	Add(ctx context.Context, address string) (string, error)
 	// Remove has a member begin to leave.
