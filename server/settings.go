@@ -98,6 +98,9 @@ func (s *Server) Reload() error {
 		return err
 	}
 	s.adopt(set)
+	if s.node != nil {
+		s.node.SetPeers(set.Cluster.Peers)
+	}
 	s.users.Configure(set.Auth())
 	for _, ch := range s.broker.Channels() {
 		_ = ch.Change(func(core *channel.Channel) { core.Review(s.users.Review) }) // one that is down has no sessions

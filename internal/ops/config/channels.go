@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/core/match"
@@ -73,6 +74,7 @@ func readChannel(n Node) broker.ChannelConfig {
 		"presence":          func(n Node) { rules.Presence = n.Bool() },
 		"allow_durables":    func(n Node) { rules.AllowDurables = n.Texts() },
 		"max_size":          func(n Node) { c.MaxBytes = n.Size() },
+		"replicas":          func(n Node) { c.Replicas = readReplicas(n) },
 		"durables":          func(n Node) { rules.Durables = readStatics(n) },
 		"templates":         func(Node) {}, // below, once the persistence is known
 		"map":               func(n Node) { rules.StaticNames = readMap(n) },
@@ -105,6 +107,14 @@ func readChannel(n Node) broker.ChannelConfig {
 		rules.Templates = readTemplates(node, rules.Persistence)
 	}
 	return c
+}
+
+func readReplicas(n Node) int {
+	replicas := n.Int(0)
+	if replicas < limit.LeastReplicas || replicas > limit.MostReplicas {
+		n.Fail("a channel has %d to %d replicas", limit.LeastReplicas, limit.MostReplicas)
+	}
+	return replicas
 }
 
 func readTemplates(n Node, p channel.Persistence) map[string]channel.Template {

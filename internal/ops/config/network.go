@@ -82,8 +82,8 @@ func readSecret(n Node) Secret {
 const (
 	minPeers       = 3
 	minSecretBytes = 16
-	// clusterHeartbeat lets clients leave a frozen node quickly.
-	clusterHeartbeat = time.Second
+	// clusterHeartbeat lets clients leave a frozen node within two seconds.
+	clusterHeartbeat = 600 * time.Millisecond
 )
 
 // readNodeAddress reads an address that other nodes must be able to find.
@@ -119,11 +119,40 @@ func readCluster(n Node) *Cluster {
 			}
 		},
 	})
-	n.Require(present, "node", "listen", "peers", "secret")
+	n.Require(present, "peers", "secret")
+	if _, given := present["node"]; !given {
+		c.Node = defaultNodeName(n)
+	}
+	if _, given := present["listen"]; !given {
+		c.Listen = defaultNodeAddress(n, c.Peers)
+	}
 	if c.Secret != "" && len(c.Secret) < minSecretBytes && !IsLoopbackHost(NormalHost(c.Listen)) {
 		present["secret"].Warn("a secret of fewer than %d bytes can be guessed, and it is all that keeps strangers out of the cluster", minSecretBytes)
 	}
 	return c
+}
+
+// defaultNodeName and defaultNodeAddress let all nodes share one file.
+func defaultNodeName(cluster Node) string {
+	host, _ := os.Hostname() // without one, the name is refused below
+	name, _, _ := strings.Cut(host, ".")
+	if !plainKey.MatchString(name) || name == "localhost" {
+		cluster.Fail("the host name %q cannot be this node's name; set node, such as to ${NODE}", host)
+	}
+	return name
+}
+
+func defaultNodeAddress(cluster Node, peers []string) string {
+	var port string
+	for _, peer := range peers {
+		host, listed, _ := net.SplitHostPort(peer) // it has been checked
+		if port != "" && listed != port || IsLoopbackHost(host) {
+			cluster.Fail("set listen, such as to ${CLUSTER_LISTEN}; it can be left out only if the peers are other machines with one port")
+			break
+		}
+		port = listed
+	}
+	return ":" + port
 }
 
 // NormalOrigin returns a web origin in the one spelling that browsers send, and
