@@ -34,7 +34,7 @@ func (o Order) key(d Durable) key {
 	case ByBacklog:
 		k.Rank = -int64(d.Backlog)
 	case ByBytes:
-		k.Rank = -int64(d.BacklogBytes)
+		k.Rank = -int64(d.Bytes())
 	case ByAge:
 		k.Rank = int64(d.OldestPosition)
 		if d.Backlog == 0 {
@@ -57,7 +57,7 @@ func describeDurable(d channel.DurableInfo) Durable {
 	return Durable{
 		ID: uint64(d.ID), Name: d.Name, Client: d.Client, Type: string(d.Type), Static: d.Static, Retired: d.Retired, Session: d.Session,
 		Key: d.Key, Matcher: d.Matcher, OldestPosition: uint64(d.Oldest), LastDeadPosition: uint64(d.LastDead),
-		Dropped: d.Dropped, Keys: d.Keys, Keyless: d.Keyless,
+		DeadBytes: d.DeadBytes, Dropped: d.Dropped, Keys: d.Keys, Keyless: d.Keyless,
 		Load:    Load{Backlog: d.Backlog, BacklogBytes: d.Bytes, Dead: d.Dead, Retrying: d.Retrying, StuckKeys: d.StuckKeys},
 		Members: convert(d.Members, func(m channel.MemberInfo) Member { return Member(m) }),
 	}

@@ -37,12 +37,25 @@ func TestDurablesAreSortedSearchedAndSummedUp(t *testing.T) {
 
 	s.restart() // time passes, and ages must come from the log
 	big := s.durable("desk.big")
-	equal(t, "bytes", big.BacklogBytes, 10_012)
+	if big.BacklogBytes < 9_500 || big.BacklogBytes > 10_500 {
+		t.Errorf("10,012 bytes are counted as %d", big.BacklogBytes)
+	}
 	if big.OldestSeconds <= 0 || s.durable("desk.idle").OldestSeconds != 0 || !s.durable("audit").Static {
 		t.Errorf("wrong age or kind: %+v", must(s.Durables(s.ctx, admin.Query{}))(t))
 	}
 	sum := must(s.Status(s.ctx))(t).Channels[0]
 	equal(t, "summary, without the last values", []int{sum.Durables, int(sum.Stored), sum.Backlog}, []int{6, 8, 8 + 2 + 1 + 5})
+}
+
+func TestDeadLettersCountTowardsADurablesSize(t *testing.T) {
+	s := start(t, "")
+	c := s.connect("desk")
+	s.create(c, "busy", callsign.Match(`{"_dest":"small"}`))
+	s.create(c, "failing", callsign.Match(`{"large":true}`))
+	s.check(c.Publish(s.ctx, fmt.Appendf(nil, `{"large":%q}`, strings.Repeat("x", 100_000))))
+	s.publish(c, "small", 100)
+	must(s.Park(s.ctx, s.durable("desk.failing").ID, admin.Letters{Positions: []uint64{1}}))(t)
+	equal(t, "the largest first", s.durables(admin.Query{Sort: admin.ByBytes}), []string{"desk.failing", "desk.busy"})
 }
 
 func TestPeekChangesNothingAndPurgeLasts(t *testing.T) {

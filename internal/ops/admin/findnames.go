@@ -8,7 +8,7 @@ import (
 )
 
 // findNames returns a page of names. It has a total only of connected ones.
-func findNames(c *call, past map[string][]Disconnect) (Page[string], error) {
+func findNames(c *call) (Page[string], error) {
 	p, err := newPager[string](c)
 	if err != nil {
 		return Page[string]{}, err
@@ -21,7 +21,7 @@ func findNames(c *call, past map[string][]Disconnect) (Page[string], error) {
 		return p.page(), err
 	}
 	if p.Search != "" {
-		err = f.searchStored(past)
+		err = f.searchStored()
 	} else {
 		err = f.offerStored()
 	}
@@ -48,11 +48,10 @@ func (f nameFinder) offerConnected() error {
 	})
 }
 
-// searchStored looks at every name, with its user and the addresses of its remembered disconnects.
-func (f nameFinder) searchStored(past map[string][]Disconnect) error {
+// searchStored looks at every name, with its user and the address of its last logon.
+func (f nameFinder) searchStored() error {
 	return monitor.WalkStored(f.call.channel, (*channel.Channel).NameUsers, func(n channel.NameUser) bool {
-		addresses := convert(past[n.Name], func(d Disconnect) string { return d.Address })
-		if f.pager.selects(n.Name, n.User) || f.pager.selects(n.Name, addresses...) {
+		if f.pager.selects(n.Name, n.User, n.Address) {
 			f.offer(n.Name)
 		}
 		return f.call.Context().Err() == nil

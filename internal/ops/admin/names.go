@@ -17,7 +17,7 @@ func (a *api) listNames(c *call) (Page[Name], error) {
 	for _, d := range a.describeDisconnects(c.channel.Disconnects()) {
 		past[d.Name] = append(past[d.Name], d)
 	}
-	found, err := findNames(c, past)
+	found, err := findNames(c)
 	if err != nil {
 		return Page[Name]{}, err
 	}
@@ -27,7 +27,8 @@ func (a *api) listNames(c *call) (Page[Name], error) {
 	page := Page[Name]{Items: []Name{}, Next: found.Next, Total: found.Total, Before: found.Before}
 	err = monitor.WalkStored(c.channel, described, func(n channel.NameInfo) bool {
 		page.Items = append(page.Items, Name{
-			Name: n.Name, User: n.User, Assigned: n.Assigned, LastSeq: uint64(n.LastSeq), Duplicates: n.Duplicates, Durables: n.Durables,
+			Name: n.Name, User: n.User, Address: n.Address, Assigned: n.Assigned,
+			LastSeq: uint64(n.LastSeq), Duplicates: n.Duplicates, Durables: n.Durables,
 			Connections: convert(n.Connections, func(s channel.ConnectionInfo) Connection {
 				return Connection{s.Protocol, s.Address, s.Since, s.Subscriptions}
 			}),
@@ -66,7 +67,9 @@ func (a *api) disconnect(c *call) (struct{}, error) {
 	if _, err := c.bounds(); err != nil {
 		return struct{}{}, err
 	}
-	return struct{}{}, a.changeName(c, "disconnect", func(core *channel.Channel, n NameChange) *fault.Error { return core.Kick(n.Name) })
+	return struct{}{}, a.changeName(c, "disconnect", func(core *channel.Channel, n NameChange, _ channel.Yield) *fault.Error {
+		return core.Kick(n.Name)
+	})
 }
 
 func (a *api) deleteName(c *call) (affected Affected, err error) {
@@ -74,12 +77,12 @@ func (a *api) deleteName(c *call) (affected Affected, err error) {
 	if err != nil {
 		return affected, err
 	}
-	err = a.changeName(c, "delete name", func(core *channel.Channel, n NameChange) *fault.Error {
+	err = a.changeName(c, "delete name", func(core *channel.Channel, n NameChange, yield channel.Yield) *fault.Error {
 		affected.Messages = core.HeldBy(n.Name)
 		if err := b.check(affected.Messages); err != nil {
 			return err
 		}
-		return core.DeleteName(n.Name)
+		return core.DeleteNameInSlices(n.Name, yield)
 	})
 	return affected, err
 }
@@ -88,7 +91,7 @@ func (a *api) giveName(c *call) (struct{}, error) {
 	if _, err := c.bounds(); err != nil {
 		return struct{}{}, err
 	}
-	return struct{}{}, a.changeName(c, "give name", func(core *channel.Channel, n NameChange) *fault.Error {
+	return struct{}{}, a.changeName(c, "give name", func(core *channel.Channel, n NameChange, _ channel.Yield) *fault.Error {
 		if !a.Auth.Config().MayHave(n.User) {
 			return fault.New(fault.NotFound, "the configuration has no user %.300q", n.User)
 		}
@@ -96,7 +99,7 @@ func (a *api) giveName(c *call) (struct{}, error) {
 	})
 }
 
-func (a *api) changeName(c *call, action string, act func(*channel.Channel, NameChange) *fault.Error) error {
+func (a *api) changeName(c *call, action string, act func(*channel.Channel, NameChange, channel.Yield) *fault.Error) error {
 	n, err := decode[NameChange](c)
 	if err != nil {
 		return err
@@ -113,8 +116,8 @@ func (a *api) changeName(c *call, action string, act func(*channel.Channel, Name
 	if err != nil {
 		return err
 	}
-	return a.change(c, action, func(core *channel.Channel) (_ []slog.Attr, refused *fault.Error) {
-		core.WithName(entry, func() { refused = act(core, n) })
+	return a.changeInSlices(c, action, func(core *channel.Channel, yield channel.Yield) (_ []slog.Attr, refused *fault.Error) {
+		core.WithName(entry, func() { refused = act(core, n, yield) })
 		return about, refused
 	})
 }

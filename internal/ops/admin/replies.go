@@ -69,7 +69,7 @@ type Summary struct {
 // Load is what one durable holds, or all of a channel's.
 type Load struct {
 	Backlog int `json:"backlog"`
-	// BacklogBytes is estimated from the messages' average size.
+	// BacklogBytes, like a durable's DeadBytes, is rounded by up to 5 %.
 	BacklogBytes  uint64  `json:"backlog_bytes"`
 	OldestSeconds float64 `json:"oldest_seconds"`
 	Dead          int     `json:"dead"`
@@ -96,6 +96,7 @@ type Sample struct {
 type Name struct {
 	Name        string       `json:"name"`
 	User        string       `json:"user"`
+	Address     string       `json:"address"` // of its last logon
 	Assigned    bool         `json:"assigned"`
 	LastSeq     uint64       `json:"last_seq"`
 	Duplicates  uint64       `json:"duplicates"`
@@ -151,12 +152,16 @@ type Durable struct {
 	OldestPosition uint64 `json:"oldest_position"`
 	// LastPosition is the channel's, when these figures were read. A list leaves it out.
 	LastPosition     *uint64  `json:"last_position,omitempty"`
+	DeadBytes        uint64   `json:"dead_bytes"`
 	LastDeadPosition uint64   `json:"last_dead_position"`
 	Dropped          uint64   `json:"dropped"`
 	Keys             int      `json:"keys,omitempty"`    // of a shared durable, those that are in use
 	Keyless          uint64   `json:"keyless,omitempty"` // its messages without the key, since the channel started
 	Members          []Member `json:"members"`
 }
+
+// Bytes is the size of all that the durable holds.
+func (d Durable) Bytes() uint64 { return d.BacklogBytes + d.DeadBytes }
 
 // A Member is a subscriber to a durable.
 type Member struct {

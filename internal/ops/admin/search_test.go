@@ -16,8 +16,8 @@ func TestASearchFindsOfflineNamesAndPutsAnExactMatchFirst(t *testing.T) {
 		s.create(c, "d")
 		s.check(c.Close(s.ctx))
 	}
-	equal(t, "by address", len(s.names(admin.Query{Search: "127.0.0.1"})), 4)
 	for range 2 { // in memory, and then from the store
+		equal(t, "by address", len(s.names(admin.Query{Search: "127.0.0.1"})), 4)
 		equal(t, "by user", s.names(admin.Query{Search: "andy"}), []string{"b-desk", "desk-2"})
 		equal(t, "by name", s.names(admin.Query{Search: " DESK ", Limit: 1}), []string{"Desk", "a-desk", "b-desk", "desk-2"})
 		equal(t, "durables", s.durables(admin.Query{Search: "desk.d ", Limit: 1}), []string{"Desk.d", "a-desk.d", "b-desk.d"})
@@ -50,4 +50,16 @@ func TestRefusalsAreCountedByWhoAndWhy(t *testing.T) {
 	equal(t, "refusals", all(s, s.Refusals, admin.Query{Limit: 1}, describe),
 		[]string{"1 / http authentication failed", "1 pump/andy native authentication failed", "3 desk/mia native forbidden"})
 	equal(t, "recent ones", must(s.Summary(s.ctx))(t).Refusals, 3)
+}
+
+func TestANameWithoutStateStaysWithTheUserItWasHandedTo(t *testing.T) {
+	s := start(t, withUsers(t))
+	s.connect("desk", callsign.User("mia", password))
+	s.check(s.GiveName(s.ctx, "desk", "andy"))
+	for range 2 {
+		_, err := callsign.Connect(s.ctx, s.server.URL("channel"), callsign.Name("desk"), callsign.User("mia", password))
+		refused(t, err, callsign.ErrNameOwned)
+		s.restart()
+	}
+	s.connect("desk", callsign.User("andy", password))
 }

@@ -21,8 +21,8 @@ func newDurablesCommand() *cobra.Command {
 	cmd := f.channelCommand(&cobra.Command{
 		Use:   "durables",
 		Short: "List a channel's durables, look into one, or act on one",
-		Long: `List a channel's durables, the largest first. SIZE is estimated from the average
-size of a durable's messages. A message is stored once, however many durables hold it.`,
+		Long: `List a channel's durables, the largest first. SIZE covers the backlog and the dead
+letters. A message is stored once, however many durables hold it.`,
 		Example: `  callsign durables
   callsign durables --channel orders --sort age
   callsign durables peek desk.fills --limit 5
@@ -58,7 +58,7 @@ func listDurables(r remote, q admin.Query) error {
 func durableTable(durables []admin.Durable) *table {
 	t := newTable(">ID", "DURABLE", "TYPE", "KIND", ">BACKLOG", ">SIZE", ">OLDEST", ">DEAD", ">MEMBERS", ">RETRYING", ">STUCK", "MATCHER")
 	for _, d := range durables {
-		t.add(strconv.FormatUint(d.ID, 10), shown(d.Name), d.Type, durableKind(d), number(d.Backlog), humanize.IBytes(d.BacklogBytes),
+		t.add(strconv.FormatUint(d.ID, 10), shown(d.Name), d.Type, durableKind(d), number(d.Backlog), humanize.IBytes(d.Bytes()),
 			oldest(d.Load), number(d.Dead), number(len(d.Members)), number(d.Retrying), number(d.StuckKeys), shortened(selection(d)))
 	}
 	return t
@@ -89,6 +89,13 @@ func shortened(text string) string {
 	return text
 }
 
+func deadLetterSize(d admin.Durable) string {
+	if d.Dead == 0 {
+		return "0"
+	}
+	return fmt.Sprintf("%s, about %s", number(d.Dead), humanize.IBytes(d.DeadBytes))
+}
+
 func showDurable(r remote, d admin.Durable, _ []string) error {
 	if r.json {
 		return printJSON(r.OutOrStdout(), d)
@@ -109,7 +116,7 @@ func showDurable(r remote, d admin.Durable, _ []string) error {
 		facts.add("Keys", fmt.Sprintf("%s in use, %s stuck", number(d.Keys), number(d.StuckKeys)))
 		facts.add("Without the key", countOf(int64(d.Keyless), "message")+" since the server started, in no order")
 	}
-	facts.add("Dead letters", number(d.Dead))
+	facts.add("Dead letters", deadLetterSize(d))
 	facts.add("Dropped", number(d.Dropped))
 	members := newTable("MEMBER", "ADDRESS", ">UNACKNOWLEDGED")
 	for _, m := range d.Members {

@@ -2,7 +2,9 @@ package console_test
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -186,4 +188,22 @@ func TestAnEmptyConsolesCommandsGetAMessageThrough(t *testing.T) {
 			t.Errorf("%s printed %q", commands[0], printed)
 		}
 	}
+}
+
+func TestADamagedChannelShowsItsRemedyAndNoFigures(t *testing.T) {
+	needFull(t)
+	s := startSite(t, "{orders: {}, quotes: {}}")
+	s.publish("fills", 3)
+	testkit.Must(t, s.server.Close())
+	testkit.Must(t, os.WriteFile(filepath.Join(s.options.Data, "channels", "orders", "log", "manifest"), []byte("not a manifest"), 0o600))
+	s.server = server.StartTestWith(t, s.options)
+	s.browser = openBrowser(t, "http://"+s.server.Addr()+"/#/orders")
+	s.signIn()
+	s.see(".notice", "orders is down", "callsign salvage")
+	s.miss(".tiles")
+	s.visit("Durables")
+	s.see(".trouble", "callsign salvage")
+	s.photograph("damaged")
+	s.click("main a", "quotes")
+	s.see("h1", "quotes")
 }

@@ -45,9 +45,9 @@ func publishEnvelopes(s site) {
 	s.await("document.activeElement.select() || true")
 	s.press(kb.Delete + kb.Enter)
 	s.see(".state", "Watching")
-	s.post("publish?envelope=true&name=camera", fmt.Sprintf(`{"topic":%[1]q,"content_type":%[1]q,"headers":{"body":%[1]q,"body":"}"},"body_base64":"iVBORw0KGgoAAAAN"}
+	s.post("publish?envelope=true&name=camera", fmt.Sprintf(`{"topic":%[1]q,"content_type":%[1]q,"headers":{"body":%[1]q,"body":"}"},"correlation_base64":"cmVxLTc=","body_base64":"iVBORw0KGgoAAAAN"}
 		{"delete":true,"body":{"2":1,"1":{"body":{}},"id":9007199254740993}} {"topic":"ping"}`, markup))
-	s.see("td", markup, "from camera as mia", `"body":"}"`, "binary, 12 B", "89 50 4e 47")
+	s.see("td", markup, "from camera as mia", "correlation req-7", `"body":"}"`, "binary, 12 B", "89 50 4e 47")
 	s.see("td", "delete", `{"2":1,"1":{"body":{}},"id":9007199254740993}`)
 	s.see("td", "ping", "No body")
 	s.click("td button", "Open")
@@ -60,8 +60,9 @@ func publishEnvelopes(s site) {
 	s.choose("topic", "notes")
 	s.choose("headers", "region: eu\n\ntrace=a:b")
 	s.choose("ttl", "1h")
+	s.click("label", "Retain")
 	s.click("button", "Publish")
-	s.see("td", "notes", "from ops", `{"region":"eu","trace":"a:b"}`, "ttl 1h", "text, 55 B", "é"+markup)
+	s.see("td", "notes", "retained", "from ops", `{"region":"eu","trace":"a:b"}`, "ttl 1h", "text, 55 B", "é"+markup)
 	s.photograph("envelopes")
 	s.ranNoMarkup()
 }
@@ -130,7 +131,7 @@ func (s site) finish(call paho.Token) {
 
 func seeSession(s site) {
 	s.finish(s.connectMQTT("sensor-7", "127.0.0.1").SubscribeMultiple(map[string]byte{"commands/7/#": 1, markup: 2}, nil))
-	s.visit("MQTT sessions")
+	s.visit("MQTT")
 	s.see("tr", "sensor-7", "online", "Never expires", "commands/7/#", markup, "gone/sensor-7")
 	s.ranNoMarkup()
 	s.click("main a", "sensor-7")

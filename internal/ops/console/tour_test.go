@@ -14,7 +14,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/testing/testkit"
 )
 
-var everySection = []string{"Overview", "Messages", "Durables", "Delayed", "Clients", "MQTT sessions", "Takeovers", "Disconnects", "Refusals"}
+var everySection = []string{"Overview", "Messages", "Durables", "Delayed", "Clients", "MQTT", "Takeovers", "Disconnects", "Refusals"}
 
 const tourChannels = `
   orders:
@@ -41,7 +41,7 @@ func TestTour(t *testing.T) {
 				s.await("document.querySelectorAll('tbody tr').length > 5")
 				s.click("button", "Pause")
 			}
-			s.photograph(prefix + strings.ToLower(strings.Fields(section)[0]))
+			s.photograph(prefix + strings.ToLower(section))
 		}
 	}
 	s.open("#/ordres", "No such channel")
@@ -77,7 +77,7 @@ func (s site) addTroubles() {
 	s.post("reject?reason=no+such+account&receipt="+receipts[1], "")
 	s.post("publish?delay=2h", `{"_dest":"reminders","order":1042,"text":"Confirm the allocation"}`)
 	s.post("publish?delay=30d&envelope=true", `{"topic":"reports/monthly","content_type":"image/png","body_base64":"iVBORw0KGgoAAAAN"}`)
-	s.connectMQTT("pump-8", "127.0.0.1").Disconnect(0)
+	s.connectMQTT("pump-8", "127.0.0.1").Disconnect(1000)
 	pump := s.connectMQTT("pump-7", "127.0.0.1")
 	s.finish(pump.SubscribeMultiple(map[string]byte{"commands/pump-7/#": 1, "firmware/+/stable": 1, "secrets/keys": 1}, nil))
 	for _, host := range []string{"127.0.0.2", "127.0.0.3", "127.0.0.2"} {

@@ -1,7 +1,8 @@
 // Opening the page that the address names, and keeping it fresh.
 //
 // A view is a function that takes a page and returns {load, draw}: load fetches, and draw
-// turns what it fetched into elements. Both run again every few seconds.
+// turns what it fetched into elements. Both run again every few seconds, and with
+// worksWhileDown also while the page's channel is down.
 
 import {redrawQuestion} from './actions.js';
 import {address, readAddress, rememberScroll, restoreScroll, writeQuery} from './address.js';
@@ -13,7 +14,7 @@ import {banner, restoreTheme, sidebar} from './frame.js';
 import {renewIfDue, resumeSignIn} from './issuer.js';
 import {sections} from './sections.js';
 import {askToSignIn, isSigningIn} from './signin.js';
-import {missingChannel, missingItem} from './views/missing.js';
+import {downChannel, missingChannel, missingItem} from './views/missing.js';
 
 const refreshEvery = 2000, longestPause = 10_000;
 const slowAfter = 2500; // a node waits two seconds for another's answer
@@ -58,9 +59,8 @@ function closePage() {
 
 async function load({page, view}) {
   if (!page.summary) return undefined;
-  if (!view.load) return {};
-  if (page.summary.problem && !view.loadsWhileDown) throw new Error(`${page.channel} is down: ${page.summary.problem}`);
-  return view.load();
+  if (page.summary.problem && !view.worksWhileDown) throw new Error(`${page.channel} is down: ${page.summary.problem}`);
+  return view.load ? view.load() : {};
 }
 
 // A refresh that a later one has overtaken changes nothing.
@@ -105,14 +105,19 @@ function signInAgain(refusal) {
   askToSignIn(app, refusal, refresh);
 }
 
+function contentOf({page, view}) {
+  if (!page.summary) return missingChannel(page);
+  if (isMissing(problem)) return missingItem(page, problem);
+  if (page.data) return view.draw(page.data);
+  return page.summary.problem && downChannel(page);
+}
+
 function draw() {
   if (!shown) return render(app, h('main', banner(problem)));
-  const {page, view, key} = shown, missing = !page.summary || isMissing(problem);
-  const stale = Boolean(problem) && !missing;
-  const content = !page.summary ? missingChannel(page) : missing ? missingItem(page, problem) : page.data && view.draw(page.data);
+  const {page, steps, key} = shown, content = contentOf(shown);
+  const trouble = isMissing(problem) ? undefined : problem, stale = Boolean(trouble && page.data);
   render(app, sidebar(page, page.summary ? page.channel : busiestChannel()),
-    h('main', {key, 'data-address': address(shown.steps), 'data-stale': stale},
-      banner(isMissing(problem) ? undefined : problem, Boolean(page.data), status.cluster), content));
+    h('main', {key, 'data-address': address(steps), 'data-stale': stale}, banner(trouble, stale, status.cluster), content));
   redrawQuestion();
   if (content && shown.focusOnArrival) arrive();
 }

@@ -49,7 +49,8 @@ export function message(m) {
   return [
     h('div.envelope', m.topic && h('b', clipped(m.topic)), m.delete && badge('delete', 'bad'), m.retain && badge('retained'),
       part('from', m.sender && client(m.sender)), part('type', clipped(m.content_type)), part('ttl', m.ttl),
-      part('reply to', clipped(m.response_topic)), part('headers', m.headers && body(m.headers, 'Headers'))),
+      part('reply to', clipped(m.response_topic)), part('correlation', m.correlation_base64 && shortBytes(m.correlation_base64)),
+      part('headers', m.headers && body(m.headers, 'Headers'))),
     h('div.payload', m.body ? body(m.body) : m.body_base64 ? opaque(m.body_base64) : h('span.faint', 'No body')),
   ];
 }
@@ -66,6 +67,11 @@ function asText(data, cut) {
   } catch {
     return undefined;
   }
+}
+
+function shortBytes(base64) {
+  const most = 32, data = decode(base64.slice(0, 48)), start = data.subarray(0, most), words = asText(start, data.length > most);
+  return [words === undefined ? hex(start) : text(words), data.length > most && '…'];
 }
 
 // opaque shows the start of a body that is not a JSON object, as text or in hexadecimal.

@@ -20,7 +20,7 @@ export const sections = new Map([
   ['durables', {title: 'Durables', list: durables, item: durable}],
   ['delayed', {title: 'Delayed', list: delayed}],
   ['clients', {title: 'Clients', list: clients, item: client}],
-  ['sessions', {title: 'MQTT sessions', list: sessions}],
+  ['sessions', {title: 'MQTT', list: sessions}],
   ['takeovers', {title: 'Takeovers', list: takeovers, alarm: page => [page.summary?.fights, 'bad']}],
   ['disconnects', {title: 'Disconnects', list: disconnects}],
   ['refusals', {title: 'Refusals', list: refusals, alarm: page => [page.summary?.refusals, 'warn']}],

@@ -43,13 +43,13 @@ export function client(page) {
           online && dangerButton('Disconnect…', act.disconnect),
           stored && dangerButton('Delete…', act.remove)),
         tiles(
-          online ? ['State', 'Online', `for ${since(n.connections[0].since)}`] : ['State', 'Offline', 'its state is kept'],
+          online ? ['State', 'Online', `for ${since(n.connections[0].since)}`] : ['State', 'Offline', n.address ? `last from ${n.address}` : 'its state is kept'],
           ['Last seq', number(n.last_seq), 'the highest number stored'],
           ['Duplicates', number(n.duplicates), 'resends kept out'],
           stored && ['Durables', number(n.durables), `holding ${count(n.messages, 'message')}`]),
         online && card('Connections', firstOf(n.connections.length), table(n.connections.slice(0, mostRows), c => c.address, '',
           ['Address', c => c.address, 'address'], ['Protocol', c => c.protocol], ['Since', c => ago(c.since)],
-          ['Subscriptions', c => number(c.subscriptions), 'number'])),
+          ['Subscriptions', c => number(c.protocol === 'mqtt' && session ? session.filter_count : c.subscriptions), 'number'])),
         session && sessionCard(session),
         n.durables > 0 && card('Durables', false,
           table(durables.items, d => d.id, '', ...Object.values(durableColumns(page, durables.items))), lists.durables.pager(durables)),
@@ -65,7 +65,7 @@ const sessionCard = session => card('MQTT session',
   h('span.faint', firstOf(session.filter_count), `${lifetime(session)}.`, session.will && [' Has a will on ', exact(session.will.topic), '.']),
   table(session.filters.slice(0, mostRows), f => f.filter, 'It has subscribed to nothing.',
     ['Filter', f => h('span.name', exact(f.filter))], ['QoS', f => f.qos, 'number'],
-    ['Matcher', f => f.matcher ? body(f.matcher, 'Matcher') : none(), 'wide']));
+    ['Matcher', f => f.matcher ? body(f.matcher, 'Matcher') : none(), 'long']));
 
 function clientActions(page, name) {
   const who = () => h('b', exact(name));

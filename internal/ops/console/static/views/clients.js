@@ -12,11 +12,9 @@ function whenEmpty(page, {searched, options}) {
     h('a', {href: page.link('disconnects')}, 'Disconnects'), '.'];
 }
 
-// whereabouts shows a field of a name's connection or, faintly, of its last one.
-function whereabouts(n, field) {
-  if (n.connections.length > 0) return h('span', n.connections[0][field]);
-  const last = n.disconnects.find(d => d.user === n.user);
-  return last ? h('span.faint', last[field]) : none();
+function address({connections, address: last}) {
+  if (connections.length === 0) return last ? h('span.faint', last) : none();
+  return [h('span', connections[0].address), connections.length > 1 && badge(`+${connections.length - 1}`)];
 }
 
 export function clients(page) {
@@ -30,8 +28,8 @@ export function clients(page) {
           ['Name', n => clientLink(page, n.name)],
           ['State', n => n.connections.length ? state('good', 'online ', h('span.faint', since(n.connections[0].since))) : state(false, 'offline'), 'tight'],
           ['User', n => nameOrNone(n.user)],
-          ['Address', n => [whereabouts(n, 'address'), n.connections.length > 1 && badge(`+${n.connections.length - 1}`)], 'address'],
-          ['Protocol', n => whereabouts(n, 'protocol')],
+          ['Address', address, 'address'],
+          ['Protocol', n => n.connections[0]?.protocol ?? none()],
           ['Last seq', n => n.last_seq ? number(n.last_seq) : none(), 'number'],
           ['Durables', n => n.durables ? number(n.durables) : none(), 'number'],
           ['Last disconnect', n => n.disconnects.length ? [cause(n.disconnects[0]), ' ', ago(n.disconnects[0].time)] : none(), 'long']),

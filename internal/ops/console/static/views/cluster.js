@@ -18,6 +18,7 @@ export const clusterTroubles = ({nodes, channels}) =>
 
 export function cluster(page) {
   return {
+    worksWhileDown: true,
     draw() {
       const view = page.status.cluster;
       if (!view) return heading('Cluster', 'This server runs alone.');
@@ -57,7 +58,8 @@ function healthOf(view, place) {
   if (!place.owner) return ['no owner', 'bad'];
   if (place.problem) return ['down', 'bad'];
   const inReach = place.holders.filter(name => view.nodes.some(node => node.name === name && node.reachable)).length;
-  return inReach < place.replicas ? [`serving, ${inReach} of ${place.replicas} copies`, 'warn'] : ['serving', 'good'];
+  if (inReach < place.replicas) return [`serving, ${inReach} of ${place.replicas} copies`, 'warn'];
+  return ['serving', place.blocked ? 'warn' : 'good'];
 }
 
 function nodeState(node) {

@@ -72,8 +72,8 @@ const figures = d => tiles(
   ['Oldest', d.backlog ? span(d.oldest_seconds) : none(), d.backlog ? `position ${d.oldest_position}` : 'nothing waits'],
   ['Members', number(d.members.length), `${number(d.members.reduce((sum, m) => sum + m.holding, 0))} unacknowledged`],
   d.type === 'shared' && ['Retrying', number(d.retrying), d.key ? `${count(d.stuck_keys, 'key')} stuck` : 'wait for another try'],
-  canPark(d) && ['Dead letters', number(d.dead), d.dead_bytes ? `about ${bytes(d.dead_bytes)}` : 'rejected, or failed too often'],
-  ['Dropped', number(d.dropped), 'expired, pushed out or purged']);
+  canPark(d) && ['Dead letters', number(d.dead), d.dead_bytes ? `about ${bytes(d.dead_bytes)}` : 'parked for later'],
+  ['Dropped', number(d.dropped), 'by limits or purges']);
 
 const members = (page, d) => card('Members', d.members.length > mostMembers && h('span.faint', `The first ${mostMembers}.`),
   table(d.members.slice(0, mostMembers), m => m.address, '',

@@ -14,7 +14,8 @@ export function durableActions(page, path) {
   return {
     purge: () => ask(d => d.backlog > 0 && {
       title: 'Purge this durable?', verb: 'Purge',
-      explanation: [`This discards the ${count(d.backlog, 'message')} in the backlog of `, nameOf(d), ', for good. The durable stays, and keeps what arrives later.'],
+      explanation: [`This discards the ${count(d.backlog, d.type === 'last-value' ? 'value' : 'message')} that `, nameOf(d), ' has to deliver, for good.',
+        d.dead > 0 && ' Its dead letters stay.', ' What arrives later is kept.'],
       bounds: {through: d.last_position, at_most: d.backlog}, change: posting('purge', {}, 'Purged'),
     }),
 

@@ -11,7 +11,7 @@ const orders = {
 
 export const kind = d => d.retired ? 'retired' : d.static ? 'static' : 'dynamic';
 export const isSelective = d => d.matcher && d.matcher !== '{}';
-export const heldBytes = d => d.backlog_bytes + (d.dead_bytes ?? 0);
+const heldBytes = d => d.backlog_bytes + d.dead_bytes;
 
 function matcher(d) {
   if (d.session) return h('span.faint', 'MQTT filters');

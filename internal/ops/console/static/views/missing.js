@@ -1,4 +1,4 @@
-// What is shown for an address that leads nowhere.
+// What is shown for an address that leads nowhere, or to a channel that is down.
 
 import {address} from '../address.js';
 import {h} from '../dom.js';
@@ -8,6 +8,11 @@ import {channelTable} from './overview.js';
 
 export const missingChannel = page => [
   heading('No such channel', page.channel ? ['This server has no channel ', h('b', exact(page.channel)), '. These are the ones it has.'] : 'Add one to the configuration.'),
+  card('Channels', false, channelTable(page)),
+];
+
+export const downChannel = page => [
+  heading(page.channel, 'This page needs the channel to run.'),
   card('Channels', false, channelTable(page)),
 ];
 

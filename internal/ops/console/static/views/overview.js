@@ -4,7 +4,7 @@ import {h} from '../dom.js';
 import {bytes, count, due, number, rate, span} from '../format.js';
 import {badge, card, heading, none, tiles} from '../parts.js';
 import {table} from '../table.js';
-import {durableColumns, heldBytes} from './durables.js';
+import {durableColumns} from './durables.js';
 import {warnings} from './warnings.js';
 import {welcome} from './welcome.js';
 
@@ -15,7 +15,7 @@ export function overview(page) {
   const backlog = chart(page, 'Backlog', [['Messages', 'backlog']]);
   let welcoming = false; // the commands stay while they are being tried
   return {
-    loadsWhileDown: true, // the other channels are worth a look
+    worksWhileDown: true, // the other channels are worth a look
     load: () => page.summary.problem ? [{items: []}, {items: []}] :
       Promise.all([page.api.get('/samples'), page.api.get('/durables', {sort: 'bytes', limit: 5})]),
     draw([samples, largest]) {
@@ -31,7 +31,7 @@ export function overview(page) {
           (hasHadMessages || c.connections + c.durables > 0) && figures(page, c),
           hasHadMessages && h('div.pair', rates(samples.items), persistent && backlog(samples.items)),
           hasHadMessages && persistent && card('Largest durables', h('a', {href: page.link('durables')}, 'All durables'),
-            table(largest.items.filter(d => d.backlog + d.dead + heldBytes(d) > 0), d => d.id, 'No durable holds a message.',
+            table(largest.items.filter(d => d.backlog + d.dead > 0), d => d.id, 'No durable holds a message.',
               column.name, column.type, column.backlog, column.dead, column.size, column.share, column.oldest, column.members)),
         ],
         card('Channels', false, channelTable(page)),

@@ -24,7 +24,7 @@ function checkIsOneValue(typed) {
   try {
     JSON.parse(typed);
   } catch (error) {
-    throw new Error(`with a topic, a content type or headers, the body must be one JSON object: ${error.message}`);
+    throw new Error(`with parts of an envelope, the body must be one JSON object: ${error.message}`);
   }
 }
 
@@ -57,6 +57,7 @@ async function requestOf(format, form) {
   const headers = headersOf(form.get('headers'));
   const parts = ['topic', 'content_type'].filter(name => form.get(name)).map(name => member(name, JSON.stringify(form.get(name))));
   if (headers.length) parts.push(member('headers', `{${headers}}`));
+  if (form.has('retain')) parts.push(member('retain', true));
   if (format === 'json' && !parts.length) return {query, body: form.get('message')}; // which may be many
   return {query: {...query, envelope: true}, body: `{${[...parts, await bodyOf(format, form)]}}`};
 }
@@ -117,5 +118,7 @@ export function publishBox(page) {
       field('Topic', 'topic', 'The body’s _dest'), field('Content type', 'content_type', 'None'), field('Headers', 'headers', 'name: value', 'textarea'),
       field('Delay', 'delay', 'None, or 30s'), field('Time to live', 'ttl', 'For ever, or 5m')),
     h('div.actions', h('button.primary', guarded(), 'Publish'), h('kbd.roomy', 'Ctrl+Enter'),
-      h('label.choice', h('input', {type: 'checkbox', name: 'delete'}), 'As a delete'), h('span.outcome', {role: 'status', 'data-tone': tone}, outcome))));
+      h('label.choice', h('input', {type: 'checkbox', name: 'delete'}), 'As a delete'),
+      h('label.choice', h('input', {type: 'checkbox', name: 'retain', disabled: format === 'envelope'}), 'Retain for MQTT'),
+      h('span.outcome', {role: 'status', 'data-tone': tone}, outcome))));
 }

@@ -21,7 +21,7 @@ export function refusals(page) {
     load: () => list.load(),
     draw: result => [
       heading('Refusals', 'Who could not prove who they are, or lacked the right to something. Newest first.'),
-      card('', list.search('Search names, users, addresses and reasons'),
+      card('', list.search('Search names, users and reasons'),
         table(result.items, refusalKey, result.searched ? 'No refusal matches.' : 'Nobody has been refused since this server began to run the channel.',
           ['Name', r => clientLink(page, r.name)], ...refusalColumns),
         list.pager(result)),
