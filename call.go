@@ -12,6 +12,7 @@ import (
 // A call is a frame that waits for a Result. It is sent again after a reconnect
 // with the same number, by which the server makes it take effect once.
 type call struct {
+	op     uint64
 	frame  []byte
 	done   chan struct{}
 	result *wire.Result // in memory of its own; nil if the call was given up
@@ -34,30 +35,43 @@ func (c *Client) call(ctx context.Context, frame wire.Frame, op *uint64) (*wire.
 
 // callWith is call for a frame that is made under the client's lock.
 func (c *Client) callWith(ctx context.Context, frameFor func(op uint64) (wire.Frame, error)) (*wire.Result, error) {
+	pending, err := c.beginCall(ctx, frameFor, true)
+	if err != nil {
+		return nil, err
+	}
+	return c.awaitCall(ctx, pending)
+}
+
+// beginCall sends a call on its way. One whose caller is about to wait may be written at once.
+func (c *Client) beginCall(ctx context.Context, frameFor func(op uint64) (wire.Frame, error), callerWaits bool) (*call, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	if c.err != nil {
-		defer c.mu.Unlock()
 		return nil, c.stopReason()
 	}
 	c.lastOp++
 	op := c.lastOp
 	frame, err := frameFor(op)
 	if err != nil {
-		c.mu.Unlock()
 		return nil, err
 	}
 	c.scheduleStages()
-	pending := &call{frame: wire.Append(nil, frame), done: make(chan struct{})}
+	pending := &call{op: op, frame: wire.Append(nil, frame), done: make(chan struct{})}
 	c.calls[op] = pending
 	if l := c.link; l != nil {
 		l.calls = append(l.calls, pending.frame)
-		l.sendNow(len(pending.frame))
+		if callerWaits {
+			l.sendNow(len(pending.frame))
+		}
+		l.wakeWriter()
 	}
-	c.mu.Unlock()
+	return pending, nil
+}
 
+func (c *Client) awaitCall(ctx context.Context, pending *call) (*wire.Result, error) {
 	var why error
 	select {
 	case <-pending.done:
@@ -69,10 +83,10 @@ func (c *Client) callWith(ctx context.Context, frameFor func(op uint64) (wire.Fr
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.calls[op] == nil {
+	if c.calls[pending.op] == nil {
 		return pending.outcome()
 	}
-	delete(c.calls, op)
+	delete(c.calls, pending.op)
 	return nil, fmt.Errorf("%w: %w", ErrUnknownOutcome, why)
 }
 

@@ -39,6 +39,38 @@ func TestEachAskerGetsItsOwnReply(t *testing.T) {
 	}
 }
 
+func TestCloseWaitsForRepliesThatNobodyWaitedFor(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, "")
+	p := startProxy(t, r)
+	asker, responder := connect(t, r.url), connect(t, p.url)
+	sub := subscribe(t, responder, callsign.FromStart())
+	ctx := patient(t)
+	const requests = 300 // more than may be under way
+	var askers sync.WaitGroup
+	for n := 1; n <= requests; n++ {
+		askers.Go(func() {
+			if reply, err := asker.Request(ctx, numbered(n)); err != nil || numberOf(reply) != -n {
+				t.Errorf("request %d got %s, %v", n, reply, err)
+			}
+		})
+	}
+	taken := take(t, sub, requests)
+	must(t, sub.Close(ctx))
+	wantError(t, taken[0].ReplyAsync(ctx, []byte("not JSON")), callsign.ErrBadMessage)
+	for i, m := range taken {
+		if i == requests-10 {
+			p.cut()
+		}
+		body := numbered(-numberOf(m.Body))
+		must(t, m.ReplyAsync(ctx, body))
+		clear(body)
+	}
+	must(t, responder.Close(ctx))
+	askers.Wait()
+	wantError(t, taken[0].ReplyAsync(ctx, numbered(0)), callsign.ErrClosed)
+}
+
 func TestARequestIsStoredOnceAndAnsweredAcrossAReconnect(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, "")

@@ -36,6 +36,8 @@ type Client struct {
 
 	oldServer atomic.Bool // the last Welcome had no revision
 
+	asyncReplies chan struct{} // has an element for each that is under way
+
 	stopping context.Context // its cause is why the client stops
 	stop     context.CancelCauseFunc
 	done     chan struct{}
@@ -72,7 +74,7 @@ func Connect(ctx context.Context, urls string, opts ...Option) (*Client, error) 
 		return nil, err
 	}
 	c := &Client{
-		options: o, token: randomID(), name: o.name, done: make(chan struct{}),
+		options: o, token: randomID(), name: o.name, done: make(chan struct{}), asyncReplies: make(chan struct{}, maxAsyncReplies),
 		outbox: outbox.New(randomID(), o.outboxBytes),
 		calls:  map[uint64]*call{}, subs: map[*Subscription]struct{}{}, stages: map[*Subscription]struct{}{},
 	}
@@ -139,7 +141,7 @@ func (c *Client) Close(ctx context.Context) error {
 	for _, s := range subs {
 		s.leave(false)
 	}
-	errs := []error{c.Flush(ctx)}
+	errs := []error{c.Flush(ctx), c.awaitAsyncReplies(ctx)}
 	for _, s := range subs {
 		errs = append(errs, s.awaitEnd(ctx))
 	}

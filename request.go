@@ -2,6 +2,7 @@ package callsign
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -62,6 +63,31 @@ func (m Message) Reply(ctx context.Context, body []byte) error {
 
 // SendReply is [Message.Reply] for a message as [Client.Send] takes it.
 func (m Message) SendReply(ctx context.Context, e Envelope, body []byte) error {
+	return m.reply(ctx, &e, body, false)
+}
+
+// ReplyAsync is [Message.Reply] that copies body and returns, so that one loop can answer
+// many requests in each round trip. [Client.Close] waits for such replies. One that the
+// server refuses is logged.
+//
+// It still waits while 256 replies are under way, for a reply of more than 16 KiB, and
+// for one to a response topic.
+func (m Message) ReplyAsync(ctx context.Context, body []byte) error {
+	if err := message.Validate(body); err != nil {
+		return err
+	}
+	return m.SendReplyAsync(ctx, Envelope{}, body)
+}
+
+// SendReplyAsync is [Message.ReplyAsync] for a message as [Client.Send] takes it.
+func (m Message) SendReplyAsync(ctx context.Context, e Envelope, body []byte) error {
+	return m.reply(ctx, &e, body, true)
+}
+
+// These bound the memory of replies that nobody waits for.
+const maxAsyncReplies, maxAsyncReplyBytes = 256, 16 << 10
+
+func (m *Message) reply(ctx context.Context, e *Envelope, body []byte, async bool) error {
 	if !m.IsRequest() {
 		return fault.New(fault.BadRequest, "the message is not a request")
 	}
@@ -70,9 +96,9 @@ func (m Message) SendReply(ctx context.Context, e Envelope, body []byte) error {
 		request := m.Envelope()
 		e.Topic, e.Correlation = request.ResponseTopic, request.Correlation
 		// Unlike Send, a transaction takes none of the numbers that the program may be choosing.
-		return c.Commit(ctx, func(tx Tx) error { return tx.Send(e, body) })
+		return c.Commit(ctx, func(tx Tx) error { return tx.Send(*e, body) })
 	}
-	entry, err := new(encoder).entry(&e, body)
+	entry, err := new(encoder).entry(e, body)
 	if err == nil {
 		err = c.checkEntry(&entry)
 	}
@@ -80,6 +106,51 @@ func (m Message) SendReply(ctx context.Context, e Envelope, body []byte) error {
 		return err
 	}
 	frame := &wire.Reply{To: m.meta.ReplyTo, Body: entry.Body, Envelope: entry.Envelope}
+	if async && len(entry.Body)+len(entry.Envelope) <= maxAsyncReplyBytes {
+		return c.replyAsync(ctx, frame)
+	}
 	_, err = c.call(ctx, frame, &frame.Op)
 	return err
+}
+
+func (c *Client) replyAsync(ctx context.Context, frame *wire.Reply) error {
+	select {
+	case c.asyncReplies <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.done:
+		return c.Err()
+	}
+	pending, err := c.beginCall(ctx, func(op uint64) (wire.Frame, error) {
+		frame.Op = op
+		return frame, nil
+	}, false)
+	if err != nil {
+		<-c.asyncReplies
+		return err
+	}
+	go func() {
+		defer func() { <-c.asyncReplies }()
+		if _, err := c.awaitCall(context.Background(), pending); err != nil && c.Err() == nil {
+			c.options.logger.Warn("a reply has failed", "cause", err)
+		}
+	}()
+	return nil
+}
+
+// awaitAsyncReplies takes all their places, so that no more can follow.
+func (c *Client) awaitAsyncReplies(ctx context.Context) error {
+	for taken := 0; taken < maxAsyncReplies; taken++ {
+		select {
+		case c.asyncReplies <- struct{}{}:
+			continue // even if ctx has ended
+		default:
+		}
+		select {
+		case c.asyncReplies <- struct{}{}:
+		case <-ctx.Done():
+			return fmt.Errorf("%w for %d replies: %w", ErrUnknownOutcome, maxAsyncReplies-taken, context.Cause(ctx))
+		}
+	}
+	return nil
 }
