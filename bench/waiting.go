@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/callsign-mq/callsign"
 	"github.com/callsign-mq/callsign/internal/ops/load"
 )
 
@@ -44,11 +46,17 @@ func waitingWorks() []work {
 		entrants: []entrant{oursOverMQTT, mosquitto, {system: "rabbitmq-quorum", batch: 1000}},
 		figures:  rateAgainst("rabbitmq-quorum", "64 MQTT clients, one publish at a time each", 3),
 	}, {
-		name: "idle-connections", job: load.Job{Count: 5000, Limit: time.Second}, run: idleConnections, rounds: 1,
+		name: "one-responder", job: flood(64), run: oneResponder, entrants: oneByOne[:1], rounds: 1,
+		figures: []figure{
+			measures("waiting", perSecond, "64 callers, one responder that waits for each reply"),
+			measures("rate", perSecond, "64 callers, one responder with ReplyAsync"),
+		},
+	}, {
+		name: "idle-connections", job: load.Job{Count: 7500, Limit: time.Second}, run: idleConnections, rounds: 1,
 		entrants: oneByOne,
 		figures:  []figure{{key: "memory", title: "Memory for each idle connection", unit: byteSize, target: 0.5, against: "redis"}},
 	}, {
-		name: "idle-connections-tls", job: load.Job{Count: 5000, Limit: time.Second}, run: idleOverTLS, rounds: 1,
+		name: "idle-connections-tls", job: load.Job{Count: 7500, Limit: time.Second}, run: idleOverTLS, rounds: 1,
 		entrants: oneByOne[:1],
 		figures:  []figure{measures("memory", byteSize, "Memory for each idle connection over TLS")},
 	}, {
@@ -66,16 +74,35 @@ func roundTripsOverTLS(t *trial) {
 	t.publish(load.RoundTrips)
 }
 
+func oneResponder(t *trial) {
+	s := startCallsignWith(t, defaults)
+	asker, responder := must(s.Connect(ctx, "asker")), must(s.Connect(ctx, "responder"))
+	run := func(reply func(callsign.Message, context.Context, []byte) error) load.Result {
+		sub := must(responder.Subscribe(ctx, callsign.Durable("responder")))
+		defer func() { check(sub.Close(ctx)) }()
+		go func() {
+			for m, err := range sub.Messages(ctx) {
+				check(err)
+				check(reply(m, ctx, m.Body))
+			}
+		}()
+		return must(load.Calls(t.job, func(_ int, body []byte) error {
+			checkCount("the reply's number", load.Number(must(asker.Request(ctx, body))), load.Number(body))
+			return nil
+		}))
+	}
+	t.noteRate("waiting", run(callsign.Message.Reply).PerSecond())
+	t.note(run(callsign.Message.ReplyAsync))
+}
+
 func idleOverTLS(t *trial) { t.connectIdle(startCallsignOverTLS(t)) }
 
 // publishEachSecond spreads the clients' turns evenly. A publish is timed from when it was
 // due, so a stall counts against all that it holds up.
 func publishEachSecond(t *trial) {
-	s := t.start()
-	publishers := make([]load.Publisher, t.job.Count)
-	for i := range publishers {
-		publishers[i] = must(s.Publisher(ctx, fmt.Sprint("p", i)))
-	}
+	s := startCallsignWith(t, defaults)
+	publishers := make([]*callsign.Client, t.job.Count)
+	inParallel(len(publishers), func(i int) { publishers[i] = must(callsign.Connect(ctx, s.URL, callsign.Name(fmt.Sprint("p", i)))) })
 	turns := max(1, int(t.job.Limit/time.Second))
 	r := load.Result{Handled: turns * len(publishers), Latencies: make([]time.Duration, turns*len(publishers))}
 	body := load.NewSource(t.job).Next()
@@ -86,7 +113,7 @@ func publishEachSecond(t *trial) {
 			due := began.Add(time.Duration(i) * time.Second / time.Duration(len(publishers)))
 			time.Sleep(time.Until(due))
 			publishing.Go(func() {
-				check(publishers[i%len(publishers)].One(ctx, body))
+				check(publishers[i%len(publishers)].Publish(ctx, body))
 				r.Latencies[i] = time.Since(due)
 			})
 		}
@@ -116,24 +143,26 @@ func roundTripsToSession(t *trial) {
 	drainSession(session, load.NewTally(t.job, check), r.Published)
 }
 
-// idleConnections measures how the server's memory grows with connections that
-// have logged on.
+// idleConnections measures how the server's memory grows with connections that have logged
+// on. Some come first and do not count, for they also load the server's code and fill its caches.
 func idleConnections(t *trial) { t.connectIdle(t.start()) }
 
 func (t *trial) connectIdle(s system) {
-	connections, before := make([]func(), t.job.Count), s.server().memory()
-	began := time.Now()
-	for i := range connections {
-		connections[i] = s.(interface{ idle(i int) func() }).idle(i)
+	var connections []func()
+	memoryWith := func(more int) float64 {
+		first := len(connections)
+		connections = append(connections, make([]func(), more)...)
+		inParallel(more, func(i int) { connections[first+i] = s.(interface{ idle(i int) func() }).idle(first + i) })
+		time.Sleep(t.job.Limit)
+		return s.server().memory()
 	}
-	t.Figures["rate"] = float64(len(connections)) / time.Since(began).Seconds()
-	time.Sleep(t.job.Limit)
-	t.Figures["memory"] = max(0, s.server().memory()-before) / float64(len(connections))
+	before := memoryWith(t.job.Count / 5)
+	t.Figures["memory"] = max(0, memoryWith(t.job.Count)-before) / float64(t.job.Count)
 	runtime.KeepAlive(connections)
 }
 
 func (s *callsignSystem) idle(i int) (hangUp func()) {
-	c := must(s.Connect(ctx, fmt.Sprint("idle", i)))
+	c := must(callsign.Connect(ctx, s.URL, append(slices.Clip(s.Options), callsign.Name(fmt.Sprint("idle", i)))...))
 	return func() { check(c.Close(ctx)) }
 }
 

@@ -43,6 +43,13 @@ func (ss *sockets) count() int {
 	return ss.reserved + int(ss.plain.Load())
 }
 
+// Connections returns how many WebSocket and MQTT connections are open.
+func (s *Server) Connections() int {
+	s.sockets.mu.Lock()
+	defer s.sockets.mu.Unlock()
+	return s.sockets.reserved
+}
+
 // reserve makes room for one client, until release.
 func (ss *sockets) reserve(limit int) bool {
 	ss.mu.Lock()

@@ -102,11 +102,10 @@ func (s *Server) serveClient(conn *wsconn.Conn, r *http.Request, node *cluster.N
 		Relayed: func() { s.sockets.arrivals.loggedOn(socket) }, // the owner counts it from then on
 	}
 	s.sockets.add(conn)
-	stopPings := conn.KeepAlive(env.KeepAlive)
+	conn.KeepAlive(env.KeepAlive)
 	done := func() {
 		conn.EndReading()
 		conn.Wait()
-		stopPings()
 		s.sockets.arrivals.closed(socket)
 		s.sockets.release(conn)
 	}

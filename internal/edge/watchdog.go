@@ -20,30 +20,41 @@ var (
 	DefaultEFTLHeartbeat   = Heartbeat{Interval: 240 * time.Second, Timeout: 600 * time.Second}
 )
 
-// A Peer reports how long it has been silent. A *wsconn.Conn is one.
-type Peer interface{ Silence() time.Duration }
+const (
+	// A tick that comes maxLateness late means that the server itself was held up. What
+	// the peer has sent meanwhile then gets catchUpTime to be read.
+	maxLateness = 100 * time.Millisecond
+	catchUpTime = time.Second
+)
+
+var clockStart = time.Now()
+
+// A watched is the peer of a Watchdog.
+type watched interface {
+	// silence returns how long the peer has not been heard.
+	silence() time.Duration
+	// beat is called at every interval. It must neither block nor call Stop.
+	beat()
+	// expire is called once, with a fault.Timeout, after silence for the time-out.
+	expire(*fault.Error)
+}
 
 // A Watchdog sends heartbeats and notices silence. It costs a timer, not a goroutine.
 type Watchdog struct {
-	peer   Peer
-	times  Heartbeat
-	beat   func()
-	expire func(*fault.Error)
+	peer  watched
+	times Heartbeat
 
-	mu       sync.Mutex
-	timer    *time.Timer // nil once stopped
-	nextBeat time.Time
+	mu                 sync.Mutex
+	timer              *time.Timer   // nil once stopped
+	nextBeat, nextTick time.Duration // since clockStart, which takes a third of a time.Time
 }
 
-// Watch calls beat at every interval, until the peer has been silent for the
-// time-out. Then it calls expire, once, with a fault.Timeout. Beat must neither
-// block (use Conn.Beat) nor call Stop. Expire is typically Session.Close.
-func Watch(peer Peer, times Heartbeat, beat func(), expire func(*fault.Error)) *Watchdog {
-	w := &Watchdog{peer: peer, times: times, beat: beat, expire: expire, nextBeat: time.Now().Add(times.Interval)}
+func (w *Watchdog) start(peer watched, times Heartbeat) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.timer = time.AfterFunc(min(times.Interval, times.Timeout), w.tick)
-	return w
+	now, first := time.Since(clockStart), min(times.Interval, times.Timeout)
+	w.peer, w.times, w.nextBeat, w.nextTick = peer, times, now+times.Interval, now+first
+	w.timer = time.AfterFunc(first, w.tick)
 }
 
 // Stop ends the watch. A call to expire that is under way may still finish.
@@ -62,18 +73,22 @@ func (w *Watchdog) tick() {
 		w.mu.Unlock()
 		return
 	}
-	left := w.times.Timeout - w.peer.Silence()
+	now, left := time.Since(clockStart), w.times.Timeout-w.peer.silence()
+	if now-w.nextTick > maxLateness {
+		left = max(left, catchUpTime)
+	}
 	if left <= 0 {
 		w.timer = nil
 		w.mu.Unlock()
-		w.expire(fault.New(fault.Timeout, "nothing was heard from the client for %v", w.times.Timeout))
+		w.peer.expire(fault.New(fault.Timeout, "nothing was heard from the client for %v", w.times.Timeout))
 		return
 	}
-	now := time.Now()
-	if !now.Before(w.nextBeat) {
-		w.beat() // under mu, so that no two overlap
-		w.nextBeat = now.Add(w.times.Interval)
+	if now >= w.nextBeat {
+		w.peer.beat() // under mu, so that no two overlap
+		w.nextBeat = now + w.times.Interval
 	}
-	w.timer.Reset(min(left, w.nextBeat.Sub(now)))
+	pause := min(left, w.nextBeat-now)
+	w.nextTick = now + pause
+	w.timer.Reset(pause)
 	w.mu.Unlock()
 }

@@ -11,9 +11,15 @@ import (
 )
 
 // A talker is heard all the time until a moment, and never after.
-type talker struct{ until time.Time }
+type talker struct {
+	until    time.Time
+	onBeat   func()
+	onExpiry func(*fault.Error)
+}
 
-func (p talker) Silence() time.Duration { return max(time.Since(p.until), 0) }
+func (p talker) silence() time.Duration    { return max(time.Since(p.until), 0) }
+func (p talker) beat()                     { p.onBeat() }
+func (p talker) expire(cause *fault.Error) { p.onExpiry(cause) }
 
 // watch returns the seconds at which a Watchdog beat and expired.
 func watch(t *testing.T, talks, stopAfter time.Duration) (beats, expiries []int) {
@@ -25,14 +31,15 @@ func watch(t *testing.T, talks, stopAfter time.Duration) (beats, expiries []int)
 			defer mu.Unlock()
 			*list = append(*list, int(time.Since(start).Seconds()))
 		}
-		w := Watch(talker{start.Add(talks)}, Heartbeat{Interval: 5 * time.Second, Timeout: 12 * time.Second},
+		var w Watchdog
+		w.start(talker{start.Add(talks),
 			func() { note(&beats) },
 			func(cause *fault.Error) {
 				note(&expiries)
 				if cause.Code != fault.Timeout {
 					t.Errorf("expired with %v", cause)
 				}
-			})
+			}}, Heartbeat{Interval: 5 * time.Second, Timeout: 12 * time.Second})
 		time.Sleep(stopAfter)
 		w.Stop()
 		time.Sleep(time.Hour)
@@ -51,4 +58,19 @@ func TestAStoppedWatchdogDoesNothing(t *testing.T) {
 	if beats, expiries := watch(t, 0, 7*time.Second); !slices.Equal(beats, []int{5}) || expiries != nil {
 		t.Errorf("beats at %v and expiries at %v", beats, expiries)
 	}
+}
+
+func TestAWatchdogThatWasHeldUpGivesThePeerTimeToBeHeard(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const pause = 30 * time.Second
+		var w Watchdog
+		start, expired := time.Now(), make(chan time.Duration)
+		w.start(talker{start.Add(-pause), func() {}, func(*fault.Error) { expired <- time.Since(start) }}, DefaultNativeHeartbeat)
+		w.mu.Lock()
+		w.nextTick -= pause
+		w.mu.Unlock()
+		if got, want := <-expired, DefaultNativeHeartbeat.Interval+catchUpTime; got != want {
+			t.Errorf("expired after %v, want %v", got, want)
+		}
+	})
 }

@@ -40,27 +40,29 @@ func (c *connection) handle(frame []byte) error {
 }
 
 func (c *connection) handlePublish(frame []byte) error {
-	// Left in place, the block would pin a read buffer while the client is idle.
-	defer func() { c.publish.Messages = nil }()
-	if err := c.codec.Decode(frame, &c.publish); err != nil {
+	s := takeScratch()
+	defer s.release()
+	if err := s.codec.Decode(frame, &s.publish); err != nil {
 		return err
 	}
-	c.session.Do(channel.PublishSeq(channel.Seq(c.publish.First), c.publish.Messages))
+	c.session.Do(channel.PublishSeq(channel.Seq(s.publish.First), s.publish.Messages))
 	return nil
 }
 
 func (c *connection) handleAck(frame []byte) error {
-	defer func() { c.ack.Positions = nil }()
-	if err := c.codec.Decode(frame, &c.ack); err != nil {
+	s := takeScratch()
+	defer s.release()
+	ack := &s.ack
+	if err := s.codec.Decode(frame, ack); err != nil {
 		return err
 	}
-	if c.ack.Sub == 0 || c.ack.Sub > c.lastSub {
-		return fault.New(fault.Protocol, "Ack names subscription %d, which was never made", c.ack.Sub)
+	if ack.Sub == 0 || ack.Sub > c.lastSub {
+		return fault.New(fault.Protocol, "Ack names subscription %d, which was never made", ack.Sub)
 	}
-	if len(c.ack.Positions) > 0 {
-		c.session.Do(channel.Ack{Sub: channel.SubID(c.ack.Sub), Positions: c.ack.Positions})
+	if len(ack.Positions) > 0 {
+		c.session.Do(channel.Ack{Sub: channel.SubID(ack.Sub), Positions: ack.Positions})
 	}
-	c.credit(c.ack.Sub, c.ack.Credit)
+	c.credit(ack.Sub, ack.Credit)
 	return nil
 }
 

@@ -27,11 +27,6 @@ type connection struct {
 	watchdog *edge.Watchdog
 	users    edge.Users
 	lastSub  uint32
-
-	// The frames that come in numbers are decoded in place.
-	codec   wire.Codec
-	publish wire.Publish
-	ack     wire.Ack
 }
 
 // A pendingLogon is what a connection needs only until it has a session.
@@ -131,7 +126,7 @@ func (c *connection) logOn(first []byte) (*broker.Session, *fault.Error) {
 
 func (c *connection) explicitLogon(frame []byte) (*broker.Session, *fault.Error) {
 	var f wire.Logon
-	if err := c.codec.Decode(frame, &f); err != nil {
+	if err := new(wire.Codec).Decode(frame, &f); err != nil {
 		return nil, edge.Cause(err)
 	}
 	if f.Version != wire.Version {

@@ -35,9 +35,6 @@ type sink struct {
 	// the length openEnd. It is nil if there is none.
 	open    []byte
 	openEnd int
-
-	codec     wire.Codec
-	published wire.Published // reused, as it answers every publish
 }
 
 func newSink(socket *wsconn.Conn, times edge.Heartbeat) *sink {
@@ -46,18 +43,21 @@ func newSink(socket *wsconn.Conn, times edge.Heartbeat) *sink {
 
 // Event implements broker.Sink.
 func (s *sink) Event(event channel.Event) {
-	if closed, ok := event.(channel.Closed); ok {
-		s.hangUp(closed.Err)
-	} else {
+	switch e := event.(type) {
+	case channel.Closed:
+		s.hangUp(e.Err)
+	case channel.Published:
+		memory := takeScratch()
+		defer memory.release()
+		memory.published = wire.Published(e)
+		s.sendWith(&memory.codec, &memory.published)
+	default:
 		s.send(s.toFrame(event))
 	}
 }
 
 func (s *sink) toFrame(event channel.Event) wire.Frame {
 	switch e := event.(type) {
-	case channel.Published:
-		s.published = wire.Published(e)
-		return &s.published
 	case channel.Welcome:
 		return &wire.Welcome{
 			Name: e.Name, Resumed: e.Resumed, LastSeq: uint64(e.LastSeq), Writer: e.Writer, Epoch: e.Epoch,
@@ -100,8 +100,14 @@ func (s *sink) shown(sender message.Sender) message.Sender {
 }
 
 func (s *sink) send(f wire.Frame) {
+	memory := takeScratch()
+	defer memory.release()
+	s.sendWith(&memory.codec, f)
+}
+
+func (s *sink) sendWith(codec *wire.Codec, f wire.Frame) {
 	s.endMessages()
-	s.out.End(s.codec.Append(s.out.Begin(wsconn.Binary, chunkOverhead), f))
+	s.out.End(codec.Append(s.out.Begin(wsconn.Binary, chunkOverhead), f))
 }
 
 // Messages implements broker.Sink.

@@ -109,7 +109,7 @@ func (c *Conn) useGrant(bytes, frameBytes int, fragmented bool) error {
 	deadline := c.readDeadline
 	c.endWait = nil
 	c.mu.Unlock()
-	if !deadline.IsZero() && c.evicted.Load() == nil {
+	if deadline != nil && c.evicted.Load() == nil {
 		c.SetReadDeadline(deadline.Add(time.Since(began)))
 	}
 	return nil

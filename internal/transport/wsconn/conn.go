@@ -15,6 +15,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 	"unicode/utf8"
 
@@ -78,12 +79,11 @@ const (
 // A Conn is a WebSocket connection. Read, Buffered, SetReadLimit and EndReading
 // belong to one goroutine at a time; everything else is safe from any.
 type Conn struct {
-	transport net.Conn // carries the frames
-	socket    net.Conn // the same, or what lies under TLS
-	records   *records // the socket, if it is under TLS
-	side      ws.State
+	// The fields are in an order that needs little padding, since a server has many.
+	transport net.Conn        // carries the frames
+	records   *records        // what lies under it, if it is TLS
+	raw       syscall.RawConn // of the socket; nil if that cannot be used directly
 	protocol  string
-	bare      bool // there are no frames
 
 	in         reader
 	readMu     sync.Mutex   // held while reading from transport
@@ -92,48 +92,50 @@ type Conn struct {
 	evicted    atomic.Pointer[fault.Error] // why the budget has ended the input
 	peerStatus atomic.Uint32
 
+	closing     atomic.Bool
+	interrupted atomic.Bool
+	writing     atomic.Bool
+	done        sync.WaitGroup // until the socket is closed
+
 	writeMu      sync.Mutex // held while writing to transport
 	writeErr     error      // sticky, since a frame may be half written
 	unsent       []byte     // for the socket: the rest of what TryFlush began, which goes before all else
-	direct       *directWriter
-	wrote        bool // since KeepAlive last looked
 	bytesWritten atomic.Int64
-	writing      atomic.Bool
+	wrote        bool // since KeepAlive last looked
 
-	closing     atomic.Bool
-	interrupted atomic.Bool
-	done        sync.WaitGroup // until the socket is closed
+	side ws.State
+	bare bool // there are no frames
 
+	posting      bool       // guarded by mu
 	mu           sync.Mutex // guards the fields below, and orders changes of deadline
 	pong         *posted
 	beat         *posted
-	posting      bool
-	readDeadline time.Time
-	endWait      func() // ends the reader's wait for the budget
-	inputEnded   func() // as given to Watch
+	pinger       *pinger
+	readDeadline *time.Time // nil for none
+	endWait      func()     // ends the reader's wait for the budget
+	inputEnded   func()     // as given to Watch
 }
 
 func newConn(transport net.Conn, side ws.State, protocol string, early []byte) *Conn {
-	c := &Conn{transport: transport, socket: transport, side: side, protocol: protocol}
+	c := &Conn{transport: transport, raw: rawSocket(transport), side: side, protocol: protocol}
 	if t, ok := transport.(*tls.Conn); ok {
-		c.socket = t.NetConn()
-		c.records, _ = c.socket.(*records)
+		c.records, _ = t.NetConn().(*records)
 	}
-	c.in.init(transport, early)
 	if c.records != nil {
+		c.raw = c.records.raw
 		c.records.gather()
 	}
-	c.direct = newDirectWriter(c.directReader())
+	c.in.init(early)
 	c.done.Add(1)
 	return c
 }
 
-// directReader returns the reader of the socket itself, or nil.
-func (c *Conn) directReader() *directReader {
-	if c.records != nil {
-		return c.records.direct
+// socket returns the transport, or what lies under TLS.
+func (c *Conn) socket() net.Conn {
+	if t, ok := c.transport.(*tls.Conn); ok {
+		return t.NetConn()
 	}
-	return c.in.direct
+	return c.transport
 }
 
 // Protocol returns the subprotocol that was agreed, or "".
@@ -145,7 +147,10 @@ func (c *Conn) SetReadDeadline(t time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.closing.Load() {
-		c.readDeadline = t
+		c.readDeadline = nil
+		if !t.IsZero() {
+			c.readDeadline = new(t)
+		}
 		_ = c.transport.SetReadDeadline(t) // fails only on a closed socket, which Read reports
 	}
 }
@@ -188,7 +193,7 @@ func (c *Conn) Close(status Status, reason string) {
 // Abort closes the socket at once, with no close frame.
 func (c *Conn) Abort() {
 	first := c.beginClosing()
-	_ = c.socket.Close()
+	_ = c.socket().Close()
 	if first {
 		c.done.Done()
 	}
@@ -208,6 +213,7 @@ func (c *Conn) beginClosing() bool {
 	if c.endWait != nil {
 		c.endWait()
 	}
+	c.stopPings()
 	c.notifyWatcher()
 	return true
 }
@@ -217,8 +223,8 @@ func (c *Conn) beginClosing() bool {
 // before the peer has read it.
 func (c *Conn) sayGoodbye(status Status, reason string) {
 	defer c.done.Done()
-	defer c.socket.Close()
-	defer time.AfterFunc(closeGrace, func() { _ = c.socket.Close() }).Stop()
+	defer c.socket().Close()
+	defer time.AfterFunc(closeGrace, func() { _ = c.socket().Close() }).Stop()
 
 	var body []byte
 	if status != StatusNone {

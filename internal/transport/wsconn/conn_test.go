@@ -182,7 +182,7 @@ func TestATimedOutReadLosesNothingAndAnIdleOneHoldsNoBuffer(t *testing.T) {
 	}
 	wantMessage(t, server, []byte("in two parts"))
 	timeOut()
-	if server.in.direct != nil && server.in.buf != nil {
+	if server.raw != nil && server.in.buf != nil {
 		t.Errorf("an idle connection holds %d bytes", cap(server.in.buf))
 	}
 }

@@ -9,16 +9,10 @@ import (
 )
 
 // These systems need a buffer to wait with, so the smallest one is used.
-type directReader struct{ raw syscall.RawConn }
+func rawSocket(net.Conn) syscall.RawConn { return nil }
 
-func newDirectReader(net.Conn, *share) *directReader { return nil }
+func readDirect(syscall.RawConn, *share, int) ([]byte, error) { return nil, errors.ErrUnsupported }
 
-func (*directReader) read(int) ([]byte, error) { return nil, errors.ErrUnsupported }
+func readNow(syscall.RawConn, *share, int) ([]byte, error) { return nil, errors.ErrUnsupported }
 
-func (*directReader) readNow(int) ([]byte, error) { return nil, errors.ErrUnsupported }
-
-type directWriter struct{}
-
-func newDirectWriter(*directReader) *directWriter { return nil }
-
-func (*directWriter) writeNow(b []byte) []byte { return b }
+func writeNow(_ syscall.RawConn, b []byte) []byte { return b }

@@ -7,24 +7,14 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync"
 	"syscall"
 
 	"github.com/callsign-mq/callsign/internal/transport/sockio"
 )
 
-// A directReader waits for a socket without holding a buffer, and takes one only
-// for the system call itself.
-type directReader struct {
-	raw     syscall.RawConn
-	attempt func(fd uintptr) bool // made once, so that a read allocates nothing
-	share   *share                // covers the buffer
-	size    int
-	noWait  bool
-	buf     []byte
-	err     error
-}
-
-func newDirectReader(conn net.Conn, s *share) *directReader {
+// rawSocket returns nil if conn cannot be read and written directly.
+func rawSocket(conn net.Conn) syscall.RawConn {
 	socket, ok := conn.(syscall.Conn)
 	if !ok {
 		return nil
@@ -33,32 +23,62 @@ func newDirectReader(conn net.Conn, s *share) *directReader {
 	if err != nil {
 		return nil
 	}
-	d := &directReader{raw: raw, share: s}
-	d.attempt = d.tryRead
+	return raw
+}
+
+// A directCall is one read or write. They are pooled, so that a call allocates nothing
+// and an idle connection holds nothing.
+type directCall struct {
+	read, write func(fd uintptr) bool // tryRead and tryWrite
+	directState
+}
+
+type directState struct {
+	share  *share // covers the buffer
+	size   int
+	noWait bool
+	buf    []byte
+	err    error
+}
+
+var directCalls = sync.Pool{New: func() any {
+	d := new(directCall)
+	d.read, d.write = d.tryRead, d.tryWrite
+	return d
+}}
+
+func beginDirect(state directState) *directCall {
+	d := directCalls.Get().(*directCall)
+	d.directState = state
 	return d
 }
 
-// read waits for input and returns it in a pooled buffer of size bytes, or of as
-// many as the budget has.
-func (d *directReader) read(size int) ([]byte, error) {
-	d.size = size
-	if err := d.raw.Read(d.attempt); err != nil {
-		return nil, err
-	}
-	buf, err := d.buf, d.err
-	d.buf, d.err = nil, nil
-	return buf, err
+func (d *directCall) end() {
+	d.directState = directState{}
+	directCalls.Put(d)
 }
 
-// readNow is read that fails with errIdle rather than wait.
-func (d *directReader) readNow(size int) ([]byte, error) {
-	d.noWait = true
-	defer func() { d.noWait = false }()
-	return d.read(size)
+// readDirect waits for input without holding a buffer, and returns it in a pooled one of
+// size bytes, or of as many as the budget has.
+func readDirect(raw syscall.RawConn, s *share, size int) ([]byte, error) {
+	return beginDirect(directState{share: s, size: size}).finishRead(raw)
+}
+
+// readNow is readDirect that fails with errIdle rather than wait.
+func readNow(raw syscall.RawConn, s *share, size int) ([]byte, error) {
+	return beginDirect(directState{share: s, size: size, noWait: true}).finishRead(raw)
+}
+
+func (d *directCall) finishRead(raw syscall.RawConn) ([]byte, error) {
+	defer d.end()
+	if err := raw.Read(d.read); err != nil {
+		return nil, err
+	}
+	return d.buf, d.err
 }
 
 // tryRead reports false if the socket has nothing yet.
-func (d *directReader) tryRead(fd uintptr) bool {
+func (d *directCall) tryRead(fd uintptr) bool {
 	buf := getBuffer(d.share.borrowUpTo(d.size))
 	n, err := sockio.Read(fd, buf[:cap(buf)])
 	for errors.Is(err, syscall.EINTR) {
@@ -83,34 +103,18 @@ func (d *directReader) tryRead(fd uintptr) bool {
 	return true
 }
 
-// A directWriter writes what a socket takes at once.
-type directWriter struct {
-	raw     syscall.RawConn
-	attempt func(fd uintptr) bool // made once, so that a write allocates nothing
-	rest    []byte
+// writeNow writes what the socket takes at once, and returns what is left of b. An error
+// leaves all, for a blocking write to report.
+func writeNow(raw syscall.RawConn, b []byte) (rest []byte) {
+	d := beginDirect(directState{buf: b})
+	defer d.end()
+	_ = raw.Write(d.write)
+	return d.buf
 }
 
-// newDirectWriter returns a writer for r's socket, or nil if r is nil.
-func newDirectWriter(r *directReader) *directWriter {
-	if r == nil {
-		return nil
-	}
-	d := &directWriter{raw: r.raw}
-	d.attempt = d.tryWrite
-	return d
-}
-
-// writeNow returns what is left of b. An error leaves all, for a blocking write to report.
-func (d *directWriter) writeNow(b []byte) (rest []byte) {
-	d.rest = b
-	_ = d.raw.Write(d.attempt)
-	rest, d.rest = d.rest, nil
-	return rest
-}
-
-func (d *directWriter) tryWrite(fd uintptr) bool {
-	if n, err := sockio.Write(fd, d.rest); err == nil {
-		d.rest = d.rest[n:]
+func (d *directCall) tryWrite(fd uintptr) bool {
+	if n, err := sockio.Write(fd, d.buf); err == nil {
+		d.buf = d.buf[n:]
 	}
 	return true
 }

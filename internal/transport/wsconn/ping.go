@@ -1,29 +1,53 @@
 package wsconn
 
 import (
-	"sync/atomic"
 	"time"
 
 	"github.com/gobwas/ws"
 )
 
-// KeepAlive sends pings so that no more than limit passes without a write, because
-// proxies close silent connections. It costs a timer, not a goroutine. With a limit
-// of zero it does nothing.
-func (c *Conn) KeepAlive(limit time.Duration) (stop func()) {
-	if limit == 0 || c.bare {
-		return func() {}
+// A pinger checks twice in each limit whether anything was written.
+type pinger struct {
+	timer *time.Timer
+	limit time.Duration
+}
+
+// KeepAlive sends pings until the connection closes, so that no more than limit passes
+// without a write, because proxies close silent connections. It costs a timer, not a
+// goroutine. With a limit of zero it does nothing.
+func (c *Conn) KeepAlive(limit time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if limit > 0 && !c.bare && !c.closing.Load() {
+		c.pinger = &pinger{time.AfterFunc(limit/2, c.checkIdle), limit}
 	}
-	var timer atomic.Pointer[time.Timer]
-	var check func()
-	check = func() {
-		c.pingIfIdle()
-		if !c.closing.Load() {
-			timer.Store(time.AfterFunc(limit/2, check))
-		}
+}
+
+// ExpectBeats says that Beat will be called at this interval from now on, which may leave
+// KeepAlive nothing to do.
+func (c *Conn) ExpectBeats(interval time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pinger != nil && interval <= c.pinger.limit/2 {
+		c.stopPings()
 	}
-	timer.CompareAndSwap(nil, time.AfterFunc(limit/2, check))
-	return func() { timer.Load().Stop() }
+}
+
+// stopPings needs mu.
+func (c *Conn) stopPings() {
+	if c.pinger != nil {
+		c.pinger.timer.Stop()
+		c.pinger = nil
+	}
+}
+
+func (c *Conn) checkIdle() {
+	c.pingIfIdle()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pinger != nil {
+		c.pinger.timer.Reset(c.pinger.limit / 2)
+	}
 }
 
 // pingIfIdle sends a ping unless something was written since the last call.

@@ -15,14 +15,13 @@ var errIdle = errors.New("no input")
 // returns nil for what is not a socket. From now on, ended is called when Close, Abort
 // or the budget ends the input. It must not block.
 func (c *Conn) Watch(ended func()) syscall.RawConn {
-	direct := c.directReader()
-	if direct == nil {
+	if c.raw == nil {
 		return nil
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.inputEnded = ended
-	return direct.raw
+	return c.raw
 }
 
 // notifyWatcher says that the input has ended. The caller holds mu.
@@ -65,7 +64,7 @@ func (c *Conn) poll(beforeWait func()) error {
 	case justRead:
 		err = errIdle
 	default:
-		r.buf, err = r.direct.readNow(r.want)
+		r.buf, err = readNow(c.raw, &r.share, r.want)
 	}
 	if errors.Is(err, errIdle) {
 		return err
@@ -99,5 +98,5 @@ func (c *Conn) decryptNow(justRead bool) error {
 func (c *Conn) hasReadDeadline() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return !c.readDeadline.IsZero()
+	return c.readDeadline != nil
 }

@@ -22,21 +22,18 @@ type reader struct {
 	want        int   // size of the next buffer, which follows the recent reads
 	silentSince int64 // when the wait for anything but a pong began; zero if it has not
 	limit       int
-	returned    bool  // the last Read returned a message
 	err         error // sticky, once the frames can no longer be followed
 
 	joined     []byte // pooled; the fragments of one message
 	joinedKind Kind   // zero unless more fragments are due
+	returned   bool   // the last Read returned a message
 
 	packets *packets // nil but after ReadPackets
-
-	direct *directReader // nil where the socket cannot be read directly
-	share  share
+	share   share
 }
 
-func (r *reader) init(transport net.Conn, early []byte) {
+func (r *reader) init(early []byte) {
 	r.want, r.limit = minBufferBytes, DefaultReadLimit
-	r.direct = newDirectReader(transport, &r.share)
 	if len(early) > 0 {
 		r.buf = append(getBuffer(len(early)), early...)
 	}
@@ -201,8 +198,8 @@ func (c *Conn) fill() error {
 	switch {
 	case r.buf != nil:
 		r.buf, err = readInto(c.transport, r.buf, end)
-	case r.direct != nil:
-		r.buf, err = r.direct.read(r.want)
+	case c.raw != nil && c.records == nil:
+		r.buf, err = readDirect(c.raw, &r.share, r.want)
 	default:
 		err = c.readBetweenFrames()
 		end = cap(r.buf)

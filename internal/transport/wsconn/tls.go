@@ -7,6 +7,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/callsign-mq/callsign/internal/base/budget"
 )
@@ -16,8 +17,8 @@ import (
 type records struct {
 	net.Conn
 
-	direct    *directReader
-	in        []byte // pooled, or nil; the unread part is in[next:]
+	raw       syscall.RawConn // may be nil
+	in        []byte          // pooled, or nil; the unread part is in[next:]
 	next      int
 	want      int
 	mostBytes int   // bounds want
@@ -46,9 +47,7 @@ var errNoInput = os.ErrDeadlineExceeded
 var errUnsentReplies = errors.New("too many TLS messages wait to be sent")
 
 func newRecords(socket net.Conn, mostBytes int) *records {
-	r := &records{Conn: socket, want: minBufferBytes, mostBytes: mostBytes}
-	r.direct = newDirectReader(socket, &r.share)
-	return r
+	return &records{Conn: socket, raw: rawSocket(socket), want: minBufferBytes, mostBytes: mostBytes}
 }
 
 // ServerTLS is tls.Server for a socket that may be upgraded later. It reads little
@@ -73,7 +72,7 @@ func (r *records) Read(p []byte) (int, error) {
 		if r.access == leaveSocket {
 			return 0, errNoInput
 		}
-		if r.direct == nil {
+		if r.raw == nil {
 			return r.Conn.Read(p)
 		}
 		if err := r.receive(); err != nil {
@@ -93,11 +92,11 @@ func (r *records) Read(p []byte) (int, error) {
 
 func (r *records) receive() (err error) {
 	if r.access == waitForSocket {
-		r.in, err = r.direct.read(r.want)
+		r.in, err = readDirect(r.raw, &r.share, r.want)
 		return err
 	}
 	r.access = leaveSocket
-	r.in, err = r.direct.readNow(r.want)
+	r.in, err = readNow(r.raw, &r.share, r.want)
 	if errors.Is(err, errIdle) {
 		return errNoInput
 	}

@@ -22,8 +22,8 @@ type Writer struct {
 	recent int  // size of the last flush, as a guess at the next
 	begun  bool // TryFlush has left the connection bytes to send
 
-	kind   Kind // of the message between Begin and End
-	header int  // bytes left for its header
+	kind   Kind  // of the message between Begin and End
+	header uint8 // bytes left for its header
 }
 
 // NewWriter returns an empty Writer.
@@ -42,10 +42,10 @@ func (w *Writer) Append(kind Kind, parts ...[]byte) {
 func (w *Writer) Begin(kind Kind, sizeHint int) []byte {
 	w.acquire()
 	if !w.conn.bare {
-		w.kind, w.header = kind, headerBytes(w.conn.side, sizeHint)
+		w.kind, w.header = kind, uint8(headerBytes(w.conn.side, sizeHint))
 	}
 	w.buf = growBuffer(w.buf, ws.MaxHeaderSize+sizeHint)
-	return w.buf[:len(w.buf)+w.header]
+	return w.buf[:len(w.buf)+int(w.header)]
 }
 
 // End finishes the message that Begin started.
@@ -54,12 +54,12 @@ func (w *Writer) End(b []byte) {
 		w.buf = b
 		return
 	}
-	start := len(w.buf)
-	n := len(b) - start - w.header
+	start, left := len(w.buf), int(w.header)
+	n := len(b) - start - left
 	// A length must be written in its shortest form, so the payload may have to move.
-	if header := headerBytes(w.conn.side, n); header != w.header {
-		b = growBuffer(b, header-w.header)
-		payload := b[start+w.header:]
+	if header := headerBytes(w.conn.side, n); header != left {
+		b = growBuffer(b, header-left)
+		payload := b[start+left:]
 		b = b[:start+header+n]
 		copy(b[start+header:], payload)
 	}
@@ -95,7 +95,7 @@ func (w *Writer) Flush() error {
 // follow, and reports any error.
 func (w *Writer) TryFlush() bool {
 	c := w.conn
-	if c.direct == nil || !c.writeMu.TryLock() {
+	if c.raw == nil || !c.writeMu.TryLock() {
 		return false
 	}
 	defer c.writeMu.Unlock()
@@ -110,7 +110,7 @@ func (w *Writer) TryFlush() bool {
 			return false
 		}
 	}
-	rest := c.direct.writeNow(out)
+	rest := writeNow(c.raw, out)
 	c.wrote = true
 	c.bytesWritten.Add(int64(len(out) - len(rest)))
 	if len(rest) > 0 {
@@ -223,8 +223,8 @@ func (c *Conn) writeEncrypted(frames []byte) error {
 // writeSocket blocks until b, which is already encrypted if need be, is written.
 func (c *Conn) writeSocket(b []byte) (err error) {
 	rest := b
-	if c.direct != nil && len(b) > 0 {
-		rest = c.direct.writeNow(b)
+	if c.raw != nil && len(b) > 0 {
+		rest = writeNow(c.raw, b)
 	}
 	switch {
 	case len(rest) == 0:
