@@ -88,8 +88,12 @@ type limits struct {
 }
 
 // fitLimits keeps sockets from using up the files that storage needs.
-func fitLimits(maxConnections, openFiles int) limits {
-	forStorage, forHTTP := min(openFiles/4, 4096), min(openFiles/8, 1024)
+func fitLimits(maxConnections, openFiles, channels int) limits {
+	// A channel's log and checkpoint store bound the files that they keep open. The spare
+	// ones are for backups, and for channels that a reload adds.
+	const filesPerChannel, spareFiles = 160, 384
+	forStorage := min(openFiles/4, 4096, spareFiles+channels*filesPerChannel)
+	forHTTP := min(openFiles/8, max(256, openFiles/64), 1024)
 	clients := min(maxConnections, openFiles-forStorage-forHTTP)
 	return limits{clients: clients, sockets: clients + forHTTP}
 }

@@ -33,9 +33,12 @@ func TestAtTheConnectionLimitClientsAreToldAndProbesStillWork(t *testing.T) {
 
 func TestSocketsLeaveFilesForStorage(t *testing.T) {
 	for _, files := range []int{256, 1024, 65536, 1 << 20} {
-		if l := fitLimits(100_000, files); l.clients < min(files/2, 100_000) || l.sockets <= l.clients || files-l.sockets < min(files/4, 4096) {
+		if l := fitLimits(100_000, files, 100); l.clients < min(files/2, 100_000) || l.sockets <= l.clients || files-l.sockets < min(files/4, 4096) {
 			t.Errorf("with %d files: %+v", files, l)
 		}
+	}
+	if l := fitLimits(100_000, 20_000, 1); l.clients < 19_000 || l.sockets > 19_500 {
+		t.Errorf("with one channel and 20,000 files: %+v", l)
 	}
 }
 

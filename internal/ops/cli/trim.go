@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
@@ -18,14 +19,20 @@ const (
 	quietTicks = 8
 	// followUpTicks later there is another, for what the burst's last checkpoint has left.
 	followUpTicks = 60
+
+	// From manyConnections on, most of the heap is theirs and is not garbage soon. The
+	// collector's usual room for as much again would double what each costs.
+	manyConnections                 = 10_000
+	usualGCPercent, crowdsGCPercent = 100, 50
 )
 
 // A trimmer gives memory back to the system once a crowd of clients has arrived or
 // left, or a burst of work is over. Each handshake leaves more garbage than its
 // connection keeps, and so do keys that are deleted. A server that is then idle would
-// not collect it for minutes. A connection is a goroutine.
+// not collect it for minutes.
 type trimmer struct {
 	trimmedAt, last int
+	crowded         bool
 
 	allocatedAtTrim, allocated uint64
 	quiet                      int // ticks
@@ -33,8 +40,8 @@ type trimmer struct {
 }
 
 // tick is called every trimInterval.
-func (t *trimmer) tick() {
-	now := runtime.NumGoroutine()
+func (t *trimmer) tick(connections int) {
+	now := connections + runtime.NumGoroutine() // an HTTP connection is a goroutine
 	settled := distance(now, t.last) < crowdSize/50
 	t.last = now
 	if settled && distance(now, t.trimmedAt) >= max(crowdSize, t.trimmedAt/10) {
@@ -42,6 +49,20 @@ func (t *trimmer) tick() {
 		debug.FreeOSMemory()
 	}
 	t.trimAfterBurst()
+	t.paceCollector(connections >= manyConnections)
+}
+
+// paceCollector leaves an operator's own setting alone.
+func (t *trimmer) paceCollector(crowded bool) {
+	if crowded == t.crowded || os.Getenv("GOGC") != "" {
+		return
+	}
+	t.crowded = crowded
+	if crowded {
+		debug.SetGCPercent(crowdsGCPercent)
+	} else {
+		debug.SetGCPercent(usualGCPercent)
+	}
 }
 
 func (t *trimmer) trimAfterBurst() {
