@@ -34,7 +34,7 @@ func loadSettings(options Options) (*settings, error) {
 	if c.Cluster != nil {
 		files /= 2 // a client that is passed on to another node takes two sockets
 	}
-	set := &settings{Config: c, source: source, groupLists: groupListsOf(c), limits: fitLimits(c.MaxConnections, files)}
+	set := &settings{Config: c, source: source, groupLists: groupListsOf(c), limits: fitLimits(c.MaxConnections, files, len(c.Channels))}
 	if c.TLS != nil {
 		if set.certificate, err = loadCertificate(*c.TLS); err != nil {
 			return nil, err

@@ -76,7 +76,7 @@ func runServer(cmd *cobra.Command, options server.Options) error {
 	for trim := time.Tick(trimInterval); ; {
 		select {
 		case <-trim:
-			memory.tick()
+			memory.tick(srv.Connections())
 		case <-hangUp:
 			_ = srv.Reload() // logs why it failed, and the server carries on
 		case <-cmd.Context().Done():
