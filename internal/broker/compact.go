@@ -65,6 +65,7 @@ func (u *upkeep) reclaimHistory(bytes int64) {
 	if u.core.err() != nil {
 		return
 	}
+	u.holds.stopKeepingBatches()
 	margin := 2 * u.segmentBytes() // it spares the next batches the same wait
 	goal := u.log.Bytes() - bytes - margin
 	kept := u.shrinkLog(goal)
@@ -105,7 +106,11 @@ func (u *upkeep) compactLog(below message.Position, kept *posset.Set) error {
 	// A copy that used up the disk would fail the commits beside it. So when other
 	// programs have taken the reserve, segments with much to copy wait their turn.
 	budget, size := float64(u.disk.available()-u.disk.saving.Load())/2, float64(u.segmentBytes())
-	err := u.log.Compact(below, u.state.Index(), func(r message.Range) message.Ranges {
+	upTo := u.state.Index()
+	if needed, held := u.holds.oldestBatch(); held && needed <= upTo {
+		upTo, u.horizon = needed-1, 0
+	}
+	err := u.log.Compact(below, upTo, func(r message.Range) message.Ranges {
 		owed := kept.Within(r)
 		if size*float64(owed.Len())/float64(r.Len()) > budget {
 			return message.Ranges{r}
