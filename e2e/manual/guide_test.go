@@ -101,7 +101,7 @@ func TestTheGuideRunsWithTheProgramFromAGitURL(t *testing.T) {
 	_, commands, _ := strings.Cut(read(t, filepath.Join(root, "docs/install.md")), "## As a Go module")
 	_, commands, _ = strings.Cut(commands, "```sh\n")
 	commands, _, _ = strings.Cut(commands, "\ngo get ")
-	install(t, `git init -q --bare "$GOBIN/clone"
+	install(t, `git init -q --bare --initial-branch main "$GOBIN/clone"
 git push -q "$GOBIN/clone" HEAD:refs/heads/main
 cd "$GOBIN"
 `+strings.ReplaceAll(commands, "/src/callsign", dir+"/clone"), "GOBIN="+dir, "GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_GLOBAL="+filepath.Join(dir, "gitconfig"))

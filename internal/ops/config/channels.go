@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/core/channel"
@@ -205,8 +206,8 @@ func readRetry(n Node) channel.Retry {
 	})
 	most = cmp.Or(most, max(first, channel.DefaultRetry.Max))
 	first = cmp.Or(first, min(most, channel.DefaultRetry.First))
-	if first > most || most > channel.MaxRetryDelay {
-		n.Fail("first may not be above max, nor max above %d days", channel.MaxRetryDelay/(24*time.Hour))
+	if first > most || most > api.MaxRetryDelay {
+		n.Fail("first may not be above max, nor max above %d days", api.MaxRetryDelay/(24*time.Hour))
 	}
 	return channel.Retry{First: first, Max: most}
 }
