@@ -206,6 +206,7 @@ func (f fleet) transcribe(fixture disktest.Files, restored bool) string {
 	list(`#.{name,type,key,matcher,backlog,dead,retrying,dropped}`, "durables", "--sort", "name")
 	list(`#(last_seq>0)#.{name,user,last_seq}`, "clients")
 	list(`#.{name,"filters":filters.#.{filter,qos},will}`, "clients", "sessions")
+	list(`#(name=="worker")#.{time,name,user,protocol,cause}`, "clients", "history")
 	list(`#.{due,sender,body}`, "delayed")
 	list(messages, "durables", "peek", "prices")
 	list(`#(topic=="$presence/sensor-late")#.body.@fromstr.{name,online}`, "durables", "peek", "online")
