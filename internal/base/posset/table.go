@@ -47,12 +47,21 @@ func (t *Table[V]) Len() int { return t.count }
 
 // Get returns the value of p, or the zero value if it has none.
 func (t *Table[V]) Get(p message.Position) (value V, found bool) {
+	if t.count == 0 { // so an empty table is never written to
+		return value, false
+	}
 	if pg := t.pageOf(p); pg != nil {
 		if bit, i := pg.index(p); pg.present&bit != 0 {
 			return pg.values[i], true
 		}
 	}
 	return value, false
+}
+
+// At is Get for a caller to whom the zero value means none.
+func (t *Table[V]) At(p message.Position) V {
+	value, _ := t.Get(p)
+	return value
 }
 
 // Set gives p a value.
@@ -127,12 +136,17 @@ func (t *Table[V]) DeleteAll(positions message.Ranges) {
 	}
 }
 
-// All yields each position with its value, rising. The table must not change meanwhile.
+// All yields each position with its value, rising. What changes meanwhile may or may not show.
 func (t *Table[V]) All() iter.Seq2[message.Position, V] {
 	return func(yield func(message.Position, V) bool) {
 		for _, start := range slices.Sorted(maps.Keys(t.pages)) {
-			present := t.pages[start].present
-			for _, value := range t.pages[start].values {
+			pg := t.pages[start]
+			if pg == nil {
+				continue
+			}
+			var values [pageSize]V
+			present, n := pg.present, copy(values[:], pg.values)
+			for _, value := range values[:n] {
 				if !yield(start+message.Position(bits.TrailingZeros64(present)), value) {
 					return
 				}

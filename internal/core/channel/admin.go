@@ -184,7 +184,7 @@ func (c *Channel) Park(id DurableID, within message.Ranges, user string) (parked
 func (c *Channel) RetryNow(id DurableID, within message.Ranges) (int, *fault.Error) {
 	var waiting []message.Position
 	err := c.withDurable(id, func(d *durable) {
-		for p, at := range d.notBefore {
+		for p, at := range d.notBefore.All() {
 			if at > c.uptimeNow() && within.Contains(p) {
 				waiting = append(waiting, p)
 			}

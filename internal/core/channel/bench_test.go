@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
@@ -256,5 +257,38 @@ func BenchmarkLoneMessageAmong10000Workers(b *testing.B) {
 	}
 	for x.acks = true; b.Loop(); x.commit() {
 		x.Do(x.publisher, one)
+	}
+}
+
+// BenchmarkFullWindow times the commands that deal with all of the largest window in one hold of the lock.
+func BenchmarkFullWindow(b *testing.B) {
+	all := message.Ranges{{From: 1, To: limit.Window + 1}}
+	for name, act := range map[string]func(*rig, *client){
+		"departure": func(r *rig, c *client) { r.Logoff(c.session, fault.New(fault.Disconnected, "it broke")) },
+		"transaction": func(r *rig, c *client) {
+			r.Do(c.session, Transaction{Acks: []TransactionAck{{Sub: 1, Positions: all}}})
+		},
+	} {
+		for _, call := range []Call{work, {Durable: "keyed", Type: Shared, Key: "k"}} {
+			b.Run(name+"/"+call.Durable, func(b *testing.B) {
+				for range b.N {
+					b.StopTimer()
+					r := startRig(b, defaults())
+					c := r.named("first").subscribe(call, limit.Window)
+					for i := range limit.Window / 100 {
+						var bodies []string
+						for k := range 100 {
+							bodies = append(bodies, byKey(100*i+k))
+						}
+						r.publish(bodies...)
+					}
+					c.drop() // messages that come back a second time cost the most
+					c = r.named("second").subscribe(call, limit.Window)
+					equal(b, "held", c.session.held, limit.Window)
+					b.StartTimer()
+					act(r, c)
+				}
+			})
+		}
 	}
 }

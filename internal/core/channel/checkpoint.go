@@ -1,7 +1,6 @@
 package channel
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/callsign-mq/callsign/internal/base/codec"
@@ -182,12 +181,12 @@ func (c *Channel) captureBeforeChange(b *backlog) {
 	d, cp := b.durable, c.capturing
 	d.changedIn = 0
 	change := durableChange{definition: d.definition, owed: d.owed.Clone(), values: d.values.takeChanges()}
-	if d.deleted || d.tries.Len()+len(d.notBefore) <= fewPositions {
+	if d.deleted || d.tries.Len()+d.notBefore.Len() <= fewPositions {
 		change.progress = cp.encode(!d.deleted, d.progressFields)
 	} else {
 		large := *d
 		large.rareState = new(*d.rareState)
-		large.dead, large.tries, large.notBefore = d.dead.Clone(), d.tries.Clone(), maps.Clone(d.notBefore)
+		large.dead, large.tries, large.notBefore = d.dead.Clone(), d.tries.Clone(), d.notBefore.Clone()
 		change.large = &large
 	}
 	cp.durables = append(cp.durables, change)

@@ -58,7 +58,7 @@ type Logon struct {
 	// Zero leaves only each subscription's own bound.
 	Window int
 
-	stored storedEntry // the name, if ReadAhead has read it
+	stored *storedEntry // the name, if ReadAhead has read it
 }
 
 // A Command is something that a logged-on client asks for. The channel keeps no

@@ -132,6 +132,9 @@ func (m *member) queueForWindow(served bool) {
 	if s.logon.Window == 0 || s.held < s.logon.Window || m.starved {
 		return
 	}
+	if s.starved == nil {
+		s.starved = new([2][]*member)
+	}
 	list := &s.starved[0]
 	if served {
 		list = &s.starved[1]

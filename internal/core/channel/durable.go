@@ -256,7 +256,7 @@ func (r *removed) apply(c *Channel) {
 	}
 	c.removeLetters(d, c.allPositions())
 	d.owed, d.owedBytes, d.retry, d.tries = posset.Set{}, 0, nil, posset.Table[int]{}
-	d.notBefore = nil
+	d.notBefore = posset.Table[time.Duration]{}
 	d.acknowledgeGaps(d.dropped)
 	d.dispatcher.moved(c, moveDropped, c.allPositions())
 	if !r.entirely {

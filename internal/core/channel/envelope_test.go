@@ -79,7 +79,7 @@ func TestARequestAndItsReplyHaveEnvelopes(t *testing.T) {
 		equal(t, "reply", string(reply.Envelope)+reply.Sender.Name, string(answer.Envelope)+"responder")
 		asker.expect("done 0 !").drop()
 	}
-	equal(t, "inboxes left", len(r.inboxes), 1)
+	equal(t, "inboxes left", len(r.inboxes), 0)
 	late := enveloped(message.Envelope{Topic: "ask", Delay: time.Second}, "")
 	responder.skip().do(Request{Op: 1, Envelope: late.Envelope}).expect("failed 1: bad request")
 }

@@ -66,7 +66,9 @@ func (d *sharedDispatcher) retryPassedOver(c *Channel, m *member, positions mess
 
 // retryUnanswered backs off from the second return on, since members leave for many reasons.
 func (d *sharedDispatcher) retryUnanswered(c *Channel, back message.Ranges) {
-	d.delayRetries(c, back, func(p message.Position) time.Duration { return d.policy.Retry.delay(p, d.deliveries(p)-1) })
+	// A large window comes back in one step, so its neighbours share their jitter, and a range.
+	neighbours := message.Position(1 + back.Len()/failuresPerSlice)
+	d.delayRetries(c, back, func(p message.Position) time.Duration { return d.policy.Retry.delay(p/neighbours, d.deliveries(p)-1) })
 }
 
 // parkSpent makes dead letters of the messages that have failed at a member and had all
@@ -120,7 +122,7 @@ func (d *sharedDispatcher) scheduleRetry(c *Channel, due time.Duration, position
 func (d *sharedDispatcher) endWaits(c *Channel, positions message.Ranges) {
 	var ready message.Ranges
 	for p := range d.delayed.Within(positions...).All() {
-		if d.notBefore[p] <= c.uptimeNow() {
+		if d.notBefore.At(p) <= c.uptimeNow() {
 			ready = ready.AddOne(p)
 		}
 	}

@@ -142,7 +142,7 @@ type ConnectionInfo struct {
 }
 
 func (s *Session) describe() ConnectionInfo {
-	return ConnectionInfo{s.logon.Name, s.logon.User, s.logon.Protocol.Name, s.logon.Address, s.since, len(s.members)}
+	return ConnectionInfo{s.logon.Name, s.logon.User, s.logon.Protocol.Name, s.logon.Address, time.Unix(0, s.since), len(s.members)}
 }
 
 // Connections yields every session that has a name, in no order.

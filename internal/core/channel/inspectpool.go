@@ -23,7 +23,7 @@ type WaitingRetry struct {
 func (c *Channel) Retries(id DurableID, after message.Position, n int) (retries []WaitingRetry, err *fault.Error) {
 	err = c.withDurable(id, func(d *durable) {
 		waiting := best[message.Position]{most: n, compare: cmp.Compare[message.Position]}
-		for p, at := range d.notBefore {
+		for p, at := range d.notBefore.All() {
 			if p > after && at > c.uptimeNow() {
 				waiting.add(p)
 			}
@@ -64,7 +64,7 @@ func (b *best[T]) sorted() []T {
 
 // retryTime returns when a message may be delivered again, or zero if it may now.
 func (c *Channel) retryTime(d *durable, p message.Position) time.Time {
-	if wait := d.notBefore[p] - c.uptimeNow(); wait > 0 {
+	if wait := d.notBefore.At(p) - c.uptimeNow(); wait > 0 {
 		return c.now.Add(wait)
 	}
 	return time.Time{}
@@ -186,7 +186,7 @@ func (d *keyedDispatcher) unsortedRetries(yield func(message.Position) bool) {
 	if d.sorted >= d.cursor {
 		return
 	}
-	for p := range d.notBefore {
+	for p := range d.notBefore.All() {
 		if p >= d.sorted && !yield(p) {
 			return
 		}

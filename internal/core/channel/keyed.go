@@ -210,7 +210,7 @@ func (d *keyedDispatcher) hasFailed(p message.Position) bool {
 	if d.deliveries(p) == 0 {
 		return false
 	}
-	_, waits := d.notBefore[p]
+	_, waits := d.notBefore.Get(p)
 	return waits || d.asideFor(p) != nil
 }
 
@@ -240,4 +240,4 @@ func (d *keyedDispatcher) cameBack(n int, below message.Position) (waiting messa
 }
 
 // Every message that waits has a notBefore, also one whose key has not been read yet.
-func (d *keyedDispatcher) retrying() int { return len(d.notBefore) }
+func (d *keyedDispatcher) retrying() int { return d.notBefore.Len() }

@@ -1,8 +1,6 @@
 package channel
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"regexp"
@@ -46,14 +44,21 @@ func AwkwardName(name string) bool {
 // called while the channel is in use.
 func (c *Channel) ReadAhead(l Logon) Logon {
 	if l.Name != "" && len(l.Name) <= limit.NameBytes {
-		l.stored = c.readEntry(nameKey(l.Name))
+		l.stored = new(c.readEntry(nameKey(l.Name)))
 	}
 	return l
 }
 
+func (l *Logon) storedName() storedEntry {
+	if l.stored == nil {
+		return storedEntry{}
+	}
+	return *l.stored
+}
+
 // Logon opens a session. One that is refused has already ended.
 func (c *Channel) Logon(l Logon, events EventQueue) *Session {
-	s := &Session{logon: l, events: events, since: c.now}
+	s := &Session{logon: l, events: events, since: c.now.UnixNano()}
 	if l.Protocol.PerRequest {
 		s.logon.Token = perRequestToken
 		if l.Name == "" {
@@ -68,10 +73,10 @@ func (c *Channel) Logon(l Logon, events EventQueue) *Session {
 	}
 	key := c.keyFor(s.logon)
 	if l.Name == "" {
-		l.stored = storedEntry{key: nameKey(key), saves: c.saves.Load()} // a new name is not in the store
+		l.stored = &storedEntry{key: nameKey(key), saves: c.saves.Load()} // a new name is not in the store
 	}
-	s.logon.stored = storedEntry{}
-	defer c.useEntry(l.stored)()
+	s.logon.stored = nil
+	defer c.useEntry(l.storedName())()
 	err := c.mayLogOn(l.Identity, s.logon.Name, l.Name == "")
 	if err == nil {
 		err = c.admitName(s.logon, key, l.Name == "")
@@ -189,9 +194,7 @@ func (c *Channel) welcome(s *Session, key string, assigning bool) {
 		n.lastEvent = max(n.lastEvent, numberBeyondLostFuture(c.now))
 	}
 
-	digest := sha256.Sum256(fmt.Appendf(nil, "%d %q %q", l.Token, l.User, l.Name))
-	s.name, s.inbox = n, binary.LittleEndian.Uint64(digest[:])|1
-	c.sessions[s], c.online[key], c.inboxes[s.inbox] = true, n, s
+	s.name, c.sessions[s], c.online[key] = n, true, n
 	c.sessionsByName[l.Name] = append(c.sessionsByName[l.Name], s)
 	c.send(s, Welcome{Name: l.Name, Resumed: resumed, Logons: n.logons, LastSeq: n.lastSeq, Writer: n.writer, Epoch: c.Epoch()})
 }

@@ -92,6 +92,15 @@ func (c *Channel) leaveWindow(m *member, positions message.Ranges, how exit) (re
 	if m.pool != nil {
 		m.pool.left(c, m, released, how)
 	}
+	if s.starved != nil {
+		c.scheduleStarved(s)
+	}
+	c.schedule(m)
+	return released
+}
+
+// scheduleStarved follows a gain of room in a session's window.
+func (c *Channel) scheduleStarved(s *Session) {
 	for i, starved := range s.starved {
 		for _, other := range starved {
 			other.starved = false
@@ -99,8 +108,6 @@ func (c *Channel) leaveWindow(m *member, positions message.Ranges, how exit) (re
 		}
 		s.starved[i] = starved[:0]
 	}
-	c.schedule(m)
-	return released
 }
 
 // schedule has the next EndBatch look at a member that may have gained room.

@@ -2,7 +2,6 @@ package channel
 
 import (
 	"maps"
-	"time"
 
 	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -77,7 +76,7 @@ func (r *moved) apply(c *Channel) {
 		d.dispatcher.moved(c, r.how, r.positions)
 	case moveRedelivered:
 		d.recount(r.positions, func(n int) int { return n + 1 })
-		deletePositions(d.notBefore, r.positions)
+		d.notBefore.DeleteAll(r.positions)
 	case moveUnseen:
 		d.recount(r.positions, func(n int) int { return max(0, n-1) })
 	case moveRequeued:
@@ -107,11 +106,11 @@ func (c *Channel) settle(d *durable, positions message.Ranges) (bytes uint64) {
 	bytes = c.removeSized(&d.owed, &d.owedBytes, c.estimatedBelow(d), positions)
 	d.retry, _ = d.retry.Remove(positions)
 	d.tries.DeleteAll(positions)
-	deletePositions(d.notBefore, positions)
+	d.notBefore.DeleteAll(positions)
 	return bytes
 }
 
-func deletePositions[V time.Duration | passedOver | string | []string | *member | *orderKey](table map[message.Position]V, positions message.Ranges) {
+func deletePositions[V passedOver | string | *member | *orderKey](table map[message.Position]V, positions message.Ranges) {
 	switch {
 	case len(table) == 0:
 	case len(table) < positions.Len():
@@ -125,13 +124,8 @@ func deletePositions[V time.Duration | passedOver | string | []string | *member 
 
 // deliveries returns how often an owed message has been delivered.
 func (d *durable) deliveries(p message.Position) int {
-	if d.tries.Len() > 0 { // a look-up changes the table, which may be noRareState's
-		if n, ok := d.tries.Get(p); ok {
-			return n
-		}
-	}
-	if p >= d.sent {
-		return 0
+	if n, ok := d.tries.Get(p); ok || p >= d.sent {
+		return n
 	}
 	return 1
 }

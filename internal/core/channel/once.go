@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
@@ -15,7 +16,7 @@ func (s *Session) recall(op Op) (done bool, err *fault.Error) {
 	switch {
 	case op == 0 || s.name == nil:
 		return false, nil
-	case op > maxNumber:
+	case op > api.MaxNumber:
 		return false, fault.New(fault.Limit, "call number %d is above 2^62", op)
 	case op+opMemory < s.name.lastOp:
 		return false, fault.New(fault.Limit, "call %d is too far behind call %d to tell whether it took effect", op, s.name.lastOp)

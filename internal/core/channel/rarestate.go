@@ -20,7 +20,7 @@ type rareState struct {
 	dead      posset.Set
 	deadBytes uint64
 	// notBefore has the uptime until which a message that came back must wait.
-	notBefore map[message.Position]time.Duration
+	notBefore posset.Table[time.Duration]
 }
 
 // noRareState is only ever read.
@@ -37,5 +37,5 @@ func (d *durable) ownRareState() {
 // unused reports whether a rareState that has just been decoded has nothing to keep.
 func (r *rareState) unused() bool {
 	return r.dropped == 0 && r.absence == "" && r.rewinding == rewinding{} &&
-		r.sent == 0 && r.tries.Len() == 0 && r.dead.Empty() && len(r.notBefore) == 0
+		r.sent == 0 && r.tries.Len() == 0 && r.dead.Empty() && r.notBefore.Len() == 0
 }

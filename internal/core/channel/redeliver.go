@@ -29,22 +29,35 @@ type returned struct {
 	unanswered posset.Set
 	// heldBy has the names that held a message before. Anyone may have held one
 	// below sentAtStart.
-	heldBy      map[message.Position][]string
+	heldBy      posset.Table[*formerHolders]
 	sentAtStart message.Position
+}
+
+// formerHolders is a list of names that never changes, so that messages with one past share it.
+type formerHolders struct {
+	name string
+	rest *formerHolders
+}
+
+func (h *formerHolders) contains(name string) bool {
+	for ; h != nil; h = h.rest {
+		if h.name == name {
+			return true
+		}
+	}
+	return false
 }
 
 // takeBack is giveBack, and remembers who held the messages.
 func (d *sharedDispatcher) takeBack(c *Channel, m *member, positions message.Ranges, how exit) message.Ranges {
 	back, name := d.retryAtOnce(c.leaveWindow(m, positions, how)), m.session.logon.Name
-	if d.heldBy == nil && len(back) > 0 {
-		d.heldBy = map[message.Position][]string{}
-	}
-	only := []string{name}
+	longer := &formerHolders{name: name}
 	for p := range back.All() {
-		if names := d.heldBy[p]; names == nil {
-			d.heldBy[p] = only
-		} else if !slices.Contains(names, name) {
-			d.heldBy[p] = append(names, name)
+		if before := d.heldBy.At(p); !before.contains(name) {
+			if longer.rest != before {
+				longer = &formerHolders{name, before}
+			}
+			d.heldBy.Set(p, longer)
 		}
 	}
 	return back
@@ -89,8 +102,8 @@ func (d *sharedDispatcher) moved(_ *Channel, how move, positions message.Ranges)
 		d.sentAtStart = min(d.sentAtStart, positions[0].From)
 	}
 	// A dead letter's holder may yet acknowledge it, but dead letters have no bound.
-	if how != moveParked || len(d.heldBy) > 2*MaxWaitingRetries {
-		deletePositions(d.heldBy, positions)
+	if how != moveParked || d.heldBy.Len() > 2*MaxWaitingRetries {
+		d.heldBy.DeleteAll(positions)
 	}
 }
 
@@ -98,14 +111,18 @@ func (d *sharedDispatcher) moved(_ *Channel, how move, positions message.Ranges)
 func (d *sharedDispatcher) start(c *Channel) {
 	d.sentAtStart = d.sent
 	d.suspects.Add(d.retry...)
-	d.resumeWaits(c, slices.Sorted(maps.Keys(d.notBefore)))
+	var waiting []message.Position
+	for p := range d.notBefore.All() {
+		waiting = append(waiting, p)
+	}
+	d.resumeWaits(c, waiting)
 }
 
 // resumeWaits has those of some messages in retry wait whose time has not come.
 func (d *sharedDispatcher) resumeWaits(c *Channel, rising []message.Position) {
 	due := map[time.Duration]message.Ranges{}
 	for _, p := range rising {
-		if at := d.notBefore[p]; at > c.uptimeNow() {
+		if at := d.notBefore.At(p); at > c.uptimeNow() {
 			due[at] = due[at].AddOne(p)
 		}
 	}

@@ -49,6 +49,9 @@ func (cmd Request) handle(c *Channel, s *Session) {
 		}
 		return
 	}
+	if s.inbox == 0 && s.name != nil {
+		c.openInbox(s)
+	}
 	err := c.once(s, cmd.Op, func() *fault.Error {
 		if s.logon.Protocol.PerRequest && s.asking == nil {
 			c.openOwnInbox(s)
@@ -75,6 +78,13 @@ func (cmd Request) handle(c *Channel, s *Session) {
 	}
 	c.noteQuestion(s, cmd.Op, &m)
 	c.await(s, cmd.Op)
+}
+
+// openInbox gives a session the inbox that its program has on every connection.
+func (c *Channel) openInbox(s *Session) {
+	digest := sha256.Sum256(fmt.Appendf(nil, "%d %q %q", s.logon.Token, s.logon.User, s.logon.Name))
+	s.inbox = binary.LittleEndian.Uint64(digest[:]) | 1
+	c.inboxes[s.inbox] = s
 }
 
 // openOwnInbox gives a session that lasts for one request an inbox that no other has,

@@ -62,10 +62,7 @@ func (r *retryDelayed) apply(c *Channel) {
 	if d == nil {
 		return
 	}
-	if d.notBefore == nil {
-		d.notBefore = map[message.Position]time.Duration{}
-	}
 	for p := range d.owed.Within(r.positions...).All() {
-		d.notBefore[p] = r.now + r.wait
+		d.notBefore.Set(p, r.now+r.wait)
 	}
 }

@@ -166,7 +166,7 @@ func (r *rewound) apply(c *Channel) {
 	d.sent, d.cursor = min(d.sent, from), min(d.cursor, from)
 	d.retry, _ = d.retry.Remove(again)
 	d.tries.DeleteAll(again)
-	deletePositions(d.notBefore, again)
+	d.notBefore.DeleteAll(again)
 	d.dispatcher.moved(c, moveRewound, again)
 }
 

@@ -2,8 +2,6 @@ package channel
 
 import (
 	"encoding/binary"
-	"maps"
-	"slices"
 
 	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -113,7 +111,7 @@ func (d *durable) progressFields(c *codec.Coder) {
 	codec.Uint(c, &d.droppedAcked)
 	codec.Uint(c, &d.sent)
 	d.dead.Code(c)
-	codeTries(c, &d.tries)
+	codeByPosition(c, &d.tries)
 	if c.More() {
 		codec.String(c, &d.creator)
 		codec.String(c, &d.absence)
@@ -128,39 +126,22 @@ func (d *durable) progressFields(c *codec.Coder) {
 	}
 }
 
-// codeTries has the format of codeByPosition.
-func codeTries(c *codec.Coder, tries *posset.Table[int]) {
-	n := tries.Len()
+// codeByPosition codes a count, and each position with its value.
+func codeByPosition[V codec.Integer](c *codec.Coder, table *posset.Table[V]) {
+	n := table.Len()
 	codec.Len(c, &n)
-	entry := func(p message.Position, count int) (message.Position, int) {
+	entry := func(p message.Position, value V) (message.Position, V) {
 		codec.Uint(c, &p)
-		codec.Uint(c, &count)
-		return p, count
+		codec.Uint(c, &value)
+		return p, value
 	}
 	if c.Decoding() {
 		for range n {
-			tries.Set(entry(0, 0))
+			table.Set(entry(0, 0))
 		}
-		return
-	}
-	for p, count := range tries.All() {
-		entry(p, count)
-	}
-}
-
-// codeByPosition codes a count, and each position with its value.
-func codeByPosition[V codec.Integer](c *codec.Coder, table *map[message.Position]V) {
-	var positions []message.Position
-	if len(*table) > 0 {
-		positions = slices.Sorted(maps.Keys(*table))
-	}
-	codec.List(c, &positions, func(p *message.Position) {
-		codec.Uint(c, p)
-		value := (*table)[*p]
-		codec.Uint(c, &value)
-		if *table == nil {
-			*table = map[message.Position]V{}
+	} else if n > 0 {
+		for p, value := range table.All() {
+			entry(p, value)
 		}
-		(*table)[*p] = value
-	})
+	}
 }

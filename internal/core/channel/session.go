@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
 )
@@ -14,12 +13,12 @@ import (
 type Session struct {
 	logon  Logon
 	events EventQueue
-	since  time.Time
-	name   *name // nil for a per-request session without one
-	ended  bool
+	since  int64         // in Unix nanoseconds
+	name   *name         // nil for a per-request session without one
 	topics *topicSession // nil unless it has opened one
 	access sessionAccess
 
+	ended         bool
 	refusalUnseen bool                // a publish by Seq was refused and AckRefusal has not come
 	refused       map[Op]*fault.Error // recent refusals, so that a repeat gets the same answer
 	lastRefused   Op
@@ -28,9 +27,9 @@ type Session struct {
 	held    int // unacknowledged messages over all members
 	// Members that wait for room in the session's window: first those that got
 	// nothing last time, then those that got some.
-	starved [2][]*member
+	starved *[2][]*member // nil until there are any
 
-	inbox  uint64
+	inbox  uint64 // zero until its first request
 	asking map[Op]bool
 	asked  []Op // in order; may list requests that have been answered
 }

@@ -220,7 +220,7 @@ func (d *sharedDispatcher) givenTo(c *Channel, name string, pending message.Rang
 	}
 	var earlier message.Ranges
 	for p := range pending.All() {
-		if p < d.sentAtStart || slices.Contains(d.heldBy[p], name) {
+		if p < d.sentAtStart || d.heldBy.At(p).contains(name) {
 			earlier = earlier.AddOne(p)
 		}
 	}

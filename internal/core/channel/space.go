@@ -115,7 +115,7 @@ func (c *Channel) hasRoomToMove(bytes int64) bool {
 // RoomForLogon returns how much room the driver should make for a logon. That is
 // none unless it would be refused without.
 func (c *Channel) RoomForLogon(l Logon) int64 {
-	defer c.useEntry(l.stored)()
+	defer c.useEntry(l.storedName())()
 	if lacks, _ := c.lacksStateRoom(len(l.Name)); !lacks || l.Name == "" || CheckName(l.Name) != nil || c.findName(l.Name) != nil {
 		return 0
 	}
@@ -189,7 +189,7 @@ func (d *durable) checkpointBytes() int64 {
 	if d.deleted {
 		return entryBytes
 	}
-	size := int64(entryBytes+d.textBytes()+triesBytes*(d.tries.Len()+len(d.notBefore))+len(d.creator)+len(d.absence)) + d.owed.CodedBytes() + d.dead.CodedBytes()
+	size := int64(entryBytes+d.textBytes()+triesBytes*(d.tries.Len()+d.notBefore.Len())+len(d.creator)+len(d.absence)) + d.owed.CodedBytes() + d.dead.CodedBytes()
 	if d.values != nil {
 		size += lastValueBytes * int64(d.values.unsavedKeys())
 	}

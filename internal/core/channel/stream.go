@@ -4,6 +4,7 @@ import (
 	"iter"
 	"sort"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/base/posset"
@@ -84,7 +85,7 @@ func (s *stream) sound(head message.Position) bool {
 		count += r.positions.Len()
 	}
 	end := message.Position(s.next)
-	return uint64(count) < s.next && s.next < maxNumber && s.next-s.lowest() <= StreamIDs && max(s.open.End(), s.confirmed.End()) <= end &&
+	return uint64(count) < s.next && s.next < api.MaxNumber && s.next-s.lowest() <= StreamIDs && max(s.open.End(), s.confirmed.End()) <= end &&
 		(len(s.open) == 0 || s.open[0].From+message.Position(count) >= end)
 }
 
