@@ -22,6 +22,8 @@ const (
 	checkpointPause = 15
 	// unsavedBytes of names and map values in memory make a checkpoint due regardless.
 	unsavedBytes = 16 << 20
+	// openingPause is some ten times what it takes to open a store for writing.
+	openingPause = 25 * time.Millisecond
 )
 
 var errPostponed = errors.New("the disk has no room for a checkpoint")
@@ -37,6 +39,7 @@ type upkeep struct {
 	// compaction. It guards what follows.
 	mu        sync.Mutex
 	last      time.Time        // of the last checkpoint
+	turn      time.Time        // for the next, or zero: see hasTurn
 	cost      time.Duration    // of the same
 	postponed bool             // it did not fit
 	horizon   message.Position // of the last compaction of the log, or zero if that failed
@@ -70,12 +73,42 @@ func (u *upkeep) isDue() bool {
 		// Spare files pay only while segments fill quickly. The next Open removes any that stay.
 		_ = u.log.DropSpares()
 	}
-	if changed {
+	if !changed {
+		u.last = time.Now()
+		horizon := u.advanceHorizon()
+		changed = horizon > max(u.horizon, 1)
+	}
+	return changed && u.hasTurn()
+}
+
+// hasTurn reports whether a checkpoint that can wait may be written now. It takes a place in the
+// queue if that means opening the store, so that a thousand channels that wake together do not
+// take the processors from their publishers.
+func (u *upkeep) hasTurn() bool {
+	if u.state.IsOpenForWriting() {
 		return true
 	}
-	u.last = time.Now()
-	horizon := u.advanceHorizon()
-	return horizon > max(u.horizon, 1)
+	if u.turn.IsZero() {
+		u.turn = u.disk.storeOpenings.take()
+	}
+	return !time.Now().Before(u.turn)
+}
+
+// A turnQueue hands out times that are openingPause apart.
+type turnQueue struct {
+	mu   sync.Mutex
+	next time.Time
+}
+
+func (q *turnQueue) take() time.Time {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	turn := time.Now()
+	if turn.Before(q.next) {
+		turn = q.next
+	}
+	q.next = turn.Add(openingPause)
+	return turn
 }
 
 // checkpointAndCompact saves the state, and then removes from the log what is outside
@@ -134,6 +167,7 @@ func (u *upkeep) checkpoint(below message.Position) (*posset.Set, error) {
 		}
 	})
 	u.updateClaim()
+	u.turn = time.Time{}
 	u.last, u.cost = time.Now(), capturing/2+(time.Since(began)-capturing)/4
 	return kept, nil
 }

@@ -30,6 +30,7 @@ type disk struct {
 	saving   atomic.Int64     // the size of the checkpoints that are being written
 	// compactingState is held by the one channel that compacts its state to make room.
 	compactingState sync.Mutex
+	storeOpenings   turnQueue
 
 	measuring    sync.Mutex   // keeps an older answer of the file system from replacing a newer
 	written      atomic.Int64 // bytes of batches, ever

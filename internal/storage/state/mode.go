@@ -109,3 +109,10 @@ func (s *Store) closeIfUnused() {
 	s.usage.Store(sizesOf(levels))
 	s.resized.Store(false)
 }
+
+// IsOpenForWriting reports whether a Save would be spared opening Pebble.
+func (s *Store) IsOpenForWriting() bool {
+	s.usersMu.Lock()
+	defer s.usersMu.Unlock()
+	return s.mode == modeWriting
+}
