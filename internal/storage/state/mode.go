@@ -88,7 +88,7 @@ func (s *Store) closePebble() {
 		s.interrupt()
 		_ = s.db.Close() // it objects to open snapshots, and failStopFS has any I/O error
 	}
-	s.db, s.mode = nil, modeClosed
+	s.db, s.scheduler, s.mode = nil, nil, modeClosed // the scheduler would keep all of Pebble in memory
 }
 
 // closeIfUnused closes Pebble unless it has been used since the last call, or is still needed.
