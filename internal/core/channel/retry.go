@@ -3,7 +3,6 @@ package channel
 import (
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
@@ -16,8 +15,6 @@ type Retry struct{ First, Max time.Duration }
 var DefaultRetry = Retry{First: 100 * time.Millisecond, Max: time.Minute}
 
 const (
-	// MaxRetryDelay bounds the delay that a worker names.
-	MaxRetryDelay = api.MaxRetryDelay
 	// MaxWaitingRetries is how many of a durable's messages may wait for a retry before
 	// it hands out no new ones. Each takes memory, and when all work fails, more would too.
 	MaxWaitingRetries = 100_000
