@@ -133,3 +133,21 @@ func TestAChannelThatANodeDoesNotHoldHasNoFiles(t *testing.T) {
 	other.follow(r.batches...)
 	other.wantNames(names...)
 }
+
+func TestSourceKeepsTheBatchesThatComeDuringACopy(t *testing.T) {
+	owner, late := openCopy(t), openCopy(t)
+	owner.lead(1)
+	names := owner.logons("a", 3)
+	testkit.Must(t, late.CopyFiles(linkTo(owner).source(), broker.Tip{}, datadir.Deleted))
+	names = append(names, owner.logons("b", 3)...)
+	testkit.Must(t, owner.CompactAll())
+	testkit.Must(t, late.CopyBatches(linkTo(owner).source()))
+
+	// It keeps nothing for a node that has caught up.
+	owner.logons("c", 3)
+	testkit.Must(t, owner.CompactAll())
+	if err := late.CopyBatches(linkTo(owner).source()); !errors.Is(err, broker.ErrRefused) || owner.Damaged() {
+		t.Errorf("batches that were compacted gave %v; damaged: %v", err, owner.Damaged())
+	}
+	late.wantNames(names...)
+}

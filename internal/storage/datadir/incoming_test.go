@@ -2,11 +2,15 @@ package datadir
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
 	"io"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/callsign-mq/callsign/internal/storage/state"
 	"github.com/callsign-mq/callsign/internal/testing/disktest"
 )
 
@@ -16,8 +20,8 @@ func fetchSome(t *testing.T, source *Dir, in *Incoming, most int64) (sent int, e
 	s, err := source.SnapshotClosed("a")
 	must(t, err)
 	defer s.Close()
-	state := s.DetachState()
-	defer state.Close()
+	held := s.DetachState()
+	defer held.Close()
 	if !in.AwaitsState() {
 		var log bytes.Buffer
 		must(t, s.SendLog(&log, in.Has()))
@@ -31,7 +35,7 @@ func fetchSome(t *testing.T, source *Dir, in *Incoming, most int64) (sent int, e
 	}
 	return sent, in.ReceiveState(func() (StatePiece, error) {
 		from, _ := in.StateFrom()
-		return state.PieceFrom(from)
+		return held.PieceFrom(from)
 	})
 }
 
@@ -94,5 +98,54 @@ func TestACopyGoesOnAfterAPowerCutAtAnyMoment(t *testing.T) {
 	}
 	if resumed == 0 {
 		t.Error("every copy started over")
+	}
+}
+
+func TestACheckpointGoesOnFromItsLastPieceAfterARestart(t *testing.T) {
+	source, fs := open(t, folderWith(t, map[string]int{"a": 9}).InMemory(t)), vfs.NewMem()
+	_, stateDir := source.Channel("a")
+	store, err := state.Open(source.fs, stateDir, nil)
+	must(t, err)
+	const values = 9
+	key, value := func(i int) []byte { return fmt.Appendf(nil, "m\x00\x01m\x00%d", i) }, make([]byte, 1<<20)
+	must(t, store.Save(store.Index(), func(w *state.Writer) {
+		for i := range values {
+			w.Set(key(i), value)
+		}
+	}))
+	must(t, store.Close())
+	s, err := source.SnapshotClosed("a")
+	must(t, err)
+	defer s.Close()
+	held := s.DetachState()
+	defer held.Close()
+	var log bytes.Buffer
+	d := open(t, fs)
+	in := d.Incoming("a")
+	must(t, errors.Join(s.SendLog(&log, nil), in.Accept("source", Offer{ID: 1, Log: s.LogFiles()}), in.ReceiveLog(&log)))
+
+	attempts := 0
+	for done := false; !done; _, done = in.StateFrom() {
+		must(t, d.Close())
+		d, attempts = open(t, fs), attempts+1
+		if in = d.Incoming("a"); !in.AwaitsState() || attempts > values {
+			t.Fatalf("attempt %d starts over", attempts)
+		}
+		from, _ := in.StateFrom()
+		var cut error
+		_ = in.ReceiveState(func() (piece StatePiece, err error) { // all but the last are cut
+			piece, err = held.PieceFrom(from)
+			err, cut = cmp.Or(err, cut), io.ErrUnexpectedEOF
+			return piece, err
+		})
+	}
+	must(t, in.Install(Deleted))
+	store, err = state.OpenReadOnly(fs, stateDir)
+	must(t, err)
+	defer store.Close()
+	for i := range values {
+		if got, _, err := store.Get(key(i)); err != nil || len(got) != len(value) || attempts < 2 {
+			t.Fatalf("after %d attempts value %d has %d bytes: %v", attempts, i, len(got), err)
+		}
 	}
 }
