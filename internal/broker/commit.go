@@ -40,6 +40,7 @@ type committer struct {
 	tip       atomic.Pointer[Tip] // of what is stored
 	requests  chan struct{}
 	coalescer commitCoalescer
+	group     groupWait
 
 	slowCommits atomic.Int64 // in a row
 	loopWaits   atomic.Bool  // for the commit lock, or holds it
@@ -51,6 +52,7 @@ func (c *committer) run() {
 		select {
 		case <-c.requests:
 			c.mu.Lock()
+			c.awaitGroup()
 			c.coalescer.gather()
 			c.commit(nil)
 			c.mu.Unlock()
@@ -101,7 +103,7 @@ func (c *committer) busy() (busy bool) {
 // or else the loop's requests would keep the worker committing for ever. Further loops
 // go on reading meanwhile.
 func (c *committer) commitIfQuick() {
-	if c.slowCommits.Load() >= maxSlowCommits {
+	if c.slowCommits.Load() >= maxSlowCommits || c.group.expected.Load() > 0 {
 		c.request()
 		return
 	}
@@ -155,8 +157,10 @@ func (c *committer) storeBatch(capture func(*channel.Channel)) []channel.Address
 	role := c.role.get()
 	var output channel.Output
 	var term channel.Term
+	var answers int
 	var err error
 	ran := c.core.do(func(core *channel.Channel) {
+		answers = core.OpenEvents()
 		if capture != nil {
 			core.Flush()
 		}
@@ -188,6 +192,7 @@ func (c *committer) storeBatch(capture func(*channel.Channel)) []channel.Address
 	if output.Batch.Index != 0 {
 		err = c.store(output.Batch, term)
 		c.channel.Commits.since(began)
+		c.noteAnswers(answers, time.Since(began))
 	}
 	if err != nil {
 		c.fail(err)
