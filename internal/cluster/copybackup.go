@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,8 +18,8 @@ import (
 // reach what that had.
 const backupOwnerWait, backupCopyWait = 5 * time.Second, time.Second
 
-// Backup captures every channel of the cluster. One that this node does not hold, or holds
-// too little of, comes from its owner when its turn comes.
+// Backup captures every channel of the cluster, with all that has been acknowledged. One
+// that this node does not hold, or holds too little of, comes from its owner in its turn.
 func (n *Node) Backup(ctx context.Context) (*datadir.Backup, error) {
 	if problem := n.Problem(); problem != "" {
 		return nil, fault.New(fault.Unavailable, "node %q is not ready, so its copies may be empty or old: %s. "+
@@ -46,21 +47,25 @@ func (n *Node) Backup(ctx context.Context) (*datadir.Backup, error) {
 	return backup, nil
 }
 
-// awaitOwners returns what the owner has of each persistent channel that has begun.
+// awaitOwners returns, for each persistent channel that has begun, its size and a tip that
+// covers all that was acknowledged before the call.
 func (n *Node) awaitOwners(ctx context.Context) (map[*broker.Channel]copyState, error) {
 	owners, deadline := map[*broker.Channel]copyState{}, time.Now().Add(backupOwnerWait)
+	since := n.roster.now()
+	n.announce()
 	for _, ch := range n.broker.Channels() {
 		for ; ch.Config().Persistent(); pause(ctx, stepEvery) {
 			r := (*n.replicas.Load())[ch.Name()]
 			if r == nil || r.awaitsNodes() {
 				break
 			}
-			if tip, err := ch.Tip(); err == nil && ch.Leading() {
-				owners[ch] = copyState{Tip: tip, Bytes: ch.CopyBytes()}
+			if c := r.state(); c.Owner {
+				owners[ch] = c // its snapshot has what is not synced yet too
 				break
 			}
-			if node, c := n.roster.best(ch.Name(), isOwner); node != "" {
-				owners[ch] = c
+			if owner := filter(n.roster.informed(since), func(b *beat) bool { return b.Copies[ch.Name()].Owner }); len(owner) == 1 {
+				c := owner[0].Copies[ch.Name()]
+				owners[ch] = copyState{Tip: broker.Tip{Term: c.Claim, Index: c.Offered}, Bytes: c.Bytes}
 				break
 			}
 			if ctx.Err() != nil || time.Now().After(deadline) {
@@ -85,11 +90,13 @@ func reaches(ctx context.Context, ch *broker.Channel, goal broker.Tip, deadline 
 	}
 }
 
-// fetchBackup returns a backup of one channel from the best other copy, which must have
-// come as far as a tip.
+// fetchBackup returns a backup of one channel from its owner or, during an election, from
+// a copy that has come as far as a tip.
 func (n *Node) fetchBackup(ctx context.Context, channelName string, atLeast broker.Tip) (io.ReadCloser, error) {
-	node, c := n.roster.best(channelName, isSound)
-	if node == "" || c.Tip.Compare(atLeast) < 0 {
+	owner, _ := n.roster.best(channelName, isOwner)
+	other, _ := n.roster.best(channelName, func(c copyState) bool { return c.Sound && c.Tip.Compare(atLeast) >= 0 })
+	node := cmp.Or(owner, other)
+	if node == "" {
 		return nil, errors.New("no node that holds it can be reached")
 	}
 	backup, err := n.askNode(ctx, node, channelName, nil)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,6 +25,7 @@ func TestRepair(t *testing.T) {
 		"a node that is far behind is sent batches": farBehind,
 		"a deleted key stays deleted":               viewThroughFailoverAndCopy,
 		"a backup restores a cluster":               restoring,
+		"a backup has what others hold":             backupThroughAnyNode,
 		"a batch of several entries":                largeBatch,
 		"a follower's log has the senders":          followerHasSenders,
 	})
@@ -105,6 +107,23 @@ func restoring(t *testing.T) {
 	}
 }
 
+func backupThroughAnyNode(t *testing.T) {
+	const config = "channels: {channel: {replicas: 3}, other: {replicas: 3}}\nmqtt: {channel: channel}\n"
+	c := startNodes(t, 4, config)
+	holders := c.awaitRest(false).Channels["channel"].Holders
+	aside := c.all[slices.IndexFunc(c.all, func(n *node) bool { return !slices.Contains(holders, n.name) })]
+	createDurable(t, aside.Server)
+	publish(t, aside.Server, lines(1, 1000))
+	c.awaitReady()
+	backup, restored := filepath.Join(t.TempDir(), "backup.tar"), testproc.NewServer(t, config)
+	if result := aside.Client("backup", backup).Run(t); result.Code != 0 || !strings.Contains(result.Stderr, "2 channels") {
+		t.Fatalf("the backup gave %+v", result)
+	}
+	testproc.Command{Args: []string{"restore", "--data", restored.Data, backup}}.Output(t)
+	restored.Start()
+	drain(t, restored, lines(1, 1000))
+}
+
 func largeBatch(t *testing.T) {
 	c := startNodes(t, 3, oneChannel)
 	owner := c.owner(c.all[0], nil)
@@ -125,10 +144,7 @@ func followerHasSenders(t *testing.T) {
 	owner := c.owner(c.all[0], nil)
 	follower := c.others(owner)[0]
 	publish(t, owner.Server, lines(1, 3))
-	follower.Await("it had caught up", func() bool {
-		lag, known := owner.view().Channels["channel"].Lag[follower.name]
-		return slowly(known && lag == 0)
-	})
+	c.awaitCaughtUp(follower)
 	follower.Stop()
 
 	b, err := broker.Open(broker.Config{Dir: follower.Data, Replicated: true, Channels: map[string]broker.ChannelConfig{
