@@ -119,7 +119,9 @@ func (e *engine) logon(s *Session, l channel.Logon) {
 		return
 	}
 	l = e.core.readAhead(l)
-	e.storage.prepareForEntry()
+	if l.Name != "" || !l.Protocol.PerRequest { // or it adds no name
+		e.storage.prepareForEntry()
+	}
 	join := func(core *channel.Channel) {
 		s.engine = e
 		e.sessions.add(s)

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"os"
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
@@ -19,11 +18,6 @@ const (
 	quietTicks = 8
 	// followUpTicks later there is another, for what the burst's last checkpoint has left.
 	followUpTicks = 60
-
-	// From manyConnections on, most of the heap is theirs and is not garbage soon. The
-	// collector's usual room for as much again would double what each costs.
-	manyConnections                 = 10_000
-	usualGCPercent, crowdsGCPercent = 100, 50
 )
 
 // A trimmer gives memory back to the system once a crowd of clients has arrived or
@@ -32,7 +26,7 @@ const (
 // not collect it for minutes.
 type trimmer struct {
 	trimmedAt, last int
-	crowded         bool
+	pace            gcPace
 
 	allocatedAtTrim, allocated uint64
 	quiet                      int // ticks
@@ -49,20 +43,7 @@ func (t *trimmer) tick(connections int) {
 		debug.FreeOSMemory()
 	}
 	t.trimAfterBurst()
-	t.paceCollector(connections >= manyConnections)
-}
-
-// paceCollector leaves an operator's own setting alone.
-func (t *trimmer) paceCollector(crowded bool) {
-	if crowded == t.crowded || os.Getenv("GOGC") != "" {
-		return
-	}
-	t.crowded = crowded
-	if crowded {
-		debug.SetGCPercent(crowdsGCPercent)
-	} else {
-		debug.SetGCPercent(usualGCPercent)
-	}
+	t.pace.adjust(connections)
 }
 
 func (t *trimmer) trimAfterBurst() {

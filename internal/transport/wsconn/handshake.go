@@ -52,7 +52,11 @@ func Upgrade(w http.ResponseWriter, r *http.Request, protocols ...string) (*Conn
 		}
 		return nil, fmt.Errorf("WebSocket handshake: %w", err)
 	}
-	return newConn(unwrap(transport), ws.StateServerSide, agreed.Protocol, unread(buffered.Reader)), nil
+	protocol := ""
+	if i := slices.Index(protocols, agreed.Protocol); i >= 0 {
+		protocol = protocols[i] // which all connections share
+	}
+	return newConn(unwrap(transport), ws.StateServerSide, protocol, unread(buffered.Reader)), nil
 }
 
 // DialOptions adjust Dial.
