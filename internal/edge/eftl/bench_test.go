@@ -11,6 +11,7 @@ var shapes = []struct{ name, body string }{
 	{"4KiB", `{"s":"` + strings.Repeat("x", 4088) + `"}`},
 	{"1MiB", `{"s":"` + strings.Repeat("x", 1<<20-8) + `"}`},
 	{"typed", `{"_dest":"fills","px":{"_d_":101.25},"qty":300,"at":{"_m_":1798867362000},"legs":[{"sym":"ACME"},{"sym":"INIT"}]}`},
+	{"foreign", `{"id":"o-17","px":101.25,"qty":300,"open":true,"note":null,"legs":[{"sym":"ACME","w":0.5},{"sym":"INIT","w":1.5}]}`},
 	{"escaped", `{"s":"` + strings.Repeat(`\"caf\u00e9\"\n`, 272) + `"}`},
 	{"numbers", `{"a":[` + strings.Repeat(`1.25,`, 800) + `1]}`},
 	{"deep", strings.Repeat(`{"a":`, 64) + `1` + strings.Repeat(`}`, 64)},

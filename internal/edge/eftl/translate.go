@@ -19,7 +19,8 @@ func (d dialect) appendBody(dst, body []byte) []byte {
 	if d.isPlain(jsonscan.View(body)) {
 		return append(dst, body...)
 	}
-	return d.appendMessage(dst, jsonscan.View(body))
+	c := jsonscan.Members(jsonscan.View(body))
+	return d.appendMessage(dst, &c)
 }
 
 // fewNames is how many field names are quicker to search than to hash.
@@ -48,20 +49,20 @@ func (s *nameSet) add(name string) bool {
 	return true
 }
 
-// appendMessage keeps the first of repeated fields, as matchers do.
-func (d dialect) appendMessage(dst []byte, object string) []byte {
+// appendMessage reads the object that c has entered. It keeps the first of repeated fields, as matchers do.
+func (d dialect) appendMessage(dst []byte, c *jsonscan.Cursor) []byte {
 	dst = append(dst, '{')
 	start := len(dst)
 	var names nameSet
-	for c := jsonscan.Members(object); c.More(); {
+	for c.More() {
 		key := c.RawName()
-		raw := c.Value()
-		name := jsonscan.Unquote(key)
-		if strings.Contains(key, `\u`) {
+		name, escaped := key[1:len(key)-1], strings.IndexByte(key, '\\') >= 0
+		if escaped {
 			name = jsonscan.Unquote(string(d.appendString(nil, key)))
 		}
 		isNew := names.add(name)
-		if !isNew || raw == "null" {
+		if !isNew || c.Peek() == 'n' {
+			c.Value()
 			continue
 		}
 		if len(dst) > start {
@@ -71,13 +72,18 @@ func (d dialect) appendMessage(dst []byte, object string) []byte {
 		if d.reserves(name) {
 			dst = append(dst, escapeMark)
 		}
-		dst = append(d.appendString(dst, key[1:]), ':')
-		dst = d.appendValue(dst, classify(raw))
+		if escaped {
+			dst = d.appendString(dst, key[1:])
+		} else {
+			dst = append(dst, key[1:]...)
+		}
+		dst = d.appendValue(append(dst, ':'), readValue(c), c)
 	}
 	return append(dst, '}')
 }
 
-func (d dialect) appendValue(dst []byte, v value) []byte {
+// appendValue follows readValue, and reads what that has left.
+func (d dialect) appendValue(dst []byte, v value, c *jsonscan.Cursor) []byte {
 	switch v.kind {
 	case kindString:
 		return d.appendString(dst, v.raw)
@@ -97,30 +103,32 @@ func (d dialect) appendValue(dst []byte, v value) []byte {
 	case kindOpaque:
 		return append(append(append(dst, `{"_o_":"`...), jsonscan.Unquote(v.raw)...), `"}`...)
 	case kindArray:
-		return d.appendArray(dst, v.raw)
+		c.Enter()
+		return d.appendArray(dst, c)
 	default:
-		return d.appendMessage(dst, v.raw)
+		c.Enter()
+		return d.appendMessage(dst, c)
 	}
 }
 
-// appendArray writes an array that eFTL has no type for as an array of messages,
-// each with its item in the field "value".
-func (d dialect) appendArray(dst []byte, array string) []byte {
-	common, uniform := itemKind(array)
+// appendArray reads the array that c has entered. One that eFTL has no type for becomes an
+// array of messages, each with its item in the field "value".
+func (d dialect) appendArray(dst []byte, c *jsonscan.Cursor) []byte {
+	common, uniform := itemKind(*c)
 	dst = append(dst, '[')
 	start := len(dst)
-	for c := jsonscan.Items(array); c.More(); {
+	for c.More() {
 		if len(dst) > start {
 			dst = append(dst, ',')
 		}
-		switch v := classify(c.Value()); {
+		switch v := readValue(c); {
 		case uniform:
 			v.kind = common
-			dst = d.appendValue(dst, v)
+			dst = d.appendValue(dst, v, c)
 		case v.kind == kindNull:
 			dst = append(dst, "{}"...)
 		default:
-			dst = append(d.appendValue(append(dst, `{"value":`...), v), '}')
+			dst = append(d.appendValue(append(dst, `{"value":`...), v, c), '}')
 		}
 	}
 	return append(dst, ']')

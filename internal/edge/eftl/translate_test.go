@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/callsign-mq/callsign/internal/base/jsonscan"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
@@ -79,7 +80,8 @@ func FuzzTranslate(f *testing.F) {
 				t.Fatalf("for %s, %s became %s: %s, %v", d, body, got, kind, err)
 			}
 			var quick, slow bytes.Buffer
-			err := errors.Join(json.Compact(&quick, got), json.Compact(&slow, d.appendMessage(nil, string(body))))
+			members := jsonscan.Members(string(body))
+			err := errors.Join(json.Compact(&quick, got), json.Compact(&slow, d.appendMessage(nil, &members)))
 			if err != nil || quick.String() != slow.String() {
 				t.Fatalf("for %s, %s passed as plain, but translates to %s", d, body, &slow)
 			}

@@ -39,31 +39,46 @@ const (
 )
 
 // A value is a JSON value, as written, with its kind. For a wrapper such as
-// {"_d_":1.5}, raw is what it wraps.
+// {"_d_":1.5}, raw is what it wraps. For a message or an array it is empty.
 type value struct {
 	raw  string
 	kind kind
 }
 
-func classify(raw string) value {
-	switch raw[0] {
+// readValue reads the value at c. It leaves a message or an array unread, so that no level
+// of nesting has to be scanned for its end.
+func readValue(c *jsonscan.Cursor) value {
+	switch c.Peek() {
 	case 'n':
-		return value{raw, kindNull}
+		return value{c.Value(), kindNull}
 	case '"':
-		return value{raw, kindString}
+		return value{c.Value(), kindString}
 	case 't', 'f':
-		return value{raw, kindBool}
+		return value{c.Value(), kindBool}
 	case '[':
-		return value{raw, kindArray}
+		return value{kind: kindArray}
 	case '{':
-		return unwrap(raw)
+		ahead := *c
+		v := unwrap(&ahead)
+		if v.kind != kindMessage {
+			*c = ahead
+		}
+		return v
 	}
+	raw := c.Value()
 	return value{raw, numberKind(raw)}
 }
 
 func isNumber(raw string) bool { return raw[0] == '-' || '0' <= raw[0] && raw[0] <= '9' }
 
-func isInteger(literal string) bool { return !strings.ContainsAny(literal, ".eE") }
+func isInteger(literal string) bool {
+	for i := range len(literal) {
+		if b := literal[i]; b == '.' || b|0x20 == 'e' {
+			return false
+		}
+	}
+	return true
+}
 
 // parseFloat returns an infinity for a number out of range, and zero for other text.
 func parseFloat(literal string) float64 {
@@ -72,6 +87,9 @@ func parseFloat(literal string) float64 {
 }
 
 func numberKind(literal string) kind {
+	if k := plainNumberKind(literal); k != kindNull {
+		return k
+	}
 	if isInteger(literal) {
 		if _, err := strconv.ParseInt(literal, 10, 64); err != nil {
 			return kindDigits
@@ -89,14 +107,14 @@ func numberKind(literal string) kind {
 
 // unwrap recognises an object that is exactly a double, a date or bytes. Any
 // other is a message.
-func unwrap(object string) value {
-	asMessage := value{object, kindMessage}
-	c := jsonscan.Members(object)
+func unwrap(c *jsonscan.Cursor) value {
+	asMessage := value{kind: kindMessage}
+	c.Enter()
 	if !c.More() {
 		return asMessage
 	}
 	name := c.Name(nil)
-	if !isWrapper(name) {
+	if !isWrapper(name) || c.Peek() == '{' || c.Peek() == '[' {
 		return asMessage
 	}
 	switch inner := c.Value(); {
@@ -144,12 +162,16 @@ func isBase64(text string) bool {
 	return true
 }
 
-// itemKind returns the one kind that all of an array's items can have, if eFTL
-// has arrays of it. Longs among doubles become doubles.
-func itemKind(array string) (common kind, uniform bool) {
+// itemKind returns the one kind that all items can have in the array that c has entered,
+// if eFTL has arrays of it. Longs among doubles become doubles.
+func itemKind(c jsonscan.Cursor) (common kind, uniform bool) {
 	uniform = true
-	for c := jsonscan.Items(array); uniform && c.More(); {
-		switch k := classify(c.Value()).kind; {
+	for uniform && c.More() {
+		k := readValue(&c).kind
+		if k == kindMessage {
+			c.Value()
+		}
+		switch {
 		case !k.fitsArray():
 			uniform = false
 		case common == kindNull || k == common:
@@ -173,6 +195,12 @@ func (v value) appendLong(dst []byte) []byte {
 // appendDouble writes a number that is short enough for the C SDK, in range for
 // the Go SDK, and not an integer to the Python SDK.
 func (v value) appendDouble(dst []byte, bareNaN bool) []byte {
+	switch plainNumberKind(v.raw) {
+	case kindDouble:
+		return append(dst, v.raw...)
+	case kindLong:
+		return append(append(dst, v.raw...), ".0"...)
+	}
 	var number float64
 	if v.raw[0] == '"' {
 		number = nonFinite[jsonscan.Unquote(v.raw)]
