@@ -13,6 +13,10 @@ import (
 // neighbours, which bounds both the number of files and the repeated copying.
 const smallShare = 16
 
+// chunksPerTurn are copied before other threads get a turn. The kernel would let a
+// compaction keep the processor for milliseconds, while a commit waits for one.
+const chunksPerTurn = 16
+
 // Horizon returns the segment boundary below which all messages are outside
 // retention: stored before oldestMicro, or not among the newest retainBytes.
 // It is never below Floor, nor inside the active segment.
@@ -178,12 +182,16 @@ func (l *Log) rewrite(run []candidate) error {
 	if err != nil {
 		return err
 	}
-	old := make([]*segment, len(run))
+	old, chunks := make([]*segment, len(run)), 0
 	for i := 0; i < len(run) && err == nil; i++ {
 		old[i] = run[i].segment
 		err = l.withView(old[i], func(v *view) (putErr error) {
 			c := newCursor(run[i].kept)
 			_, err := l.readView(v, &c, func(chunk message.Chunk) bool {
+				chunks++
+				if chunks%chunksPerTurn == 0 {
+					yieldProcessor()
+				}
 				putErr = b.put(&frame{Batch: message.Batch{Chunk: chunk}})
 				return putErr == nil
 			})

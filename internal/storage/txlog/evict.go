@@ -54,11 +54,22 @@ func (l *Log) NextEviction() (below message.Position, ok bool) {
 // written quickly leave the page cache, and a read of them goes to the disk.
 func (l *Log) Evict(below message.Position) {
 	for s := l.holdEvictable(below); s != nil; s = l.holdEvictable(below) {
-		if file, err := l.openSegment(s.id); err == nil { // a reader would report the error
-			dropFromCache(file)
-			_ = file.Close() // it was only read
-		}
+		l.uncache(s)
 		l.release(s)
+	}
+}
+
+// uncache takes an ended segment out of the page cache, and gives other threads turns meanwhile.
+func (l *Log) uncache(s *segment) {
+	const step = 2 << 20
+	file, err := l.openSegment(s.id)
+	if err != nil {
+		return // whoever needs the file reports that
+	}
+	defer file.Close()
+	for offset := int64(0); offset < s.size; offset += step {
+		dropFromCache(file, offset, step)
+		yieldProcessor()
 	}
 }
 

@@ -43,6 +43,9 @@ func (l *Log) takeSpare() string {
 func (l *Log) dispose(s *segment) {
 	var err error
 	if path := l.path(fileName(s.id, spareSuffix)); !l.wantsSpare(s.size) {
+		if s.size >= minEvictBytes { // removing the file would free all of its pages in one go
+			l.uncache(s)
+		}
 		err = l.fs.Remove(l.segmentPath(s.id))
 	} else if err = l.fs.Rename(l.segmentPath(s.id), path); err == nil {
 		l.addSpare(spare{path, s.size})

@@ -157,8 +157,12 @@ type builder struct {
 	index   index
 	writer  *writer
 	pending []byte // encoded frames that end at summary.end
+	synced  int64
 	senders []byte // scratch
 }
+
+// builderSyncBytes is how much a builder syncs at a time, since commits wait behind that.
+const builderSyncBytes = 1 << 20
 
 func (d folder) build(s summary) (*builder, error) {
 	w, err := d.createSegment(s, "")
@@ -173,7 +177,11 @@ func (b *builder) put(given *frame) error {
 	if len(b.pending) < bufferBytes {
 		return nil
 	}
-	return b.flush()
+	if err := b.flush(); err != nil || b.end-b.synced < builderSyncBytes {
+		return err
+	}
+	b.synced = b.end
+	return b.writer.file.SyncData()
 }
 
 func (b *builder) flush() error {
