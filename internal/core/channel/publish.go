@@ -1,12 +1,13 @@
 package channel
 
 import (
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
 // maxNumber bounds a Seq or Op, so that no sum of them overflows.
-const maxNumber = 1 << 62
+const maxNumber = api.MaxNumber
 
 // Publish stores messages with consecutive numbers, and is answered by
 // Published. Its constructors validate the messages, which is most of the work

@@ -52,8 +52,9 @@ const (
 	flagShift      = 28
 	envelopesBit   = 1 << 27
 
-	// blockBytes is how many bytes of messages make a frame full.
-	blockBytes = 32 << 10
+	// blockBytes is how many bytes of messages make a frame full. With small messages it then
+	// stays within 32 KiB, above which a Go client's copy of it would be rounded up to 40.
+	blockBytes = 32<<10 - 512
 )
 
 type frameFlags uint8
