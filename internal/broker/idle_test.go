@@ -92,6 +92,8 @@ func TestIdleChannelKeepsItsTimes(t *testing.T) {
 		expect[channel.Probe](worker)
 
 		time.Sleep(time.Minute)
+		worker.Send(channel.Sync{}) // or the last tick would have the next record stored at once
+		expect[channel.Result](worker)
 		worker.Send(channel.Ack{Sub: 1, Positions: message.Ranges{message.Only(1)}})
 		time.Sleep(margin)
 		synctest.Wait()

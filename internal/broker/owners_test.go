@@ -2,10 +2,13 @@ package broker_test
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 )
@@ -62,4 +65,34 @@ func BenchmarkChangeOfOwner(b *testing.B) {
 	}
 	b.ReportMetric(leading.Seconds()*1000/float64(b.N), "lead-ms")
 	b.ReportMetric(resigning.Seconds()*1000/float64(b.N), "resign-ms")
+}
+
+func TestANewOwnerHasTheHistoryAndTheSizes(t *testing.T) {
+	old, successor := openCopy(t), openCopy(t)
+	first := old.lead(1)
+	logon := func(core *channel.Channel, name string) *channel.Session {
+		return core.Logon(channel.Logon{Name: name, Protocol: channel.Protocol{Name: "native"}, Token: channel.NewToken()}, deafMailbox{})
+	}
+	err := old.Change(func(core *channel.Channel) {
+		core.Configure(withAudit(channel.Standard).Rules)
+		core.SetRoom(miB, "")
+		core.Logoff(logon(core, "left"), fault.New(fault.Timeout, "it fell silent"))
+		large := fmt.Appendf(nil, `{"pad":"%s"}`, strings.Repeat("x", 64*kiB-10))
+		core.Do(logon(core, "connected"), channel.PublishSeq(1, message.Block{}.Append([]byte("{}")).Append(large)))
+		core.PurgeBefore(1, 2)
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	successor.follow(first.batches...)
+	successor.lead(2)
+
+	history := successor.Disconnects()
+	if len(history) != 2 || history[0].Name != "connected" || !strings.Contains(history[0].Cause.Reason, "owner") || history[1].Cause.Code != fault.Timeout {
+		t.Errorf("the history is %+v", history)
+	}
+	var info channel.DurableInfo
+	if err := successor.View(func(core *channel.Channel) { info, _ = core.DescribeDurable(1) }); err != nil || info.Bytes != 64*kiB {
+		t.Errorf("the durable is %+v (%v)", info, err)
+	}
 }

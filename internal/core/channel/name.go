@@ -15,9 +15,9 @@ const opMemory = 1 << 22
 // only while it is connected or has changes that are not checkpointed.
 type name struct {
 	key        string // the name itself, on a persistent channel
-	deleted    bool
 	user       string
 	address    string // of its last logon
+	deleted    bool
 	assigned   bool
 	given      bool // to its user by an administrator, so it is that user's even without state
 	connected  bool
@@ -31,7 +31,7 @@ type name struct {
 
 	// These belong to the program that has the token, and start again with the next.
 	token     Token
-	ops       posset.Set // the calls that took effect
+	ops       *posset.Set // the calls that took effect; nil until there is one
 	lastOp    Op
 	reserved  uint64 // no event number above it has been used
 	lastEvent uint64 // not recorded: after a restart it is reserved
@@ -48,13 +48,25 @@ func (n *name) fields(c *codec.Coder) {
 	codec.Uint(c, &n.writer)
 	codec.Uint(c, &n.duplicates)
 	codec.Uint(c, &n.token)
-	n.ops.Code(c)
+	ops := n.doneOps()
+	ops.Code(c)
+	if c.Decoding() && !ops.Empty() {
+		n.ops = ops
+	}
 	codec.Uint(c, &n.lastOp)
 	codec.Uint(c, &n.reserved)
 	if c.More() {
 		codec.String(c, &n.address)
 		codec.Bool(c, &n.given)
 	}
+}
+
+// doneOps returns ops, or a new empty set.
+func (n *name) doneOps() *posset.Set {
+	if n.ops == nil {
+		return new(posset.Set)
+	}
+	return n.ops
 }
 
 // cachedName returns the name, perhaps deleted, if memory is ahead of the store.
@@ -158,7 +170,7 @@ func (r *loggedOn) apply(c *Channel) {
 		c.assigned++
 	}
 	if n.token != r.token {
-		n.token, n.ops, n.lastOp, n.reserved, n.lastEvent = r.token, posset.Set{}, 0, 0, 0
+		n.token, n.ops, n.lastOp, n.reserved, n.lastEvent = r.token, nil, 0, 0, 0
 	}
 	if r.user != "" {
 		n.user = r.user
@@ -221,6 +233,7 @@ func (r *opsDone) fields(c *codec.Coder) {
 
 func (r *opsDone) apply(c *Channel) {
 	n, first := c.changeName(r.key), message.Position(r.first)
+	n.ops = n.doneOps()
 	n.ops.Add(message.Range{From: first, To: first + message.Position(r.count)})
 	n.lastOp = max(n.lastOp, r.first+Op(r.count)-1)
 	if last := message.Position(n.lastOp); last > 2*opMemory && n.ops.Min() < last-2*opMemory {

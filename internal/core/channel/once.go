@@ -21,7 +21,7 @@ func (s *Session) recall(op Op) (done bool, err *fault.Error) {
 	case op+opMemory < s.name.lastOp:
 		return false, fault.New(fault.Limit, "call %d is too far behind call %d to tell whether it took effect", op, s.name.lastOp)
 	}
-	return s.name.ops.Contains(message.Position(op)), s.refused[op]
+	return s.name.doneOps().Contains(message.Position(op)), s.refused[op]
 }
 
 // mayRepeatRefusal reports whether p may include a call that was refused.

@@ -102,18 +102,20 @@ func (c *Channel) openOwnInbox(s *Session) {
 
 func (c *Channel) await(s *Session, op Op) {
 	if s.asking == nil {
-		s.asking = map[Op]bool{}
+		s.asking, s.asked = map[Op]bool{}, new([]Op)
 	}
-	if len(s.asked) > 2*len(s.asking)+16 {
-		s.asked = slices.DeleteFunc(s.asked, func(op Op) bool { return !s.asking[op] })
+	asked := *s.asked
+	if len(asked) > 2*len(s.asking)+16 {
+		asked = slices.DeleteFunc(asked, func(op Op) bool { return !s.asking[op] })
 	}
 	if !s.asking[op] {
-		s.asking[op], s.asked = true, append(s.asked, op)
+		s.asking[op], asked = true, append(asked, op)
 	}
 	for len(s.asking) > limit.Requests {
-		c.answer(s, Result{Op: s.asked[0], Err: fault.New(fault.Limit, "no reply came before %d later requests", limit.Requests)})
-		s.asked = s.asked[1:]
+		c.answer(s, Result{Op: asked[0], Err: fault.New(fault.Limit, "no reply came before %d later requests", limit.Requests)})
+		asked = asked[1:]
 	}
+	*s.asked = asked
 }
 
 // answer ends a request, if its asker still waits.

@@ -282,9 +282,9 @@ func dump(c *Channel) string {
 			fmt.Fprintf(&out, "%q %s\n", key, rest[key])
 		} else if n := c.findName(key[1:]); key[0] == prefixName && n != nil {
 			plain, fields := *n, codec.Encoder(nil)
-			plain.ops = new(name).ops // a set has several encodings
+			plain.ops = nil // a set has several encodings
 			plain.fields(fields)
-			fmt.Fprintf(&out, "%q %x %v\n", key, fields.Buffer(), n.ops.Within(message.Range{To: api.MaxNumber}))
+			fmt.Fprintf(&out, "%q %x %v\n", key, fields.Buffer(), n.doneOps().Within(message.Range{To: api.MaxNumber}))
 		}
 	}
 	return out.String()

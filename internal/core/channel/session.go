@@ -31,7 +31,7 @@ type Session struct {
 
 	inbox  uint64 // zero until its first request
 	asking map[Op]bool
-	asked  []Op // in order; may list requests that have been answered
+	asked  *[]Op // in order, and nil while asking is; may list requests that have been answered
 }
 
 // Subscribed reports whether the session still has a subscription.

@@ -218,7 +218,7 @@ func (c *Channel) MeasureCheckpoint(yield Yield) (size int64) {
 	size += c.ttls.unsavedBytes() + c.sizes.unsavedBytes() + int64(c.unsaved.historyBytes)
 	size += int64(c.unsaved.topics.bytes)
 	for key, n := range c.unsaved.names {
-		size += int64(entryBytes+len(key)+len(n.user)+len(n.address)) + n.ops.CodedBytes()
+		size += int64(entryBytes+len(key)+len(n.user)+len(n.address)) + n.doneOps().CodedBytes()
 		if !job.spend(lookWork) {
 			return 0
 		}
