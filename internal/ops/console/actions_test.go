@@ -52,13 +52,15 @@ func (s site) expect(what string, got, want int) {
 	}
 }
 
-// doubleClick clicks one place twice, and calls between in between.
-func (s site) doubleClick(between func(), selector string, texts ...string) {
+// doubleClick clicks one place twice, so slowly that the first click's work is over.
+func (s site) doubleClick(awaitOutcome func(), selector string, texts ...string) {
 	x, y := s.locate(selector, texts...)
 	s.do(chromedp.MouseClickXY(x, y))
-	between()
+	awaitOutcome()
+	const resting = "main button[aria-disabled=true]:not(.pager button)"
+	s.miss(resting)
 	s.do(chromedp.MouseClickXY(x, y, chromedp.ClickCount(2)))
-	s.miss("main button[aria-disabled=true]:not(.pager button)")
+	s.miss(resting)
 }
 
 // meanwhile clicks a dialog's button, and changes the server before the call arrives.

@@ -9,7 +9,7 @@ import {address, readAddress, rememberScroll, restoreScroll, writeQuery} from '.
 import {channelAPI, getStatus, session} from './api.js';
 import {closeDialog} from './dialog.js';
 import {h, render} from './dom.js';
-import {setServerTime, span} from './format.js';
+import {setServerTime, span, whyDown} from './format.js';
 import {banner, restoreTheme, sidebar} from './frame.js';
 import {renewIfDue, resumeSignIn} from './issuer.js';
 import {sections} from './sections.js';
@@ -59,7 +59,7 @@ function closePage() {
 
 async function load({page, view}) {
   if (!page.summary) return undefined;
-  if (page.summary.problem && !view.worksWhileDown) throw new Error(`${page.channel} is down: ${page.summary.problem}`);
+  if (page.summary.problem && !view.worksWhileDown) throw new Error(whyDown(page.summary));
   return view.load ? view.load() : {};
 }
 

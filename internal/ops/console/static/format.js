@@ -10,6 +10,7 @@ export const compact = n => short.format(n);
 export const rate = n => n > 0 && n < 10 ? n.toFixed(1) : number(n);
 export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
 export const sentence = text => text.charAt(0).toUpperCase() + text.slice(1) + (/[.?]$/.test(text) ? '' : '.');
+export const whyDown = ({name, problem}) => `Channel ${name} is down. ${sentence(problem.replace(/^unavailable: /, ''))}`;
 
 export function bytes(n) {
   const power = Math.min(5, Math.floor(Math.log2(Math.max(1, n)) / 10));

@@ -11,7 +11,7 @@ import {signOut} from './signin.js';
 // banner stays in view while the page scrolls.
 export function banner(problem, stale, cluster) {
   const words = problem ? [sentence(problem.message), stale && ' What you see may be out of date.'] :
-    cluster?.no_majority && `Node ${cluster.self} cannot reach a majority of the cluster. What it says of the other nodes may be out of date.`;
+    cluster?.no_majority && `Node “${cluster.self}” cannot reach a majority of the cluster. What it says of the other nodes may be out of date.`;
   return Boolean(words) && h('div.trouble', {role: 'alert'}, notice('bad', words));
 }
 

@@ -2,6 +2,7 @@
 // plain connections to a server for all its tabs, and each stream would hold one.
 
 import {Failure, refusal, request, session, withQuery} from './api.js';
+import {renewIfDue} from './issuer.js';
 
 const retryAfter = 1000;
 
@@ -14,6 +15,8 @@ const retryAfter = 1000;
 //   onBreak()       when it has ended or failed
 export async function followStream(path, signal, {query, onOpen, onEvents, onBreak}) {
   while (!signal.aborted) {
+    await renewIfDue(); // a stream ends with its token, also in a hidden tab
+    if (signal.aborted) return;
     const url = new URL(withQuery(path, query()), document.baseURI), reader = {onOpen, onText: eventParser(onEvents)};
     try {
       const connected = await readSocket(url, signal, reader);

@@ -43,8 +43,8 @@ export function client(page) {
           online && dangerButton('Disconnect…', act.disconnect),
           stored && dangerButton('Delete…', act.remove)),
         tiles(
-          online ? ['State', 'Online', `for ${since(n.connections[0].since)}`] : ['State', 'Offline', n.address ? `last from ${n.address}` : 'its state is kept'],
-          ['Last seq', number(n.last_seq), 'the highest number stored'],
+          online ? ['State', 'Online', `for ${since(n.connections[0].since)}`] : ['State', 'Offline', n.address ? h('span.chosen', `last from ${n.address}`) : 'its state is kept'],
+          ['Last seq', number(n.last_seq), 'the highest stored'],
           ['Duplicates', number(n.duplicates), 'resends kept out'],
           stored && ['Durables', number(n.durables), `holding ${count(n.messages, 'message')}`]),
         online && card('Connections', firstOf(n.connections.length), table(n.connections.slice(0, mostRows), c => c.address, '',

@@ -25,14 +25,14 @@ export function cluster(page) {
       const places = page.status.channels.map(c => placeOf(view, c)), moves = places.flatMap(place => place.moves.map(move => ({place, ...move})));
       const members = view.nodes.filter(isMember), serving = places.filter(place => place.tone !== 'bad');
       return [
-        heading('Cluster', `As node ${view.self} sees it. One node owns each channel, and others keep copies of it.`),
+        heading('Cluster', `As node “${view.self}” sees it. One node owns each channel, and others keep copies of it.`),
         h('div.notices',
           (view.losses ?? []).map(loss => notice('bad', `${loss.channel} has stopped. ${sentence(loss.reason)}`)),
           view.nodes.some(node => node.settings_differ) &&
             notice('warn', 'The nodes’ channels are configured differently, so the rules change when a channel moves.')),
         tiles(
           ['Nodes ready', outOf(members.filter(node => node.reachable && node.ready), members), `a majority is ${Math.floor(members.length / 2) + 1}`],
-          ['Channels serving', outOf(serving, places), serving.length < places.length ? 'the others are listed first' : 'each has an owner'],
+          ['Channels serving', outOf(serving, places), 'through this node'],
           ['Copies under way', number(moves.length), moves.length ? `${bytes(moves.reduce((sum, move) => sum + bytesLeft(move), 0))} to go` : 'nothing is moving']),
         moves.length > 0 && card('Copies under way', false, moveTable(moves)),
         card('Nodes', false, nodeTable(view, places)),

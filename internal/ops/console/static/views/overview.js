@@ -24,7 +24,7 @@ export function overview(page) {
       const hasHadMessages = c.stored + c.last_delayed > 0;
       welcoming ||= !c.problem && !hasHadMessages;
       return [
-        heading(c.name, [kinds[c.persistence], owner && ` on node ${owner}`]),
+        heading(c.name, [kinds[c.persistence], owner && ` on node “${owner}”`]),
         warnings(page),
         !c.problem && [
           welcoming && welcome(page),
@@ -48,7 +48,7 @@ function figures(page, c) {
     persistent && ['Backlog', number(c.backlog), c.backlog ? `oldest ${span(c.oldest_seconds)}` : 'nothing waits'],
     c.delayed > 0 && ['Delayed', number(c.delayed), c.next_due && ['next ', due(c.next_due)]],
     ['Connections', number(c.connections), h('a', {href: address([c.name, 'clients'], {connected: true})}, 'Who is online')],
-    c.sessions + c.retained > 0 && ['MQTT sessions', number(c.sessions), count(c.retained, 'retained message')],
+    c.sessions + c.retained > 0 && ['MQTT sessions', number(c.sessions), `${number(c.retained)} retained`],
     persistent && ['Log', bytes(c.log_bytes), c.max_bytes ? `of ${bytes(c.max_bytes)}` : `${count(c.duplicates, 'duplicate')} kept out`]);
 }
 

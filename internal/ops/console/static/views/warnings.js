@@ -2,7 +2,7 @@
 
 import {address} from '../address.js';
 import {h} from '../dom.js';
-import {clock, count, sentence, span} from '../format.js';
+import {clock, count, span, whyDown} from '../format.js';
 import {notice} from '../parts.js';
 
 const mostShown = 6;
@@ -12,7 +12,7 @@ function channelWarnings(page, c) {
   const where = c.name === page.channel ? '' : ` on ${c.name}`;
   const durablesBy = sort => address([c.name, 'durables'], {sort});
   return [
-    c.problem && ['bad', `${c.name} is down. ${sentence(c.problem)}`],
+    c.problem && ['bad', whyDown(c)],
     c.fights > 0 && ['bad', `Processes are fighting over ${count(c.fights, 'name')}${where}.`, 'See who', address([c.name, 'takeovers'])],
     c.stuck_keys > 0 && ['warn', `${count(c.stuck_keys, 'key')} stuck${where}.`, 'See which', durablesBy('stuck')],
     c.retrying > 0 && ['warn', `${count(c.retrying, 'message')} waiting for a retry${where}.`, 'See which', durablesBy('retrying')],
