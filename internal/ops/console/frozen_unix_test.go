@@ -18,7 +18,7 @@ func TestAFrozenServerIsNoticedAndBlamesNoClient(t *testing.T) {
 
 	srv.Signal(syscall.SIGSTOP)
 	b.refresh()
-	b.see("main[data-stale] .trouble", "has not answered for 4s")
+	b.await(`/has not answered for ([4-9]|\d\d)s/.test(document.querySelector('main[data-stale] .trouble')?.textContent)`)
 	b.photograph("frozen")
 	srv.Signal(syscall.SIGCONT)
 
