@@ -24,15 +24,15 @@ type browser struct {
 
 // openBrowser opens a tab that shares no storage and no connections with other tests'.
 func openBrowser(t *testing.T, url string) browser {
-	return openTab(t, chromium(t), url, chromedp.WithNewBrowserContext())
+	return openTab(chromium(t), t, url, chromedp.WithNewBrowserContext())
 }
 
 // another opens a second tab, as the same person would.
-func (b browser) another(url string) browser { return openTab(b.T, b.ctx, url) }
+func (b browser) another(url string) browser { return openTab(b.ctx, b.T, url) }
 
 // openTab fails the test if the page throws, or breaks its security policy.
 // A request that is refused, by the server or for CORS, is for the test to judge.
-func openTab(t *testing.T, parent context.Context, url string, options ...chromedp.ContextOption) browser {
+func openTab(parent context.Context, t *testing.T, url string, options ...chromedp.ContextOption) browser {
 	ctx, closeTab := chromedp.NewContext(parent, append(options, chromedp.WithNewWindow(true))...)
 	var listening sync.WaitGroup
 	t.Cleanup(func() {

@@ -25,7 +25,8 @@ const tourChannels = `
   live: {persistence: none}`
 
 // TestTour photographs every view of a new server, and again after a minute of traffic.
-// docs/images/console.png is its overview-1440-light.png.
+// docs/images has its overview-1440-light.png and one-risk-1440-light.png, made with the fonts
+// Inter and JetBrains Mono.
 func TestTour(t *testing.T) {
 	if *screenshots == "" {
 		t.Skip("takes a minute; give -screenshots FOLDER")
