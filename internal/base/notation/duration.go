@@ -35,7 +35,7 @@ var units = func() map[string]unit {
 
 var (
 	errNotADuration    = errors.New("expected a duration with its unit, such as 30s, 1h30m or 7d")
-	errMinutesOrMonths = errors.New("M could be minutes or months; write m for minutes, or a number of days such as 30d")
+	errMinutesOrMonths = errors.New("the unit M could be minutes or months; write m for minutes, or a number of days such as 30d")
 	errTooLong         = errors.New("a duration may be at most 292 years")
 )
 

@@ -41,7 +41,7 @@ func TestWhatIsRefusedAsALikelyMistakeCanBeWritten(t *testing.T) {
 	const joined = "\U0001F469\u200d\U0001F4BB" // one emoji
 	c := parse(t, `channels: {c: {publish: "cn=desk,ou=eu", subscribe: ["a\u00A0b", `+joined+`]}}`)
 	rules := c.Channels["c"].Rules
-	if got := append(rules.Publish, rules.Subscribe...); !slices.Equal(got, []string{"cn=desk,ou=eu", "a\u00a0b", joined}) {
+	if got := slices.Concat(rules.Publish, rules.Subscribe); !slices.Equal(got, []string{"cn=desk,ou=eu", "a\u00a0b", joined}) {
 		t.Errorf("got %q", got)
 	}
 }
