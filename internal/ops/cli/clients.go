@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -70,7 +71,7 @@ func newNameCommands(f *adminFlags) []*cobra.Command {
 		}, showName),
 		f.destructiveCommand(&cobra.Command{
 			Use:     "disconnect NAME",
-			Short:   "End a client's connection; it does not reconnect by itself",
+			Short:   "End a client's connection; only an MQTT client reconnects by itself",
 			Example: "  callsign clients disconnect Blotter-mia-desk7",
 			Args:    arguments(1, 1), ValidArgsFunction: names,
 		}, disconnectName),
@@ -181,8 +182,12 @@ func showName(r remote, args []string) error {
 
 func disconnectName(r remote, args []string) error {
 	return changeName(r, args[0], "Disconnected %q.", func(n admin.Name) plan {
+		then := "it will not reconnect by itself"
+		if slices.ContainsFunc(n.Connections, func(c admin.Connection) bool { return c.Protocol == "mqtt" }) {
+			then = "as an MQTT client it may well reconnect"
+		}
 		return plan{
-			what: fmt.Sprintf("disconnect %q from channel %q, and it will not reconnect by itself", n.Name, r.api.Channel),
+			what: fmt.Sprintf("disconnect %q from channel %q, and %s", n.Name, r.api.Channel, then),
 			change: func(...admin.Bound) (admin.Affected, error) {
 				return admin.Affected{}, r.api.Disconnect(r.Context(), n.Name)
 			},

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -15,14 +16,40 @@ import (
 	"github.com/callsign-mq/callsign/server"
 )
 
+func startNode(t *testing.T, name byte, listen string, peers []string) *server.Server {
+	return server.StartTestWith(t, server.Options{Config: fmt.Sprintf(
+		"channels: {orders: {}}\ncluster:\n  node: %c\n  listen: %s\n  peers: [%s]\n  secret: the same on every node", name, listen, strings.Join(peers, ", "))})
+}
+
+// startNodes names them a, b and so on.
+func startNodes(t *testing.T, peers []string) (nodes []*server.Server) {
+	for i, peer := range peers {
+		nodes = append(nodes, startNode(t, 'a'+byte(i), peer, peers))
+	}
+	return nodes
+}
+
+func TestAClustersChannelIsSeenToMoveToANewNode(t *testing.T) {
+	needFull(t)
+	peers := []string{testproc.FreeAddr(t), testproc.FreeAddr(t), testproc.FreeAddr(t)}
+	first, added := startNodes(t, peers)[0], testproc.FreeAddr(t)
+	b := openBrowser(t, "http://"+first.Addr()+"/#/orders/cluster")
+	b.see(".tiles", "Nodes ready3 of 3")
+	startNode(t, 'd', added, append(peers, added))
+	api := &admin.Client{Servers: []*url.URL{{Scheme: "http", Host: first.Addr()}}}
+	testkit.Value(api.AddNode(t.Context(), added))
+	b.see(".tiles", "Nodes ready4 of 4")
+	testkit.Value(api.RemoveNode(t.Context(), "c"))
+	b.see("tr", peers[2], "removed")
+	b.see(".tiles", "Nodes ready3 of 3", "Channels serving1 of 1", "nothing is moving")
+	b.await("[...document.querySelectorAll('.copies b')].map(e => e.textContent).join('') === 'abd'")
+	b.photograph("cluster-moved")
+}
+
 func TestAClusterLosesANodeAndThenItsMajority(t *testing.T) {
 	needFull(t)
 	peers := []string{testproc.FreeAddr(t), testproc.FreeAddr(t), testproc.FreeAddr(t)}
-	var nodes []*server.Server
-	for i, peer := range peers {
-		nodes = append(nodes, server.StartTestWith(t, server.Options{Config: fmt.Sprintf(
-			"channels: {orders: {}}\ncluster:\n  node: %c\n  listen: %s\n  peers: [%s]\n  secret: the same on every node", 'a'+i, peer, strings.Join(peers, ", "))}))
-	}
+	nodes := startNodes(t, peers)
 	b := openBrowser(t, "http://"+nodes[0].Addr()+"/#/orders/cluster")
 	b.see(".tiles", "Nodes ready3 of 3", "Channels serving1 of 1")
 	b.await("[...document.querySelectorAll('.copies .badge')].filter(e => /owner|up to date/.test(e.textContent)).length === 3")
@@ -38,6 +65,11 @@ func TestAClusterLosesANodeAndThenItsMajority(t *testing.T) {
 	publish(`{"n":1}`)
 	b.awaitWatched(`{"n":1}`)
 	testkit.Must(t, nodes[owner].Close())
+	api := &admin.Client{Servers: []*url.URL{{Scheme: "http", Host: nodes[follower].Addr()}}, Channel: "orders"}
+	testproc.Eventually(t, "a new owner", func() bool {
+		_, err := api.Summary(t.Context())
+		return err == nil
+	})
 	publish(`{"n":2}`)
 	b.awaitWatched(`{"n":2}{"n":1}`)
 
