@@ -292,3 +292,20 @@ func BenchmarkFullWindow(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkNoteSizes is what a stored message pays for its size being known.
+func BenchmarkNoteSizes(b *testing.B) {
+	for name, spread := range map[string]int{"equal": 1, "varying": 200} {
+		b.Run(name, func(b *testing.B) {
+			x, random := newBench(b, defaults()), rand.New(rand.NewPCG(1, 2))
+			var messages message.Block
+			for range lot {
+				messages = messages.Append([]byte(sized(1, 64+random.IntN(spread))))
+			}
+			for i := 0; i < b.N; i += lot {
+				x.noteSizes(lot, messages)
+				x.head += lot
+			}
+		})
+	}
+}

@@ -107,8 +107,30 @@ func (c *Channel) noteSizes(count int, messages message.Block) {
 		}
 		run := message.Range{From: next, To: min(end, next+message.Position(n))}
 		c.addSizes(run, sizeCodeOf(size))
-		next, messages = run.To, rest
+		next, messages = c.addVaryingSizes(run.To, end, rest)
 	}
+}
+
+// addVaryingSizes is a quicker addSizes for the plain messages that fit in the last stretch, if that
+// has codes. It returns the position of the first that it leaves, and those.
+func (c *Channel) addVaryingSizes(next, end message.Position, messages message.Block) (message.Position, message.Block) {
+	s := &c.sizes.stretches[len(c.sizes.stretches)-1]
+	if s.codes == nil {
+		return next, messages
+	}
+	codes, bytes := s.codes, uint64(0)
+	for end = min(end, s.From+stretchMessages); next < end; next++ {
+		body, rest, plain := messages.NextPlain()
+		if !plain {
+			break
+		}
+		code := sizeCodeOf(len(body))
+		codes, bytes, messages = append(codes, byte(code)), bytes+code.bytes(), rest
+	}
+	c.sizeTotals.rounded += bytes
+	c.unsaved.bytes += len(codes) - len(s.codes)
+	s.To, s.bytes, s.codes = next, s.bytes+bytes, codes
+	return next, messages
 }
 
 // addSizes makes the same stretches however messages are divided into runs.
