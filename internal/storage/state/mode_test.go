@@ -89,3 +89,17 @@ func TestDamageWhilePebbleIsClosedIsNoticedBeforeAWrite(t *testing.T) {
 		}
 	})
 }
+
+func TestAnIOErrorInAStoreThatWasNeverSavedIsNoDamage(t *testing.T) {
+	disktest.EachFailure(func(failing func(vfs.FS) vfs.FS) {
+		fs := vfs.NewMem()
+		must(t, fs.MkdirAll(dir, 0o700))
+		s, err := OpenReadOnly(failing(fs), dir)
+		if err == nil {
+			err = s.Close()
+		}
+		if errors.As(err, new(*disk.DamageError)) {
+			t.Fatal(err)
+		}
+	})
+}

@@ -127,7 +127,11 @@ func readStamp(fs vfs.FS, dir string) (noted stamp, err error) {
 func startChecked(fs vfs.FS, dir string, noted stamp) (*Store, error) {
 	s := newStore(fs, dir, quiet, true)
 	if noted.saves == 0 {
-		if found, err := pebble.Peek(dir, fs); disk.IsAbsent(err) || err == nil && !found.Exists {
+		found, err := pebble.Peek(dir, s.fs)
+		if failure := s.fs.err(); failure != nil {
+			return nil, failure
+		}
+		if disk.IsAbsent(err) || err == nil && !found.Exists {
 			go s.supervise()
 			return s, nil
 		}
