@@ -79,7 +79,9 @@ func TestANewOwnerHasTheHistoryAndTheSizes(t *testing.T) {
 		core.Logoff(logon(core, "left"), fault.New(fault.Timeout, "it fell silent"))
 		large := fmt.Appendf(nil, `{"pad":"%s"}`, strings.Repeat("x", 64*kiB-10))
 		core.Do(logon(core, "connected"), channel.PublishSeq(1, message.Block{}.Append([]byte("{}")).Append(large)))
-		core.PurgeBefore(1, 2)
+		if _, err := core.PurgeBefore(1, 2); err != nil {
+			t.Error(err)
+		}
 	})
 	if err != nil {
 		t.Fatal(err)

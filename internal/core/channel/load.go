@@ -64,7 +64,7 @@ func (c *Channel) loadDurable(key, value []byte) bool {
 	if !c.require(key, highest < c.head && c.byID[d.id] == nil) {
 		return false
 	}
-	if d.rareState.unused() {
+	if d.hasNoRareState() {
 		d.rareState = noRareState
 	} else if d.deadBytes == 0 && d.dead.Min() < c.sizeTotals.exactFrom { // an earlier version did not count them
 		d.deadBytes = uint64(d.dead.Len()) * c.averageBytes()

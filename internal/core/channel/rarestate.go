@@ -34,8 +34,8 @@ func (d *durable) ownRareState() {
 	}
 }
 
-// unused reports whether a rareState that has just been decoded has nothing to keep.
-func (r *rareState) unused() bool {
+// hasNoRareState reports whether a rareState that has just been decoded has nothing to keep.
+func (r *rareState) hasNoRareState() bool {
 	return r.dropped == 0 && r.absence == "" && r.rewinding == rewinding{} &&
 		r.sent == 0 && r.tries.Len() == 0 && r.dead.Empty() && r.notBefore.Len() == 0
 }

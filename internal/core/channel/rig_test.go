@@ -237,7 +237,7 @@ func dump(c *Channel) string {
 	fmt.Fprintf(&out, "%+v\n", c.totals)
 	c.ttls.dump(&out)
 	for _, s := range c.sizes.stretches {
-		fmt.Fprintln(&out, s.Range, s.bytes, s.codes)
+		fmt.Fprintf(&out, "%v %d %x\n", s.Range, s.bytes, s.codes)
 	}
 	for _, list := range c.disconnects.recorded {
 		fmt.Fprintln(&out, list.total, list.entries)

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/base/posset"
@@ -29,6 +30,13 @@ func about(t tester, what string, got uint64, want int) {
 	if math.Abs(float64(got)-float64(want)) > 0.05*float64(want) {
 		t.Fatalf("%s: got %d bytes, want about %d", what, got, want)
 	}
+}
+
+// changed takes the outcome of an administrator's change, which must have affected something.
+func (r *rig) changed(messages int, err *fault.Error) {
+	r.t.Helper()
+	r.must(asError(err))
+	equal(r.t, "messages were affected", messages > 0, true)
 }
 
 // checkSizes holds each durable's totals against the log. Every test that checks a rebuild does.
@@ -102,10 +110,10 @@ func TestDeadLettersHaveTheirOwnSizes(t *testing.T) {
 		about(t, "dead letters", r.durable("work").DeadBytes, dead)
 	}
 	check(150, 300_000)
-	r.Requeue(id, at(2))
+	r.changed(r.Requeue(id, at(2)))
 	check(100_150, 200_000)
-	r.Discard(id, at(5))
-	r.PurgeBefore(id, 4)
+	r.changed(r.Discard(id, at(5)))
+	r.changed(r.PurgeBefore(id, 4))
 	check(100, 100_000)
 }
 
@@ -159,9 +167,9 @@ func TestSizesOfAnyBacklogTakeBoundedMemory(t *testing.T) {
 	}
 	equal(t, "stretches", len(r.sizes.stretches), exactStretches+roughStretches)
 	half := rounds * run
-	r.PurgeBefore(d.id, message.Position(half))
+	r.changed(r.PurgeBefore(d.id, message.Position(half)))
 	about(t, "the second half", r.describe(d).Bytes, half*80)
-	r.PurgeBefore(d.id, r.head-3)
+	r.changed(r.PurgeBefore(d.id, r.head-3))
 	about(t, "the last three", r.describe(d).Bytes, 3*96)
 
 	r.flush()

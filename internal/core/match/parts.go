@@ -21,9 +21,7 @@ func Topic(filters ...string) *Matcher { return anyFilter(filters, underFilter) 
 // TopicLevels is Topic with the rule of topic.MatchLevels, for what must not be got
 // around by a topic that MQTT would refuse. It is not indexed.
 func TopicLevels(filters ...string) *Matcher {
-	return anyFilter(filters, func(filter string) condition {
-		return underLevels(filter)
-	})
+	return anyFilter(filters, underLevels)
 }
 
 func anyFilter(filters []string, under func(filter string) condition) *Matcher {
