@@ -143,21 +143,29 @@ func acceptingALoss(t *testing.T) {
 	}
 }
 
-// Only the link between the owner and one node is cut, so the third is in touch with
-// both, and may elect that node.
+// One cut link costs no election. Then the third node stops hearing the owner too, which
+// goes on hearing it.
 func deposedOwner(t *testing.T) {
 	c := startNodes(t, 3, oneChannel)
 	old := c.owner(c.all[0], nil)
-	rival := c.others(old)[0]
+	rival, third := c.others(old)[0], c.others(old)[1]
 	reader := c.connect("reader", old.URL("channel")).Map("m")
 	testkit.Must(t, reader.Set(c.context(), "k", []byte(`{"v":0}`)))
-	time.Sleep(time.Second) // for the rival to have all that an election asks of it
 	old.mute(rival)
 	rival.mute(old)
-	testkit.Must(t, c.connect("writer", c.owner(rival, old).URL("channel")).Map("m").Set(c.context(), "k", []byte(`{"v":1}`)))
+	rival.Await("it was not ready", func() bool { return slowly(!rival.Ready()) })
+	writer := c.connect("writer", rival.URL("channel"), third.URL("channel")).Map("m")
+	testkit.Must(t, writer.Set(c.context(), "k", []byte(`{"v":1}`)))
+	if c.owner(third, nil) != old {
+		t.Error("one cut link has deposed the owner")
+	}
+
+	old.mute(third)
+	c.owner(third, old)
+	testkit.Must(t, writer.Set(c.context(), "k", []byte(`{"v":2}`)))
 	brief, cancel := context.WithTimeout(c.context(), 3*time.Second)
 	defer cancel()
-	if value, err := reader.Get(brief, "k"); err == nil && string(value) != `{"v":1}` {
+	if value, err := reader.Get(brief, "k"); err == nil && string(value) != `{"v":2}` {
 		t.Errorf("the old owner answered %s", value)
 	}
 }

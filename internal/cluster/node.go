@@ -69,6 +69,7 @@ type Node struct {
 	passed   http.Handler // serves the requests that other nodes pass to this one
 	roster   *roster
 	standing standing
+	watch    watch
 	links    *links
 	uploads  *uploadQueue
 	client   *http.Transport // reaches a node by its name, over links

@@ -13,7 +13,7 @@ const (
 	// contactTimeout is how long a node may show no sign of hearing this one. It grows by
 	// latenessFactor times the mean by which its answers have lately been late, as they are
 	// on an overloaded machine or link.
-	contactTimeout, latenessFactor = 1200 * time.Millisecond, 30
+	contactTimeout, latenessFactor = 1100 * time.Millisecond, 30
 	// relinkTime is that for one whose links have all been closed, as by a crash.
 	relinkTime = 50 * time.Millisecond
 	// longestDelay is the round trip from which beats no longer count.
@@ -82,7 +82,7 @@ func (r *roster) hear(b *beat) {
 	}
 	echo := b.Heard[r.self].Sent
 	if echo >= r.started.UnixNano() && r.since(echo) < longestDelay && (p.beat == nil || p.beat.Heard[r.self].Sent != echo) {
-		if p.answered != 0 && r.since(r.reviewed) < ownPause && b.received > r.graceUntil {
+		if r.reaches(b.Node) && r.since(r.reviewed) < ownPause && b.received > r.graceUntil {
 			const mostLate, samples = 500 * time.Millisecond, 32
 			late := min(max(0, r.since(p.answered)-2*beatEvery), mostLate)
 			p.lateness += (late - p.lateness) / samples

@@ -86,10 +86,15 @@ func (r *replica) describe(p *plan, c *plannedChannel) clusterstate.Placement {
 	if _, err := p.needed(c); err != nil && !errors.Is(err, errWait) {
 		place.Blocked = err.Error()
 	}
-	head := roster.beatOf(place.Owner).Copies[c.name].Tip.Index
+	head := roster.beatOf(place.Owner).Copies[c.name].Offered
+	if t := r.term.Load(); t != nil {
+		head = t.offered.Load()
+	}
 	for _, node := range c.Holders {
 		copied := roster.beatOf(node).Copies[c.name]
-		if node == place.Owner || place.Owner != "" && copied.Sound {
+		if node == place.Owner {
+			place.Lag[node] = 0
+		} else if place.Owner != "" && copied.Sound {
 			place.Lag[node] = head - min(head, copied.Tip.Index)
 		}
 		i := slices.Index(c.Joining, node)

@@ -73,17 +73,17 @@ func (n *Node) serve(bus *bus, startBeating func()) (err error) {
 	workers.Go(func() { n.measureCopies(ctx) })
 	workers.Go(func() { n.tendDisk(ctx) })
 	n.tendLayout()
-	watch := watch{node: n}
+	var health health
 	for err == nil && ctx.Err() == nil && !n.standing.review() {
 		n.tendReplicas(ctx, bus, &workers)
 		n.balance()
 		n.watchRoutes(bus)
 		n.watchForLoss()
-		watch.report()
+		n.watch.report(n)
 		pause(ctx, superviseEvery)
 		n.tendLayout()
 		err = bus.failure()
-		if !bus.abstains && watch.unhealthyFor(bus) > n.standing.patience {
+		if !bus.abstains && health.badFor(n, bus) > n.standing.patience {
 			err = errUnhealthy
 		}
 	}

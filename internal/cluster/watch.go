@@ -7,19 +7,16 @@ import (
 
 // A watch follows the cluster's health from one round to the next.
 type watch struct {
-	node       *Node
-	reachable  map[string]bool
-	differing  map[string]*conditionTimer
-	warned     map[string]bool
-	cutOff     conditionTimer
-	alone      bool
-	metaBad    conditionTimer
-	othersWell conditionTimer
+	reachable map[string]bool
+	differing map[string]*conditionTimer
+	warned    map[string]bool
+	cutOff    conditionTimer
+	alone     bool
 }
 
 // report logs what has changed.
-func (w *watch) report() {
-	n, logger := w.node, w.node.config.Logger
+func (w *watch) report(n *Node) {
+	logger := n.config.Logger
 	if w.reachable == nil {
 		w.reachable, w.differing, w.warned = map[string]bool{}, map[string]*conditionTimer{}, map[string]bool{}
 	}
@@ -68,12 +65,14 @@ func differences(a, b *beat) []string {
 	return names
 }
 
-// unhealthyFor returns for how long part of this node's JetStream has been of no use
+// health follows one bus.
+type health struct{ metaBad, othersWell conditionTimer }
+
+// badFor returns for how long part of this node's JetStream has been of no use
 // while every other node has been well.
-func (w *watch) unhealthyFor(bus *bus) time.Duration {
-	n := w.node
-	othersWell := w.othersWell.heldFor(1+count(n.roster.reachable(), isReady) >= n.roster.members().size)
-	longest := w.metaBad.heldFor(!bus.server.JetStreamIsCurrent())
+func (h *health) badFor(n *Node, bus *bus) time.Duration {
+	othersWell := h.othersWell.heldFor(1+count(n.roster.reachable(), isReady) >= n.roster.members().size)
+	longest := h.metaBad.heldFor(!bus.server.JetStreamIsCurrent())
 	for _, r := range *n.replicas.Load() {
 		longest = max(longest, time.Duration(r.unhealthyFor.Load()))
 	}
