@@ -13,6 +13,9 @@ import (
 // handoverTime bounds how long a stopping node waits for others to own its channels.
 const handoverTime = 3 * time.Second
 
+// mostHandovers is how many channels change owner at a time to even the nodes out.
+const mostHandovers = 16
+
 // candidates returns the other nodes that could own a channel at once.
 func (n *Node) candidates(channelName string) []*beat {
 	return filter(n.roster.reachable(), func(b *beat) bool { return n.couldOwn(b, channelName) })
@@ -57,7 +60,7 @@ func (n *Node) roomierHeir(channelName string, holders group) string {
 	return ""
 }
 
-// balance hands a channel to a node that owns at least two fewer. Only the busiest node
+// balance hands channels to a node that owns at least two fewer. Only the busiest node
 // that can do so acts, and only while every channel has an owner, so that handovers do not cross.
 func (n *Node) balance() {
 	nodes, owned := n.roster.everyone(), map[string]int{}
@@ -81,26 +84,25 @@ func (n *Node) balance() {
 				continue
 			}
 			if from.Node == n.config.Node && from.Ready && n.allOwned() {
-				n.handOver(movable, to.Node)
+				n.handOver(movable, min(max(1, (owned[from.Node]-owned[to.Node])/4), mostHandovers), to.Node)
 			}
 			return
 		}
 	}
 }
 
-// handOver picks the channel with the fewest clients, since they are disconnected.
-func (n *Node) handOver(channelNames []string, to string) {
-	var moving *replica
-	fewest := 0
+// handOver picks the channels with the fewest clients, since those are disconnected.
+func (n *Node) handOver(channelNames []string, most int, to string) {
+	clients := map[*replica]int{}
 	for _, name := range channelNames {
-		r, clients := (*n.replicas.Load())[name], 0
-		if r != nil && r.channel.View(func(core *channel.Channel) { clients = core.Stats().Connections }) == nil && (moving == nil || clients < fewest) {
-			moving, fewest = r, clients
+		if r := (*n.replicas.Load())[name]; r != nil {
+			_ = r.channel.View(func(core *channel.Channel) { clients[r] = core.Stats().Connections }) // it may have resigned
 		}
 	}
-	if moving != nil {
+	moving := slices.SortedFunc(maps.Keys(clients), func(a, b *replica) int { return cmp.Compare(clients[a], clients[b]) })
+	for _, r := range moving[:min(most, len(moving))] {
 		select {
-		case moving.successor <- to:
+		case r.successor <- to:
 		default:
 		}
 	}

@@ -72,17 +72,23 @@ type copyState struct {
 // beatOften makes this node's beats, which the links send. It waits for no disk and no
 // lock of JetStream's.
 func (n *Node) beatOften(ctx context.Context) {
-	for ctx.Err() == nil {
+	for rested := time.Now(); ctx.Err() == nil; {
 		urgent := n.urgent.next()
 		n.roster.review()
 		before, b := n.roster.own.Load(), n.nextBeat()
 		n.roster.own.Store(b)
 		n.beaten.raise()
 		n.roster.news.raise()
+		due := time.Since(rested) > restEvery
 		for name, r := range *n.replicas.Load() {
 			if b.Copies[name] != before.Copies[name] {
+				r.notify()
+			} else if due {
 				r.changed.raise()
 			}
+		}
+		if due {
+			rested = time.Now()
 		}
 		pause(ctx, leastBeatGap)
 		await(ctx, urgent, beatEvery-leastBeatGap)

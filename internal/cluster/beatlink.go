@@ -79,10 +79,7 @@ func (n *Node) sendBeats(ctx context.Context, link net.Conn) {
 			}
 			last = b
 		}
-		select {
-		case <-beaten:
-		case <-ctx.Done():
-		}
+		awaitNews(ctx, beaten)
 	}
 }
 
@@ -102,7 +99,7 @@ func (n *Node) receiveBeats(link net.Conn, node string) {
 		for name, c := range u.Copies {
 			awaitsAnswer = awaitsAnswer || c.Claim != last.Copies[name].Claim
 			if r := replicas[name]; r != nil {
-				r.changed.raise()
+				r.notify()
 			}
 		}
 		if awaitsAnswer {

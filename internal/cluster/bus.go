@@ -133,10 +133,10 @@ func (b *bus) findGroups(meta *raftGroup, replicas map[string]*replica) {
 	if meta.raft() == nil {
 		meta.node.Store(new(lookupRaftNode(b.server, metaGroup)))
 	}
-	lacking := map[string]*raftGroup{}
+	lacking := map[string]*replica{}
 	for _, r := range replicas {
 		if r.stream.raft() == nil && b.server.JetStreamIsStreamAssigned(natsd.DEFAULT_GLOBAL_ACCOUNT, r.stream.name) {
-			lacking[r.stream.name] = r.stream.raftGroup
+			lacking[r.stream.name] = r
 		}
 	}
 	if len(lacking) == 0 {
@@ -148,8 +148,9 @@ func (b *bus) findGroups(meta *raftGroup, replicas map[string]*replica) {
 	}
 	for _, account := range info.AccountDetails {
 		for _, s := range account.Streams {
-			if g := lacking[s.Name]; g != nil {
-				g.node.Store(new(lookupRaftNode(b.server, s.RaftGroup)))
+			if r := lacking[s.Name]; r != nil {
+				r.stream.node.Store(new(lookupRaftNode(b.server, s.RaftGroup)))
+				r.notify()
 			}
 		}
 	}

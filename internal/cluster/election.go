@@ -20,7 +20,7 @@ const (
 	// campaignTime is how long a campaign that has begun is left alone.
 	campaignTime = time.Second
 	// hurryEvery is how often the groups are looked at while an election is under way.
-	hurryEvery = 10 * time.Millisecond
+	hurryEvery = 20 * time.Millisecond
 	// hungTime is how long JetStream may hold a group's lock, as it does while it syncs.
 	hungTime = 2 * settleTime
 )
@@ -169,17 +169,32 @@ func (g *raftGroup) giveWay(to string) error {
 func (n *Node) holdElections(ctx context.Context, bus *bus) {
 	meta := newRaftGroup(metaGroup, n.roster)
 	n.meta.Store(meta)
-	var looked time.Time
-	for ctx.Err() == nil {
-		reshaped, replicas := n.roster.reshaped.next(), *n.replicas.Load()
+	var looked, allReviewed time.Time
+	for reshaped := n.roster.reshaped.next(); ctx.Err() == nil; {
+		replicas := *n.replicas.Load()
+		select {
+		case <-reshaped:
+			reshaped = n.roster.reshaped.next()
+			for _, r := range replicas {
+				r.notify()
+			}
+		default:
+		}
 		if time.Since(looked) > beatEvery {
 			looked = time.Now()
 			bus.findGroups(meta, replicas)
 		}
+		all := time.Since(allReviewed) > restEvery/2
+		if all {
+			allReviewed = time.Now()
+		}
 		urgent, hurry := meta.review(!n.roster.layout().leaving(n.config.Node), func(b *beat) ballot { return b.Meta })
+		recently := n.roster.now() - int64(settleTime)
 		for _, r := range replicas {
-			tells, hurries := r.reviewStream()
-			urgent, hurry = urgent || tells, hurry || hurries
+			if all || r.newsAt.Load() > recently {
+				tells, hurries := r.reviewStream()
+				urgent, hurry = urgent || tells, hurry || hurries
+			}
 		}
 		if urgent {
 			n.announce()

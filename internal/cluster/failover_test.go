@@ -177,7 +177,23 @@ func TestManyChannels(t *testing.T) {
 	for i := range *manyChannels {
 		config += fmt.Sprintf("  c%d: {}\n", i)
 	}
-	c := startNodes(t, 3, config)
+	c := newNodes(t, 3, config)
+	for _, n := range c.all {
+		n.Launch()
+	}
+	owned := func(n *node) (count int) {
+		for _, place := range c.all[0].view().Channels {
+			if place.Owner == n.name {
+				count++
+			}
+		}
+		return count
+	}
+	for deadline := time.Now().Add(5 * time.Minute); slices.ContainsFunc(c.all, func(n *node) bool { return owned(n) < *manyChannels/3 }); time.Sleep(time.Second) {
+		if time.Now().After(deadline) {
+			t.Fatal("the channels are not spread evenly")
+		}
+	}
 	clients := make([]*callsign.Client, *manyChannels)
 	for i := range clients {
 		channel := fmt.Sprint("c", i)
@@ -210,12 +226,8 @@ func TestManyChannels(t *testing.T) {
 		t.Logf("node %s idles on %.3f cores, in %.0f MiB", n.name, float64(n.cpuTime(t)-before[i])/float64(idle), resident/mib)
 	}
 
-	victim, owned := c.all[0], 0
-	for _, place := range victim.view().Channels {
-		if place.Owner == victim.name {
-			owned++
-		}
-	}
+	victim := c.all[0]
+	lost := owned(victim)
 	victim.Kill()
-	t.Logf("after a kill of the owner of %d, all %d channels took a message within %v", owned, len(clients), publishToAll())
+	t.Logf("after a kill of the owner of %d, all %d channels took a message within %v", lost, len(clients), publishToAll())
 }

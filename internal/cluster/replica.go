@@ -19,6 +19,7 @@ import (
 const (
 	stepEvery = 50 * time.Millisecond
 	// restEvery is how often a channel is looked at while the beats bring no news of it.
+	// All are woken at once, which takes less CPU than a timer for each.
 	restEvery = time.Second
 	// settleTime is how long a state of affairs must last to be more than the lag
 	// of beats and replicas.
@@ -35,7 +36,8 @@ type replica struct {
 	logger  *slog.Logger
 	running context.Context
 	stop    context.CancelFunc
-	changed signal // when any node's beat tells something new of the channel
+	changed signal // at news of the channel, and every restEvery
+	newsAt  atomic.Int64
 
 	// cursor is the last entry that the copy has been shown. Showing one again does
 	// no harm, so zero is always safe, and the cursor is never stored.
@@ -81,6 +83,12 @@ func newReplica(ctx context.Context, n *Node, bus *bus, ch *broker.Channel) *rep
 	return r
 }
 
+// notify says that some node's beat tells something new of the channel.
+func (r *replica) notify() {
+	r.newsAt.Store(r.node.roster.now())
+	r.changed.raise()
+}
+
 // state describes the copy for a beat.
 func (r *replica) state() copyState {
 	tip, err := r.channel.Tip()
@@ -103,7 +111,9 @@ func (r *replica) run() {
 		err := r.step(ctx)
 		r.noteShortage(err)
 		failingFor := r.failing.heldFor(err != nil)
-		if failingFor > 2*settleTime && ctx.Err() == nil {
+		// JetStream creates only a few streams a second.
+		creating := errors.Is(err, errNotBegun) && failingFor < time.Minute && !r.awaitsNodes()
+		if failingFor > 2*settleTime && !creating && ctx.Err() == nil {
 			r.complaints.Do(func() { r.logger.Warn("channel is not in step with the cluster", "cause", err) })
 		}
 		switch {
@@ -111,7 +121,7 @@ func (r *replica) run() {
 		case r.behind || err != nil && failingFor < settleTime:
 			pause(ctx, stepEvery)
 		default:
-			await(ctx, changed, restEvery)
+			awaitNews(ctx, changed)
 		}
 	}
 }

@@ -151,7 +151,7 @@ func (t *term) trimOften() {
 		last = time.Now()
 		trimmed, _ := t.ledger.sample()
 		if point := t.trimPoint(&overdue); point.index <= trimmed.index {
-			await(t.ctx, changed, restEvery)
+			awaitNews(t.ctx, changed)
 		} else if err := t.trim(point); err != nil {
 			t.logger.Debug("cannot trim the stream", "error", err)
 		}

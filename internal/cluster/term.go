@@ -178,7 +178,7 @@ func (t *term) watch() {
 	roster := t.node.roster
 	var unbacked conditionTimer
 	for t.ctx.Err() == nil {
-		changed, reshaped := t.changed.next(), roster.reshaped.next()
+		changed := t.changed.next()
 		t.measureRoom()
 		switch {
 		case !roster.hasMajority(t.holders()), unbacked.heldFor(!t.renewLease()) > 2*longestLease:
@@ -190,12 +190,7 @@ func (t *term) watch() {
 		default:
 			t.recordPlacement()
 		}
-		select {
-		case <-changed:
-		case <-reshaped:
-		case <-time.After(restEvery):
-		case <-t.ctx.Done():
-		}
+		awaitNews(t.ctx, changed)
 	}
 }
 
@@ -251,7 +246,6 @@ func (t *term) await(ctx context.Context) (successor string) {
 		case successor = <-t.successor:
 			return successor
 		case <-changed:
-		case <-time.After(restEvery):
 		}
 	}
 }

@@ -40,6 +40,13 @@ func await(ctx context.Context, news <-chan struct{}, longest time.Duration) {
 	}
 }
 
+func awaitNews(ctx context.Context, news <-chan struct{}) {
+	select {
+	case <-ctx.Done():
+	case <-news:
+	}
+}
+
 func pause(ctx context.Context, d time.Duration) { await(ctx, nil, d) }
 
 // A conditionTimer measures for how long something has been so.
