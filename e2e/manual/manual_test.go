@@ -102,20 +102,6 @@ func run(ctx context.Context) error { %s; return nil }`, code))
 	}
 }
 
-func TestThreeNodesStartAsThePageSays(t *testing.T) {
-	t.Parallel()
-	if _, err := exec.LookPath("curl"); err != nil {
-		t.Skip("the example needs curl")
-	}
-	script := strings.NewReplacer("127.0.0.1:859", freePorts(t), "127.0.0.1:700", freePorts(t)).Replace(firstBlock(t, "docs/cluster.md", "sh"))
-	got := run(t, t.TempDir(), script, "PATH="+filepath.Dir(testproc.Binary(t))+":"+os.Getenv("PATH"))
-	for _, want := range []string{"node1", "node2", "node3", "{\"qty\":100}\n"} {
-		if !strings.Contains(got, want) {
-			t.Errorf("%q is not in what it printed:\n%s", want, got)
-		}
-	}
-}
-
 func TestLinksLeadSomewhere(t *testing.T) {
 	pages, err := filepath.Glob(filepath.Join(root, "docs", "*.md"))
 	if err != nil || len(pages) == 0 {

@@ -62,8 +62,9 @@ func startBus(config Config, security *tls.Config) (*bus, error) {
 }
 
 func natsOptions(config Config, address *net.TCPAddr, security *tls.Config) *natsd.Options {
-	// A follower reads its own replica of a stream, never another node's.
-	local := &natsd.SubjectPermission{Deny: []string{fmt.Sprintf(natsd.JSDirectMsgGetT, ">")}}
+	// A node reads and writes its own replica of a stream, never another node's. A leader
+	// that has been deposed unawares would refuse the next owner's batches.
+	local := &natsd.SubjectPermission{Deny: []string{fmt.Sprintf(natsd.JSDirectMsgGetT, ">"), subjectPrefix + ">"}}
 	options := &natsd.Options{
 		ServerName: config.Node,
 		Tags:       []string{nodeTag(config.Node)},

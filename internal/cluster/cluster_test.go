@@ -158,9 +158,20 @@ func minorityServesNobody(t *testing.T) {
 	if _, err := callsign.Connect(c.context(), owner.URL("channel")); !errors.Is(err, callsign.ErrUnavailable) {
 		t.Errorf("connecting to a node that is cut off: %v", err)
 	}
-	publish(t, c.owner(c.others(owner)[0], owner).Server, lines(1, 1))
-	owner.rejoin()
+	successor := c.owner(c.others(owner)[0], owner)
+	publish(t, successor.Server, lines(1, 1))
+	// The old leader must not get a word in, though it knows nothing of the new one yet.
+	busy, logged := c.connect("busy", successor.URL("channel")).Map("m"), len(successor.Stderr())
+	for i := range 40 {
+		if i == 20 {
+			owner.rejoin()
+		}
+		testkit.Must(t, busy.Set(c.context(), "k", []byte(`{}`)))
+	}
 	c.awaitReady()
+	if strings.Contains(successor.Stderr()[logged:], "cannot replicate") {
+		t.Error("the old owner's return has cost the new one its term")
+	}
 	testkit.Must(t, sdk.Reconnect())
 	testkit.Must(t, sdk.Sync())
 	publish(t, owner.Server, lines(3, 3))

@@ -16,9 +16,9 @@ const (
 	// vacancyTime outlasts a handover, during which a group has no leader either.
 	vacancyTime = 150 * time.Millisecond
 	// turnTime lies between the campaigns of the first node in line and the next.
-	turnTime = 500 * time.Millisecond
-	// campaignTime is how long a campaign that has begun is left alone.
-	campaignTime = time.Second
+	turnTime = 300 * time.Millisecond
+	// A campaign that has begun is left alone for a time that doubles with each.
+	firstCampaignTime, longestCampaignTime = 200 * time.Millisecond, 3 * time.Second
 	// hurryEvery is how often the groups are looked at while an election is under way.
 	hurryEvery = 20 * time.Millisecond
 	// hungTime is how long JetStream may hold a group's lock, as it does while it syncs.
@@ -43,7 +43,8 @@ type raftGroup struct {
 	named    *layout // by which the IDs became names
 	term     uint64
 	vacant   conditionTimer
-	next     time.Time // before which the first in line does not campaign
+	patience time.Duration // with the next campaign
+	next     time.Time     // before which the first in line does not campaign
 }
 
 // A ballot is what a beat tells of a raftGroup.
@@ -56,7 +57,7 @@ type ballot struct {
 }
 
 func newRaftGroup(name string, roster *roster) *raftGroup {
-	g := &raftGroup{name: name, roster: roster}
+	g := &raftGroup{name: name, roster: roster, patience: firstCampaignTime}
 	g.record(ballot{})
 	return g
 }
@@ -122,12 +123,13 @@ func (g *raftGroup) review(fit bool, ballotOf func(*beat) ballot) (urgent, hurry
 	vacantFor := g.vacant.heldFor(own.Vacant)
 	switch {
 	case !own.Vacant:
-		g.next = time.Time{}
+		g.next, g.patience = time.Time{}, firstCampaignTime
 	case g.next.IsZero():
 		g.next = time.Now().Add(vacancyTime)
 	}
 	if own.Vacant && term != g.term && g.term != 0 {
-		g.next = time.Now().Add(campaignTime + rand.N(turnTime))
+		g.next = time.Now().Add(g.patience + rand.N(g.patience/2))
+		g.patience = min(2*g.patience, longestCampaignTime)
 	}
 	g.term = term
 

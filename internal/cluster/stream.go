@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	callTimeout = 2 * time.Second
+	subjectPrefix = "callsign.log."
+	callTimeout   = 2 * time.Second
 	// One read of a stream returns up to this many entries and about this many bytes.
 	readEntries, readBytes = 1024, 8 << 20
 )
@@ -42,7 +43,7 @@ func (b *bus) stream(roster *roster, channelName string, persistent bool) stream
 	if !persistent {
 		name += "-none"
 	}
-	return stream{newRaftGroup(name, roster), b, channelName, "callsign.log." + name}
+	return stream{newRaftGroup(name, roster), b, channelName, subjectPrefix + name}
 }
 
 // current reports whether this node's replica keeps up with a leader.
