@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -64,7 +66,8 @@ func waitingWorks() []work {
 		entrants: oneByOne[:1],
 		figures: []figure{
 			measures("p99", seconds, "19,000 clients that each publish once a second: p99"),
-			measures("memory", byteSize, "19,000 clients that each publish once a second: server's peak memory"),
+			measures("memory", byteSize, "The same: the server's most memory meanwhile"),
+			measures("peak", byteSize, "The same: its most memory while they all connect"),
 		},
 	}}
 }
@@ -106,6 +109,11 @@ func publishEachSecond(t *trial) {
 	turns := max(1, int(t.job.Limit/time.Second))
 	r := load.Result{Handled: turns * len(publishers), Latencies: make([]time.Duration, turns*len(publishers))}
 	body := load.NewSource(t.job).Next()
+	runtime.GC()
+	time.Sleep(time.Second)
+	t.Figures["peak"] = s.server().peakMemory()
+	s.server().resetPeakMemory()
+	debug.SetGCPercent(-1) // collecting for so many clients in one process would pass for the server's delay
 	r.Elapsed = must(t.job.Time(func() error {
 		var publishing sync.WaitGroup
 		began := time.Now()
@@ -124,6 +132,11 @@ func publishEachSecond(t *trial) {
 	t.note(r)
 	t.Figures["memory"] = s.server().peakMemory()
 	s.checkStored(r.Handled)
+}
+
+func (p *proc) resetPeakMemory() {
+	const resetPeak = "5" // see proc_pid_clear_refs(5)
+	check(os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", p.cmd.Process.Pid), []byte(resetPeak), 0))
 }
 
 func roundTripsToSession(t *trial) {

@@ -8,10 +8,10 @@ import (
 
 const (
 	usualGCPercent = 100
-	// connectionBytes is a little less than what an idle connection keeps on the heap.
-	connectionBytes = 2000
+	// connectionBytes is about what an idle connection keeps on the heap.
+	connectionBytes = 2100
 	// connectionsGCPercent is the collector's room for that part of the heap.
-	connectionsGCPercent = 20
+	connectionsGCPercent = 10
 	// With fewer than manyConnections, more collections would save too little.
 	manyConnections = 2000
 )
@@ -19,12 +19,18 @@ const (
 // A gcPace lowers GOGC while much of the heap belongs to idle connections. The collector's
 // usual room for as much again would double what each costs. It leaves an operator's own
 // GOGC alone.
-type gcPace struct{ lowerBy int }
+type gcPace struct {
+	lowerBy   int
+	allocated uint64
+}
 
+// adjust is called every trimInterval.
 func (p *gcPace) adjust(connections int) {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(live)
-	lowerBy := usualGCPercent - gcPercent(connections, live[0].Value.Uint64())
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/allocs:bytes"}}
+	metrics.Read(samples)
+	live, allocated := samples[0].Value.Uint64(), samples[1].Value.Uint64()
+	lowerBy := usualGCPercent - gcPercent(connections, live, allocated-p.allocated)
+	p.allocated = allocated
 	const step = 5 // each change stops the world for a moment
 	if distance(lowerBy, p.lowerBy) >= step && os.Getenv("GOGC") == "" {
 		p.lowerBy = lowerBy
@@ -32,10 +38,12 @@ func (p *gcPace) adjust(connections int) {
 	}
 }
 
-func gcPercent(connections int, liveBytes uint64) int {
-	if connections < manyConnections {
+// gcPercent leaves room for what was allocated in the last interval, so that a busy server
+// spends no more on collecting than usual.
+func gcPercent(connections int, liveBytes, recentBytes uint64) int {
+	if connections < manyConnections || recentBytes >= liveBytes {
 		return usualGCPercent
 	}
 	share := min(1, float64(connections)*connectionBytes/float64(liveBytes))
-	return usualGCPercent - int(share*(usualGCPercent-connectionsGCPercent))
+	return max(usualGCPercent-int(share*(usualGCPercent-connectionsGCPercent)), int(100*recentBytes/liveBytes))
 }

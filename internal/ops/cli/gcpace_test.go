@@ -4,12 +4,15 @@ import "testing"
 
 func TestOnlyTheConnectionsShareOfTheHeapGetsLessRoom(t *testing.T) {
 	for _, c := range []struct {
-		connections int
-		liveBytes   uint64
-		want        int
-	}{{100, 200_000, 100}, {20_000, 40e6, 20}, {20_000, 80e6, 60}, {20_000, 4e9, 100}, {20_000, 0, 20}} {
-		if got := gcPercent(c.connections, c.liveBytes); got != c.want {
-			t.Errorf("%d connections in %d bytes: GOGC is %d, want %d", c.connections, c.liveBytes, got, c.want)
+		connections  int
+		live, recent uint64
+		want         int
+	}{
+		{100, 200_000, 0, 100}, {20_000, 42e6, 0, 10}, {20_000, 84e6, 0, 55}, {20_000, 4e9, 0, 100},
+		{20_000, 42e6, 21e6, 50}, {20_000, 42e6, 1e9, 100}, {20_000, 0, 0, 100},
+	} {
+		if got := gcPercent(c.connections, c.live, c.recent); got != c.want {
+			t.Errorf("%+v: GOGC is %d", c, got)
 		}
 	}
 }
