@@ -22,6 +22,9 @@ import (
 
 var oneByOne = []entrant{ours, {system: "redis", dedup: true}, {system: "nats", dedup: true}}
 
+// settleTime lets a server finish with connections that have just come.
+const settleTime = 3500 * time.Millisecond
+
 // waitingWorks have clients that each wait for one publish at a time.
 func waitingWorks() []work {
 	return []work{{
@@ -54,11 +57,11 @@ func waitingWorks() []work {
 			measures("rate", perSecond, "64 callers, one responder with ReplyAsync"),
 		},
 	}, {
-		name: "idle-connections", job: load.Job{Count: 7500, Limit: time.Second}, run: idleConnections, rounds: 1,
-		entrants: oneByOne,
+		name: "idle-connections", job: load.Job{Count: 7500, Limit: settleTime}, run: idleConnections, rounds: 1,
+		entrants: oneByOne[:2],
 		figures:  []figure{{key: "memory", title: "Memory for each idle connection", unit: byteSize, target: 0.5, against: "redis"}},
 	}, {
-		name: "idle-connections-tls", job: load.Job{Count: 7500, Limit: time.Second}, run: idleOverTLS, rounds: 1,
+		name: "idle-connections-tls", job: load.Job{Count: 7500, Limit: settleTime}, run: idleOverTLS, rounds: 1,
 		entrants: oneByOne[:1],
 		figures:  []figure{measures("memory", byteSize, "Memory for each idle connection over TLS")},
 	}, {
@@ -110,7 +113,7 @@ func publishEachSecond(t *trial) {
 	r := load.Result{Handled: turns * len(publishers), Latencies: make([]time.Duration, turns*len(publishers))}
 	body := load.NewSource(t.job).Next()
 	runtime.GC()
-	time.Sleep(time.Second)
+	time.Sleep(time.Duration(float64(settleTime)*t.Scale))
 	t.Figures["peak"] = s.server().peakMemory()
 	s.server().resetPeakMemory()
 	debug.SetGCPercent(-1) // collecting for so many clients in one process would pass for the server's delay

@@ -106,7 +106,7 @@ func (s *Server) serveClient(conn *wsconn.Conn, r *http.Request, node *cluster.N
 	done := func() {
 		conn.EndReading()
 		conn.Wait()
-		s.sockets.arrivals.closed(socket)
+		s.sockets.arrivals.closed(conn.Socket())
 		s.sockets.release(conn)
 	}
 	// Returning frees net/http's buffers and the deep stack of this goroutine.

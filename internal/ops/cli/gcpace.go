@@ -9,9 +9,9 @@ import (
 const (
 	usualGCPercent = 100
 	// connectionBytes is about what an idle connection keeps on the heap.
-	connectionBytes = 2100
+	connectionBytes = 2000
 	// connectionsGCPercent is the collector's room for that part of the heap.
-	connectionsGCPercent = 10
+	connectionsGCPercent = 20
 	// With fewer than manyConnections, more collections would save too little.
 	manyConnections = 2000
 )

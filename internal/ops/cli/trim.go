@@ -11,6 +11,8 @@ const (
 	trimInterval = 250 * time.Millisecond
 	// crowdSize is how many connections must come or go to be worth a collection.
 	crowdSize = 1000
+	// checkpointTicks after a crowd there is another, for what saving its names has left.
+	checkpointTicks = 10
 	// After burstBytes of allocations, a collection is due once quietTicks have each had
 	// less than quietBytes.
 	burstBytes = 64 << 20
@@ -26,6 +28,7 @@ const (
 // not collect it for minutes.
 type trimmer struct {
 	trimmedAt, last int
+	untilCheckpoint int // ticks that are left; zero if no collection is due
 	pace            gcPace
 
 	allocatedAtTrim, allocated uint64
@@ -39,8 +42,13 @@ func (t *trimmer) tick(connections int) {
 	settled := distance(now, t.last) < crowdSize/50
 	t.last = now
 	if settled && distance(now, t.trimmedAt) >= max(crowdSize, t.trimmedAt/10) {
-		t.trimmedAt = now
+		t.trimmedAt, t.untilCheckpoint = now, checkpointTicks
 		debug.FreeOSMemory()
+	} else if t.untilCheckpoint > 0 {
+		t.untilCheckpoint--
+		if t.untilCheckpoint == 0 && settled {
+			debug.FreeOSMemory()
+		}
 	}
 	t.trimAfterBurst()
 	t.pace.adjust(connections)

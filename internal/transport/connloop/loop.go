@@ -20,8 +20,8 @@ func (l *Loop) Serve(input Input, handler Handler, done func()) {
 	c := &Conn{input: input, handler: handler, done: done}
 	c.detach = c.Detach
 	c.id, c.poller = l.assign()
-	if p := c.poller; p != nil {
-		c.socket = input.Watch(func() { p.end(c) })
+	if c.poller != nil {
+		c.socket = input.Watch(func() { c.poller.end(c) })
 	}
 	if c.socket == nil {
 		c.poller = nil

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 	"os"
 	"sync"
 	"syscall"
@@ -16,8 +15,6 @@ import (
 // A socket is a TCP connection that can leave the runtime's poller: see Unpoll. It comes
 // back by itself when a call has to wait, or a deadline is set.
 type socket struct {
-	local, remote netip.AddrPort
-
 	mu     sync.Mutex // held during a call on fd, which never waits
 	polled *polled    // nil while the runtime does not know the socket
 	fd     int32      // valid unless polled or closed
@@ -46,11 +43,7 @@ func newPolled(d descriptor) *polled {
 }
 
 // Wrap returns conn in a form that Unpoll works on. Nothing else may use conn afterwards.
-func Wrap(conn *net.TCPConn) net.Conn {
-	local, _ := conn.LocalAddr().(*net.TCPAddr)
-	remote, _ := conn.RemoteAddr().(*net.TCPAddr)
-	return &socket{local: local.AddrPort(), remote: remote.AddrPort(), polled: newPolled(conn)}
-}
+func Wrap(conn *net.TCPConn) net.Conn { return &socket{polled: newPolled(conn)} }
 
 // Unpoll takes a socket out of the runtime's poller, for a caller that is about to wait for
 // it in one of its own. Otherwise each packet would wake a thread that has nothing to do.
@@ -98,7 +91,7 @@ func (s *socket) call(op string, attempt func(fd uintptr) bool, wait func(*polle
 	p := s.poll()
 	if p == nil {
 		s.mu.Unlock()
-		return s.describe(op, net.ErrClosed)
+		return describe(op, net.ErrClosed)
 	}
 	p.calls++
 	s.mu.Unlock()
@@ -111,18 +104,18 @@ func (s *socket) call(op string, attempt func(fd uintptr) bool, wait func(*polle
 	if err != nil && s.closed {
 		err = net.ErrClosed
 	}
-	return s.describe(op, err)
+	return describe(op, err)
 }
 
 // describe makes a file's error read like package net's.
-func (s *socket) describe(op string, err error) error {
+func describe(op string, err error) error {
 	if _, described := errors.AsType[*net.OpError](err); described || err == nil || errors.Is(err, io.EOF) {
 		return err
 	}
 	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
 		err = pathErr.Err
 	}
-	return &net.OpError{Op: op, Net: "tcp", Source: s.LocalAddr(), Addr: s.RemoteAddr(), Err: err}
+	return &net.OpError{Op: op, Net: "tcp", Err: err}
 }
 
 func (s *socket) Read(b []byte) (n int, err error) {
@@ -148,17 +141,17 @@ func (s *socket) Close() error {
 	s.mu.Unlock()
 	switch {
 	case wasClosed:
-		return s.describe("close", net.ErrClosed)
+		return describe("close", net.ErrClosed)
 	case p != nil:
-		return s.describe("close", p.Close())
+		return describe("close", p.Close())
 	}
-	return s.describe("close", unix.Close(int(s.fd)))
+	return describe("close", unix.Close(int(s.fd)))
 }
 
 // CloseWrite is that of a *net.TCPConn.
 func (s *socket) CloseWrite() (err error) {
 	failure := (*rawSocket)(s).Control(func(fd uintptr) { err = unix.Shutdown(int(fd), unix.SHUT_WR) })
-	return errors.Join(failure, s.describe("close", err))
+	return errors.Join(failure, describe("close", err))
 }
 
 func (s *socket) SetDeadline(t time.Time) error {
@@ -184,15 +177,37 @@ func (s *socket) setDeadline(t time.Time, set func(*polled) error) error {
 	defer s.mu.Unlock()
 	switch {
 	case s.closed:
-		return s.describe("set", net.ErrClosed)
+		return describe("set", net.ErrClosed)
 	case s.polled == nil && t.IsZero():
 		return nil
 	}
-	return s.describe("set", set(s.poll()))
+	return describe("set", set(s.poll()))
 }
 
-func (s *socket) LocalAddr() net.Addr  { return net.TCPAddrFromAddrPort(s.local) }
-func (s *socket) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(s.remote) }
+func (s *socket) LocalAddr() net.Addr  { return s.address(net.Conn.LocalAddr, unix.Getsockname) }
+func (s *socket) RemoteAddr() net.Addr { return s.address(net.Conn.RemoteAddr, unix.Getpeername) }
+
+// address asks the system once the accepted connection, which remembers it, is gone. The
+// address is zero if the system no longer knows it.
+func (s *socket) address(remembered func(net.Conn) net.Addr, ask func(fd int) (unix.Sockaddr, error)) net.Addr {
+	s.mu.Lock()
+	p := s.polled
+	s.mu.Unlock()
+	if p != nil {
+		if accepted, ok := p.descriptor.(net.Conn); ok {
+			return remembered(accepted)
+		}
+	}
+	var answer unix.Sockaddr
+	_ = (*rawSocket)(s).Control(func(fd uintptr) { answer, _ = ask(int(fd)) })
+	switch a := answer.(type) {
+	case *unix.SockaddrInet4:
+		return &net.TCPAddr{IP: a.Addr[:], Port: a.Port}
+	case *unix.SockaddrInet6:
+		return &net.TCPAddr{IP: a.Addr[:], Port: a.Port}
+	}
+	return new(net.TCPAddr)
+}
 
 // SyscallConn implements syscall.Conn. The functions that its result is given must not use the socket.
 func (s *socket) SyscallConn() (syscall.RawConn, error) { return (*rawSocket)(s), nil }

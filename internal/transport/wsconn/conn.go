@@ -130,8 +130,11 @@ func newConn(transport net.Conn, side ws.State, protocol string, early []byte) *
 	return c
 }
 
-// socket returns the transport, or what lies under TLS.
-func (c *Conn) socket() net.Conn {
+// Socket returns the connection that was accepted or dialed, as the function Socket does.
+func (c *Conn) Socket() net.Conn { return Socket(c.transport) }
+
+// underTLS returns the transport, or what lies under TLS.
+func (c *Conn) underTLS() net.Conn {
 	if t, ok := c.transport.(*tls.Conn); ok {
 		return t.NetConn()
 	}
@@ -193,7 +196,7 @@ func (c *Conn) Close(status Status, reason string) {
 // Abort closes the socket at once, with no close frame.
 func (c *Conn) Abort() {
 	first := c.beginClosing()
-	_ = c.socket().Close()
+	_ = c.underTLS().Close()
 	if first {
 		c.done.Done()
 	}
@@ -223,8 +226,8 @@ func (c *Conn) beginClosing() bool {
 // before the peer has read it.
 func (c *Conn) sayGoodbye(status Status, reason string) {
 	defer c.done.Done()
-	defer c.socket().Close()
-	defer time.AfterFunc(closeGrace, func() { _ = c.socket().Close() }).Stop()
+	defer c.underTLS().Close()
+	defer time.AfterFunc(closeGrace, func() { _ = c.underTLS().Close() }).Stop()
 
 	var body []byte
 	if status != StatusNone {

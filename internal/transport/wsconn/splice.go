@@ -28,7 +28,7 @@ func Splice(client, server *Conn, status Status, reason string) {
 			_ = server.write(input) // reading on keeps a reset from destroying its last frames
 			return true
 		})
-		closeWrite(server.socket())
+		closeWrite(server.underTLS())
 	})
 	if passedClose := passFrames(server, client); passedClose {
 		client.closeWrite()
