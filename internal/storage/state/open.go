@@ -70,6 +70,12 @@ func openWritable(fs vfs.FS, dir string, logger *slog.Logger, room func() int64)
 	if err != nil {
 		return nil, err
 	}
+	if len(names) == 0 { // a folder with a file shows that the channel has had a log
+		if err := stampNote.Write(fs, fs.PathJoin(dir, stampName), noted.code); err != nil {
+			return nil, err
+		}
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return name == stampName })
 	s := newStore(fs, dir, logger, false)
 	s.fs.limit.room = room
 	switch {
@@ -114,7 +120,7 @@ func OpenReadOnly(fs vfs.FS, dir string) (*Store, error) {
 	return s, nil
 }
 
-// readStamp reads the stamp file, which is absent until the first Save ends.
+// readStamp reads the stamp file, which may be absent until the first Save ends.
 func readStamp(fs vfs.FS, dir string) (noted stamp, err error) {
 	err = stampNote.Read(fs, fs.PathJoin(dir, stampName), noted.code)
 	if disk.IsAbsent(err) {
