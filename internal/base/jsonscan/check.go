@@ -20,6 +20,9 @@ const (
 // be nested maxDepth deep. It returns the offset just past a valid value. Otherwise
 // it returns the offset of the first byte at fault, or the length of text that ends too soon.
 func Check(text string, maxDepth int) (offset int, verdict Verdict) {
+	if byteAt(text, 0) == '{' {
+		return checkList(text, 0, maxDepth, '}')
+	}
 	return checkValue(text, SkipSpace(text, 0), maxDepth)
 }
 
@@ -52,27 +55,51 @@ func checkList(text string, i, maxDepth int, closing byte) (int, Verdict) {
 	if byteAt(text, i) == closing {
 		return i + 1, Valid
 	}
+	// What most messages are made of is checked here, without a call: short names, plain
+	// strings and whole numbers, with no space between them.
 	for {
-		var verdict Verdict
+		verdict := Valid
 		if closing == '}' {
 			if byteAt(text, i) != '"' {
 				return i, Malformed
 			}
-			i, verdict = checkString(text, i)
-			if verdict != Valid {
+			end := i
+			if i+9 <= len(text) {
+				end = i + 1 + bits.TrailingZeros64(notPlain(word(text[i+1:i+9])))/8
+			}
+			if end > i && byteAt(text, end) == '"' && byteAt(text, end+1) == ':' {
+				i = end + 2
+			} else if i, verdict = checkName(text, i); verdict != Valid {
 				return i, verdict
 			}
-			i = SkipSpace(text, i)
-			if byteAt(text, i) != ':' {
-				return i, Malformed
-			}
-			i = SkipSpace(text, i+1)
 		}
-		i, verdict = checkValue(text, i, maxDepth-1)
+		switch first := byteAt(text, i); {
+		case first == '"':
+			i = skipPlain(text, i+1)
+			if byteAt(text, i) == '"' {
+				i++
+			} else {
+				i, verdict = checkString(text, i-1)
+			}
+		case first-'1' < 9:
+			end := i + 1
+			for end < len(text) && text[end]-'0' <= 9 {
+				end++
+			}
+			if next := byteAt(text, end); next == ',' || next == closing {
+				i = end
+			} else {
+				i, verdict = checkFraction(text, end)
+			}
+		default:
+			i, verdict = checkValue(text, SkipSpace(text, i), maxDepth-1)
+		}
 		if verdict != Valid {
 			return i, verdict
 		}
-		i = SkipSpace(text, i)
+		if byteAt(text, i) <= ' ' {
+			i = SkipSpace(text, i)
+		}
 		switch byteAt(text, i) {
 		case ',':
 			i = SkipSpace(text, i+1)
@@ -82,6 +109,19 @@ func checkList(text string, i, maxDepth int, closing byte) (int, Verdict) {
 			return i, Malformed
 		}
 	}
+}
+
+// checkName checks a member's name and its colon.
+func checkName(text string, i int) (int, Verdict) {
+	i, verdict := checkString(text, i)
+	if verdict != Valid {
+		return i, verdict
+	}
+	i = SkipSpace(text, i)
+	if byteAt(text, i) != ':' {
+		return i, Malformed
+	}
+	return i + 1, Valid
 }
 
 func checkWord(text string, i int, want string) (int, Verdict) {
@@ -103,7 +143,16 @@ func checkNumber(text string, i int) (int, Verdict) {
 	} else {
 		i, verdict = checkDigits(text, i)
 	}
-	if verdict == Valid && byteAt(text, i) == '.' {
+	if verdict != Valid {
+		return i, verdict
+	}
+	return checkFraction(text, i)
+}
+
+// checkFraction checks what may follow the whole part of a number.
+func checkFraction(text string, i int) (int, Verdict) {
+	verdict := Valid
+	if byteAt(text, i) == '.' {
 		i, verdict = checkDigits(text, i+1)
 	}
 	if verdict == Valid && byteAt(text, i)|0x20 == 'e' {
@@ -127,6 +176,7 @@ func checkDigits(text string, i int) (int, Verdict) {
 	return i, Valid
 }
 
+// checkString does not look at text[i], which may also be the last byte that has been checked.
 func checkString(text string, i int) (int, Verdict) {
 	for i++; ; {
 		i = skipPlain(text, i)
@@ -170,6 +220,10 @@ func skipPlain(text string, i int) int {
 				i = skipPlainBlocks(text, i)
 			}
 		}
+	}
+	if start := len(text) - 8; i > start && i < len(text) && start >= 0 {
+		// The last word overlaps what has been read, which is shifted out. Zeros come in, and stop it.
+		return i + bits.TrailingZeros64(notPlain(word(text[start:])>>(8*(i-start)&63)))/8
 	}
 	for i < len(text) && ' ' <= text[i] && text[i] < utf8.RuneSelf && text[i] != '"' && text[i] != '\\' {
 		i++

@@ -18,6 +18,11 @@ func Validate(body []byte) *fault.Error {
 	if len(body) > limit.MessageBytes {
 		return tooLarge(len(body))
 	}
+	if len(body) > 0 && body[0] == '{' { // the usual case, with fewer steps
+		if size, verdict := jsonscan.Check(jsonscan.View(body), limit.Nesting); size == len(body) && verdict == jsonscan.Valid {
+			return nil
+		}
+	}
 	size, err := ValidateFirst(body)
 	if err == nil && jsonscan.SkipSpace(jsonscan.View(body), size) < len(body) {
 		return malformed(body, len(body))

@@ -79,13 +79,13 @@ func newPublish(first uint64, messages message.Block) Publish {
 	p := Publish{first: first, messages: messages, malformed: first > maxNumber}
 	for len(messages) > 0 && !p.malformed {
 		body, rest, plain := messages.NextPlain()
-		e := message.Entry{Body: body}
-		if !plain {
-			var ok bool
-			e, rest, ok = messages.Next()
-			p.malformed = !ok || e.ReplyTo != message.Address{}
-			p.enveloped = p.enveloped || e.Envelope != nil
+		if plain && len(p.flaws) == 0 && message.Validate(body) == nil {
+			messages, p.count, p.validated = rest, p.count+1, p.validated+1
+			continue
 		}
+		e, rest, ok := messages.Next()
+		p.malformed = !ok || e.ReplyTo != message.Address{}
+		p.enveloped = p.enveloped || e.Envelope != nil
 		if len(p.flaws) < maxFlaws {
 			p.validateNext(&e)
 		}
