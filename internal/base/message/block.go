@@ -5,6 +5,7 @@ package message
 import (
 	"encoding/binary"
 	"iter"
+	"runtime"
 	"time"
 )
 
@@ -128,6 +129,21 @@ func (b Block) NextPlain() (body []byte, rest Block, ok bool) {
 		return
 	}
 	return b[start:end:end], b[end:], true
+}
+
+// Preload brings the first bytes of b into the processor's cache, if its first message is small.
+// A walk learns from each message where the next is, so it would wait for one cache miss after
+// another if a different processor has written them. These reads overlap.
+func (b Block) Preload(bytes int) {
+	const lineBytes, smallBytes = 64, 512
+	if e, _, _ := b.Next(); len(e.Body) > smallBytes {
+		return
+	}
+	var sum byte
+	for i := 0; i < min(bytes, len(b)); i += lineBytes {
+		sum += b[i]
+	}
+	runtime.KeepAlive(sum)
 }
 
 // skip returns what follows the first message, and reports as Next does.

@@ -241,6 +241,7 @@ func splitBatch(frames []frame, b message.Batch) ([]frame, bool) {
 // cutFrame splits off the messages that fill a frame. It says how many they are, whether
 // none has an envelope, and whether all are whole.
 func cutFrame(b message.Block) (head, rest message.Block, count int, plain, whole bool) {
+	b.Preload(blockBytes)
 	for rest, plain = b, true; len(rest) > 0 && len(b)-len(rest) < blockBytes; count++ {
 		_, next, ok := rest.NextPlain()
 		if !ok {
