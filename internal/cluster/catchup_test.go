@@ -83,12 +83,14 @@ func TestCatchUp(t *testing.T) {
 	late := c.others(owner)[0]
 	owner.Client("sub", "--name", "desk", "--durable", "d", "--match", `{"owed":true}`, "--count", "0").Output(t)
 	var load steadyLoad
+	began := time.Now()
 	client := c.connect("loader", owner.URL("channel"), c.others(owner)[1].URL("channel"))
 	for n := range size / bulkyBytes {
 		testkit.Must(t, client.PublishAsync(ctx, bulky(n, true)))
 		load.owed = append(load.owed, n)
 	}
 	testkit.Must(t, client.Flush(ctx))
+	t.Logf("the channel was filled in %v", time.Since(began).Round(time.Millisecond))
 
 	late.Kill()
 	testkit.Must(t, os.RemoveAll(late.Data))
@@ -101,7 +103,7 @@ func TestCatchUp(t *testing.T) {
 	defer stopLoad()
 	loader.Go(func() { load.run(loading, ctx, client, size/bulkyBytes, bytesPerSecond) })
 
-	began := time.Now()
+	began = time.Now()
 	late.Launch()
 	await := func(what string, done func() bool) {
 		for !done() {

@@ -55,7 +55,7 @@ func (n *Node) askNode(ctx context.Context, node, channelName string, request io
 	}
 	call.URL = &url.URL{Scheme: "http", Host: node, Path: "/" + channelName}
 	call.Header.Set(nodeHeader, n.config.Node)
-	response, err := n.client.RoundTrip(call)
+	response, err := n.client.RoundTrip(call) //nolint:bodyclose // the reply closes it
 	if err != nil {
 		cancel(nil)
 		return nil, err
@@ -114,6 +114,17 @@ func (r *restingReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// A copyReply knows whether it is too late for an error's status.
+type copyReply struct {
+	timedReply
+	begun bool
+}
+
+func (w *copyReply) Write(p []byte) (int, error) {
+	w.begun = true
+	return w.timedReply.Write(p)
+}
+
 // serveCopy answers another node's askNode.
 func (n *Node) serveCopy(w http.ResponseWriter, r *http.Request) {
 	ch := n.broker.Channel(strings.TrimPrefix(r.URL.Path, "/"))
@@ -121,7 +132,7 @@ func (n *Node) serveCopy(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "it has no such channel", http.StatusNotFound)
 		return
 	}
-	reply := timedReply{w, http.NewResponseController(w)}
+	reply := &copyReply{timedReply: timedReply{w, http.NewResponseController(w)}}
 	node := r.Header.Get(nodeHeader)
 	var err error
 	if r.Method == http.MethodGet {
@@ -129,7 +140,9 @@ func (n *Node) serveCopy(w http.ResponseWriter, r *http.Request) {
 	} else {
 		err = ch.ServeCopy(node, r.Body, reply)
 	}
-	if err != nil {
+	if err != nil && !reply.begun {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+	} else if err != nil {
 		n.config.Logger.Warn("a copy for another node was cut short", "channel", ch.Name(), "node", node, "error", err)
 	}
 	reply.extend()

@@ -31,6 +31,9 @@ func (r *replica) repair(ctx context.Context, source string, best copyState) err
 func (r *replica) rebuild(ctx context.Context, source string, goal copyState, old datadir.Fate, why string) error {
 	r.caughtUpAt.Store(0)
 	began := time.Now()
+	if tip, err := r.channel.Tip(); err == nil && tip.Index == 0 && fromCluster(goal.Tip) {
+		why = "this node has no copy yet"
+	}
 	if err := r.catchUpFrom(ctx, source, goal, old, why); err != nil {
 		pause(ctx, time.Second)
 		return fmt.Errorf("copy the channel, since %s: %w", why, err)

@@ -32,7 +32,7 @@ func TestABackupHasOtherNodesChannelsOrSaysWhyNot(t *testing.T) {
 		t.Errorf("the backup has %q", got)
 	}
 	for why, sent := range map[string][]byte{
-		"cut short":       whole[:bytes.Index(whole, []byte(`{"n":5}`))],
+		"cut short":       bytes.Split(whole, []byte(`{"n":5}`))[0],
 		"checksum":        bytes.Replace(whole, []byte(`{"n":5}`), []byte(`{"n":6}`), 1),
 		"sent channel":    backupOf(t, map[string]int{"c": 3}),
 		"sent no channel": backupOf(t, nil),
