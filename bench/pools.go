@@ -75,6 +75,7 @@ func (s stagedSystem) Durable(context.Context, string, int) (load.Durable, error
 }
 
 func stage(t *trial) {
+	t.job.Unordered = true // a shared durable's member gives messages back when it is held up
 	t.note(must(load.Drain(ctx, stagedSystem{t.start(), t.job}, t.job)))
 	t.sys.(stager).checkRepublished(t.job.Count)
 }

@@ -48,6 +48,8 @@ type Job struct {
 	// Backlogs is how many durables may be drained in turn; zero is one. They are owed the
 	// same messages, so a fast system can be timed for long without a large log.
 	Backlogs int
+	// Unordered is for a durable that promises no order although it has one member.
+	Unordered bool
 
 	// Watch, if not nil, is called as the timed part begins, and its result as that ends.
 	Watch func() (stop func())
@@ -237,7 +239,7 @@ func newGroup(ctx context.Context, s System, j Job, name string, members int, fa
 	for range members {
 		g.tallies = append(g.tallies, NewTally(j, fail))
 	}
-	if members == 1 {
+	if members == 1 && !j.Unordered {
 		g.tallies[0].InOrder()
 	}
 	g.Durable, err = s.Durable(ctx, name, members)
