@@ -94,7 +94,7 @@ func (c *Client) awaitCall(ctx context.Context, pending *call) (*wire.Result, er
 // reads in a map what the earlier ones have set. It needs the client's lock.
 func (c *Client) scheduleStages() {
 	for s := range c.stages {
-		s.mu.Lock()
+		s.lock()
 		unsent := s.receiver.HasUnsentResults()
 		s.mu.Unlock()
 		if unsent {

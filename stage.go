@@ -159,7 +159,7 @@ func (st *Stage) backOff(ctx context.Context, v *verdict) {
 
 func (st *Stage) redeliver() {
 	s := st.sub
-	s.mu.Lock()
+	s.lock()
 	defer s.unlock()
 	s.receiver.Redeliver(&s.current.meta)
 }
@@ -167,7 +167,7 @@ func (st *Stage) redeliver() {
 // complete passes the handler's results on, unless it has failed, and returns why not.
 func (st *Stage) complete(failure error) error {
 	s := st.sub
-	s.mu.Lock()
+	s.lock()
 	defer s.unlock()
 	if s.releaseFailed {
 		s.releaseFailed, failure = false, cmp.Or[error](failure, errNotReleased)

@@ -164,7 +164,7 @@ func (c *Client) Commit(ctx context.Context, build func(Tx) error, messages ...M
 	conflict := errors.Is(err, ErrConflict)
 	for i := 0; i < len(messages) && (err == nil || conflict); i++ {
 		s := messages[i].sub
-		s.mu.Lock()
+		s.lock()
 		s.receiver.Transacted(&messages[i].meta, conflict)
 		s.unlock()
 	}
@@ -190,7 +190,7 @@ func (c *Client) checkCommitted(messages []Message) error {
 func acksOf(messages []Message) (acks []wire.TransactionAck, _ error) {
 	for _, m := range messages {
 		s := m.sub
-		s.mu.Lock()
+		s.lock()
 		held := s.receiver.Holds(&m.meta) && !s.receiver.Leaving()
 		s.mu.Unlock()
 		if !held {
