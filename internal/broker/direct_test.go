@@ -91,6 +91,23 @@ func TestACommitWritesShortAnswersAndWaitsForNoClient(t *testing.T) {
 	})
 }
 
+func TestOneDeferredCommitAnswersAllSessionsBeforeItReturns(t *testing.T) {
+	simulate(t, persistent(miB, 0), func(t *testing.T, m *machine) {
+		sinks := []*directSink{{}, {}}
+		first, second := m.logonWith(sinks[0]), m.logonWith(sinks[1])
+		first.Do(publishCommand(1))
+		second.Do(publishCommand(1))
+		commit := first.DeferCommit()
+		if commit != second.DeferCommit() {
+			t.Error("the sessions of one channel do not share a commit")
+		}
+		commit.Run()
+		for _, sink := range sinks {
+			sink.want(t, "direct")
+		}
+	})
+}
+
 func TestDoWithNoticeGivesNoticeOnlyOfAWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		// On a disk that is nearly full, every publish may wait.
