@@ -140,7 +140,7 @@ func (c *Client) replyAsync(ctx context.Context, frame *wire.Reply) error {
 
 // awaitAsyncReplies takes all their places, so that no more can follow.
 func (c *Client) awaitAsyncReplies(ctx context.Context) error {
-	for taken := 0; taken < maxAsyncReplies; taken++ {
+	for taken := range maxAsyncReplies {
 		select {
 		case c.asyncReplies <- struct{}{}:
 			continue // even if ctx has ended
