@@ -198,6 +198,15 @@ func deleteGrownName(s site) {
 	s.click("dialog label", "Include messages")
 	s.meanwhile("/delete", "Delete", func() { s.publish("fills", 1) })
 	s.see("#toast", "Deleted the name and 4 messages")
+
+	s.create(s.connect("desk"), "fills", `{"_dest":"fills"}`)
+	s.openDurable("desk.fills")
+	s.click("button", "Delete…")
+	s.miss("dialog label")
+	s.publish("fills", 1)
+	s.click("dialog label", "Include messages") // with no failure first
+	s.meanwhile(fmt.Sprint("/durables/", s.durable("desk.fills").ID), "Delete", func() { s.publish("fills", 1) })
+	s.see("#toast", "Deleted the durable and 2 messages")
 }
 
 func publishPartly(s site) {

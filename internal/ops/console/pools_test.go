@@ -90,7 +90,7 @@ func seeFailures(s site) {
 	s.click("dialog button", "Park")
 	s.see("tr", "parked by hand", "by ops", "A7")
 	s.click("button", "Rewind…")
-	s.press("start" + kb.Enter)
+	s.press("10m" + kb.Enter)
 	s.see("#toast", "Rewound")
 }
 

@@ -37,7 +37,10 @@ export async function perform(page, change) {
 export const affected = (verb, {messages}, noun = 'message') =>
   messages ? [`${verb} ${count(messages, noun)}.`, 'good'] : [`No such ${noun} was left, so nothing has changed.`, 'warn'];
 
-const explain = error => sentence(error.message) + (error instanceof Failure && error.uncertain ? ' The change may or may not have been made.' : '');
+// whyFailed stays true when the server has come back.
+export const whyFailed = error => error instanceof Failure && !error.status ? 'No answer came from the server.' : sentence(error.message);
+
+const explain = error => whyFailed(error) + (error instanceof Failure && error.uncertain ? ' The change may or may not have been made.' : '');
 
 // act makes a change that needs no question.
 export const act = (page, change) => perform(page, () => change().then(outcome => toast(...outcome), error => toast(explain(error), 'bad')));
@@ -58,6 +61,7 @@ export function confirm(page, describe) {
   dialog.replaceChildren();
   redrawQuestion();
   if (asking) openDialog(() => asking === state && (asking = undefined));
+  page.refresh();
 }
 
 export function redrawQuestion() {
@@ -68,7 +72,10 @@ export function redrawQuestion() {
     asking = undefined;
     return closeDialog();
   }
-  const {title, explanation, verb, decline = 'Cancel', field, harmless} = state.question;
+  const {title, explanation, verb, decline = 'Cancel', field, harmless, bounds} = state.question;
+  // A count that no position bounds may never stand still for long enough.
+  state.firstCount ??= bounds?.at_most;
+  state.outgrown ||= bounds?.through === undefined && bounds?.at_most > state.firstCount;
   const onsubmit = event => {
     event.preventDefault();
     const form = new FormData(event.target);
@@ -92,7 +99,6 @@ async function submit(state, form) {
     toast(...await change(form.has('unbounded') ? {} : bounds, form));
     if (asking === state) closeDialog();
   } catch (error) {
-    // A durable that is still collecting would outgrow any figure.
     Object.assign(state, {sent: false, problem: explain(error), outgrown: state.outgrown || Boolean(bounds) && error.status === 409});
     if (asking !== state) toast(state.problem, 'bad');
     redrawQuestion();

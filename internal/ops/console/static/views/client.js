@@ -83,7 +83,7 @@ function clientActions(page, name) {
 
     remove: () => ask((n, session) => ({
       title: 'Delete this name?', verb: 'Delete',
-      explanation: ['This deletes ', who(), ` with its ${count(n.durables, 'durable')} and the ${count(n.messages, 'message')} held there, for good.`,
+      explanation: ['This deletes ', who(), ` with its ${count(n.durables, 'durable')} and the ${count(n.messages, 'message')} held there.`,
         n.last_seq > 0 && ` Its highest sequence number (${n.last_seq}) is forgotten, so a resend is stored again.`,
         session && ' Its MQTT session ends.', n.connections.length > 0 && ' The client is disconnected.'],
       bounds: {at_most: n.messages},

@@ -1,10 +1,10 @@
 // The box that publishes from the console.
 
-import {guarded, perform} from '../actions.js';
+import {guarded, perform, whyFailed} from '../actions.js';
 import {Failure, send} from '../api.js';
 import {toast} from '../dialog.js';
 import {h} from '../dom.js';
-import {clock, count, number, sentence} from '../format.js';
+import {clock, count, number} from '../format.js';
 import {card} from '../parts.js';
 
 const formats = {
@@ -64,7 +64,7 @@ async function requestOf(format, form) {
 
 // explain says what became of the messages of a publish that has failed, wholly or in part.
 function explain(error) {
-  const {stored = 0, refused = []} = error.reply ?? {}, reason = sentence(error.message);
+  const {stored = 0, refused = []} = error.reply ?? {}, reason = whyFailed(error);
   if (error instanceof Failure && error.uncertain) {
     const known = stored ? `Published ${count(stored, 'message')}, and the rest may have been stored too.` : 'It may have been published all the same.';
     return [`${reason} ${known} Publishing again could store it twice.`, 'warn'];
