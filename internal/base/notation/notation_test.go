@@ -49,7 +49,7 @@ func TestOnlyABareNumberCountsSeconds(t *testing.T) {
 var spelledTimes = map[string][]string{
 	"2026-12-01T14:30:00Z": {
 		"2026-12-01T14:30:00Z", "2026-12-01t14:30z", "2026-12-01 15:30", " 2026/12/1  15:30:00 ", "2026-12-01T09:30:00-05:00",
-		"2026-12-01 16:30 +0200", "2026-12-01 14:30:00+00", "2026-12-01 14:30 utc", "1 Dec 2026 15:30", "december 1, 2026 3:30 pm",
+		"2026-12-01 16:30 +0200", "2026-12-01 14:30:00+00", "2026-12-01 14:30 utc", "2026-12-01 15:30 GMT+1", "1 Dec 2026 15:30", "december 1, 2026 3:30 pm",
 		"Tue, 01 Dec 2026 14:30:00 GMT", "01-DEC-2026 3:30PM", "Tuesday, December 1, 2026 3:30\u202fPM", "@1796135400", "@1796135400000",
 		// date, in several locales and zones
 		"Tue Dec  1 14:30:00 UTC 2026", "Tue Dec  1 03:30:00 PM CET 2026", "Tue  1 Dec 15:30:00 CET 2026", "Tue 01 Dec 2026 02:30:00 PM UTC",
@@ -92,7 +92,7 @@ func TestUnclearTimesAreRefusedWithTheRemedy(t *testing.T) {
 		"2026-07-01 14:30 CET":         "CET is ambiguous",
 		"Mon Dec 1 14:30:00 UTC 2026":  "is a Tuesday",
 		"2026-12-01 14:30 +0100 +0200": "expected",
-		"2026-12-01 14:30 UTC+1":       "expected",
+		"23:00-23:30":                  "expected",
 		"2026-12-01 25:30":             "expected",
 		"2026-02-30":                   "expected",
 		"soon":                         "expected",
@@ -100,6 +100,14 @@ func TestUnclearTimesAreRefusedWithTheRemedy(t *testing.T) {
 	} {
 		if got, err := ParsePast(text, inBerlin(t)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, %v; want an error with %q", text, got, err, want)
+		}
+	}
+}
+
+func TestATimeOfDayThatHasPassedIsNotDue(t *testing.T) {
+	for text, refused := range map[string]bool{"9:30": true, "12am": true, "12:01": false, "2026-12-05 9:30": false} {
+		if got, err := ParseDue(text, inBerlin(t)); (err != nil) != refused {
+			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
 }

@@ -46,7 +46,7 @@ func ParseTime(text string, writer Writer) (time.Time, error) {
 	case strings.HasPrefix(text, "@"):
 		return parseUnix(text)
 	case bareNumber.MatchString(text):
-		return time.Time{}, fmt.Errorf("a bare number is ambiguous; write a duration with its unit, as in %.12sm, Unix time as @%[1]s, or a date as 2030-01-31", text)
+		return time.Time{}, fmt.Errorf("a bare number is ambiguous; write Unix time as @%s, or a date as 2030-01-31", text)
 	}
 	weekday := weekdayPattern.FindString(text)
 	text = text[len(weekday):]
@@ -110,14 +110,31 @@ func parseUnix(text string) (time.Time, error) {
 	return time.Unix(seconds, nanoseconds), nil
 }
 
+// ParseDue is ParseTime for what is to happen. It refuses a time of day that has passed,
+// by which the writer may mean tomorrow's.
+func ParseDue(text string, writer Writer) (time.Time, error) {
+	t, err := ParseTime(text, writer)
+	if err != nil || !t.Before(writer.Now) {
+		return t, err
+	}
+	writer.Now = writer.Now.AddDate(0, 0, 1)
+	if tomorrow, err := ParseTime(text, writer); err == nil && !tomorrow.Equal(t) {
+		return time.Time{}, fmt.Errorf("that time has passed today; for tomorrow's, write %s", tomorrow.Format(time.RFC3339))
+	}
+	return t, nil
+}
+
 // ParsePast is ParseTime that also takes a duration, such as "10m" or "2 days ago", and
 // counts it back from the writer's present.
 func ParsePast(text string, writer Writer) (time.Time, error) {
 	ago, err := ParseDuration(strings.TrimSuffix(strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(text), "-"), " ago"), " AGO"))
 	switch {
-	case err == nil && strings.TrimSpace(text) != "0":
+	case bareNumber.MatchString(strings.TrimSpace(text)):
+		_, err = ParseTime(text, writer)
+		return time.Time{}, fmt.Errorf("%w; a duration needs its unit, as in 10m", err)
+	case err == nil:
 		return writer.Now.Add(-ago), nil
-	case err == nil || errors.Is(err, errNotADuration):
+	case errors.Is(err, errNotADuration):
 		return ParseTime(text, writer)
 	}
 	return time.Time{}, err

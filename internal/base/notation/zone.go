@@ -42,7 +42,7 @@ type zone struct {
 }
 
 var (
-	offsetPattern = regexp.MustCompile(`^(?:UTC|GMT)?([-+])([01]\d|2[0-3])(?::?([0-5]\d))?$`)
+	offsetPattern = regexp.MustCompile(`^(?:UTC|GMT)?([-+])(0?\d|1[0-4])(?::?([0-5]\d))?$`)
 	zonePattern   = regexp.MustCompile(`^[A-Z]{1,5}$`)
 )
 

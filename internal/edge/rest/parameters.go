@@ -139,7 +139,7 @@ func (p *parameters) set(key, value string) error {
 		p.delay = new(time.Duration)
 		return setDuration(p.delay, value)
 	case "due":
-		due, err := notation.ParseTime(edge.RestorePlus(value), notation.Remote())
+		due, err := notation.ParseDue(edge.RestorePlus(value), notation.Remote())
 		if err != nil {
 			return err
 		}

@@ -51,11 +51,13 @@ after it. With --name and --first-seq, running it again stores only what is miss
 				return usagef("--first-seq must be 1 or more")
 			case given && flags.name == "":
 				return usagef("--first-seq needs --name, by which the server knows what an earlier run has stored")
-			}
-			if err := input.parse(cmd); err != nil {
-				return err
+			case slices.Equal(args, []string{"-"}):
+				return usagef("- would be the message itself; to read standard input, give no argument")
 			}
 			notes := newConsole(cmd)
+			if err := input.parse(notes); err != nil {
+				return err
+			}
 			if name := input.envelope.Topic; name != "" && !topic.ValidName(name) {
 				notes.notef("no topic filter can match %q: %v", name, topic.CheckName(name))
 			}

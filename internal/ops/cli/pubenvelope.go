@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -26,6 +27,7 @@ type envelopeFlags struct {
 func (f *envelopeFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.envelope.Topic, "topic", "", "the `topic` of each message, in place of its _dest")
+	flags.Lookup("topic").Value = singleValue{flags.Lookup("topic").Value}
 	flags.StringArrayVar(&f.headers, "header", nil, "a header for each message, as `NAME=VALUE`; repeat it for more")
 	flags.StringVar(&f.envelope.ContentType, "content-type", "", "the content `type` of each message")
 	flags.StringVar(&f.ttl, "ttl", "", "deliver each message to nobody after this `duration`, such as 30s or 7d")
@@ -37,10 +39,7 @@ func (f *envelopeFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&f.form, "envelope", false, "read messages in the envelope form, as sub --envelope prints them")
 }
 
-func (f *envelopeFlags) parse(cmd *cobra.Command) (err error) {
-	if err := refuseEmpty(cmd, "topic", "content-type", "ttl", "delay", "due"); err != nil {
-		return err
-	}
+func (f *envelopeFlags) parse(notes *console) (err error) {
 	switch {
 	case f.raw && f.form:
 		return usagef("give --raw or --envelope, not both")
@@ -50,8 +49,8 @@ func (f *envelopeFlags) parse(cmd *cobra.Command) (err error) {
 	e := &f.envelope
 	for _, header := range f.headers {
 		name, value, found := strings.Cut(header, "=")
-		if !found || name == "" {
-			return usagef("--header %q: expected NAME=VALUE", header)
+		if !found || name == "" || name != strings.TrimSpace(name) || strings.Contains(name, ": ") {
+			return usagef("--header %q: expected NAME=VALUE, with no space around the name", header)
 		}
 		e.Headers = append(e.Headers, callsign.Header{Name: name, Value: value})
 	}
@@ -64,21 +63,14 @@ func (f *envelopeFlags) parse(cmd *cobra.Command) (err error) {
 		return usagef("--ttl must be more than zero; leave it out for no limit")
 	}
 	if f.due != "" {
-		if e.Due, err = notation.ParseTime(f.due, notation.Local()); err != nil {
+		if e.Due, err = notation.ParseDue(f.due, notation.Local()); err != nil {
 			return usagef("--due %q: %w", f.due, err)
+		}
+		if e.Due.Before(time.Now()) {
+			notes.notef("--due %q is %s, which has passed, so nothing is delayed", f.due, e.Due.Local().Format(time.RFC3339))
 		}
 	}
 	f.given = e.Delete || e.Retain || len(e.Headers) > 0 || e.Topic+e.ContentType+f.ttl+f.delay+f.due != ""
-	return nil
-}
-
-// refuseEmpty keeps an unset shell variable from passing for a flag that was left out.
-func refuseEmpty(cmd *cobra.Command, names ...string) error {
-	for _, name := range names {
-		if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return usagef("--%s is empty; give it a value, or leave it out", name)
-		}
-	}
 	return nil
 }
 

@@ -78,10 +78,13 @@ func newRoot() *cobra.Command {
 		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
+
+		PersistentPreRunE: refuseEmptyFlags,
 	}
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return usageError{err} })
 	for _, newCommand := range commands {
 		root.AddCommand(newCommand())
 	}
+	readNumbersAsDecimal(root)
 	return root
 }

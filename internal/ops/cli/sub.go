@@ -56,9 +56,6 @@ The command runs until --count or --idle is reached, or until it is interrupted.
 			if cmd.Flags().Changed("idle") && f.idle <= 0 {
 				return usagef("--idle must be more than zero, such as 2s")
 			}
-			if err := refuseEmpty(cmd, "durable", "from", "where"); err != nil {
-				return err
-			}
 			return f.run(cmd)
 		},
 	}

@@ -91,12 +91,9 @@ func readChannel(n Node) broker.ChannelConfig {
 			node.Fail("a channel with persistence: %s cannot use this; remove it, or set persistence: %s", rules.Persistence, kinds[0])
 		}
 	}
-	if node, ok := present["map"]; ok {
-		for name, entry := range node.Entries() {
-			if _, exists := rules.Durables[rules.StaticNames[name]]; !exists {
-				entry.Warn("there is no such static durable, so a call with this name gets a dynamic one")
-			}
-		}
+	warnOfLooseEnds(present, rules)
+	if c.MaxBytes > 0 && c.MaxBytes < limit.MessageBytes {
+		present["max_size"].Warn("%d bytes are less than one large message; is the unit missing?", c.MaxBytes)
 	}
 	if node, ok := present["access"]; ok {
 		rules.Access = readAccess(node, rules.Persistence)
@@ -108,6 +105,27 @@ func readChannel(n Node) broker.ChannelConfig {
 		rules.Templates = readTemplates(node, rules.Persistence)
 	}
 	return c
+}
+
+// warnOfLooseEnds finds map entries that lead nowhere, and static durables that none leads to.
+func warnOfLooseEnds(present map[string]Node, rules *channel.Settings) {
+	reached := map[string]bool{}
+	if node, ok := present["map"]; ok && node.value.kind == mapKind {
+		for name, entry := range node.Entries() {
+			target := rules.StaticNames[name]
+			reached[target] = true
+			if _, exists := rules.Durables[target]; !exists {
+				entry.Warn("there is no such static durable, so a call with this name gets a dynamic one")
+			}
+		}
+	}
+	if node, ok := present["durables"]; ok && node.value.kind == mapKind {
+		for name, entry := range node.Entries() {
+			if !reached[name] {
+				entry.Warn("no entry of the channel's map leads here, so it collects messages that no subscriber can read")
+			}
+		}
+	}
 }
 
 func readReplicas(n Node) int {
@@ -168,6 +186,9 @@ func readStatic(n Node) channel.Static {
 	}
 	fields["groups"] = func(n Node) { s.Groups = readGroups(n) }
 	fields["match"] = func(n Node) {
+		if n.IsNull() {
+			n.Warn("the matcher is missing, so this collects every message; if that is meant, write {}")
+		}
 		var err error
 		if s.Match, err = match.Parse(n.MatcherJSON()); err != nil {
 			n.Fail("%v", err)

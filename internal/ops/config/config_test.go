@@ -235,13 +235,16 @@ func TestAllMistakesAreReportedAtOnce(t *testing.T) {
 
 func TestDoubtfulSettingsDrawAWarning(t *testing.T) {
 	for text, phrase := range map[string]string{
-		"channels: {a: {publish: [desk]}}":                                      "without users",
-		strings.Replace(full, "publish: [desk]", "publish: [dsk]", 1):           `no user is in the group "dsk"`,
-		strings.Replace(full, "groups: [desk]", "groups: [desk, Admin]", 1):     "letter case",
-		strings.Replace(full, "groups: [desk]", "groups: [desk, admin ops]", 1): "is one group",
-		strings.Replace(full, "auditor: audit", "auditor: Audit", 1):            "no such static durable",
-		full + "anonymous: true":                                                "no effect",
-		strings.ReplaceAll(full, "127.0.0.1:7001", "192.0.2.1:7001"):            "can be guessed",
+		"channels: {a: {publish: [desk]}}":                                          "without users",
+		strings.Replace(full, "publish: [desk]", "publish: [dsk]", 1):               `no user is in the group "dsk"`,
+		strings.Replace(full, "groups: [desk]", "groups: [desk, Admin]", 1):         "letter case",
+		strings.Replace(full, "groups: [desk]", "groups: [desk, admin ops]", 1):     "is one group",
+		"channels: {a: {durables: {d: {}}}}":                                        "no subscriber can read",
+		"channels:\n  a:\n    map: {d: d}\n    durables:\n      d:\n        match:": "every message",
+		"channels: {a: {max_size: 100}}":                                            "unit missing",
+		full + "      typo: Audit":                                                  "no such static durable",
+		full + "anonymous: true":                                                    "no effect",
+		strings.ReplaceAll(full, "127.0.0.1:7001", "192.0.2.1:7001"):                "can be guessed",
 	} {
 		if warnings := parse(t, text).Warnings; len(warnings) != 1 || !strings.Contains(warnings[0].Message, phrase) {
 			t.Errorf("got %v, want %q", warnings, phrase)
