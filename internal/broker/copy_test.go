@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -150,4 +151,34 @@ func TestSourceKeepsTheBatchesThatComeDuringACopy(t *testing.T) {
 		t.Errorf("batches that were compacted gave %v; damaged: %v", err, owner.Damaged())
 	}
 	late.wantNames(names...)
+}
+
+// A fillableFS says that it is full once it is told to.
+type fillableFS struct {
+	*vfs.MemFS
+	full atomic.Bool
+}
+
+func (fs *fillableFS) GetDiskUsage(string) (vfs.DiskUsage, error) {
+	if fs.full.Load() {
+		return vfs.DiskUsage{TotalBytes: 64 * miB}, nil
+	}
+	return vfs.DiskUsage{TotalBytes: 64 * miB, AvailBytes: 60 * miB}, nil
+}
+
+func TestABrokenCopyGivesWayOnAFullDisk(t *testing.T) {
+	fs := &fillableFS{MemFS: vfs.NewMem()}
+	owner, late := openCopy(t), openCopyOn(t, fs)
+	owner.lead(1)
+	owner.logons("a", 200)
+	if late.CopyFiles((&copyLink{from: owner, left: 4000}).source(), broker.Tip{}, datadir.Deleted) == nil {
+		t.Fatal("a part of a copy was taken")
+	}
+	for _, full := range []bool{false, true} {
+		fs.full.Store(full)
+		late.broker.KeepFree()
+		if _, total := late.CopyProgress(); strings.Contains(fs.String(), "@incoming") == full || (total == 0) != full {
+			t.Errorf("with the disk full: %v, it shows a copy of %d bytes and has\n%s", full, total, fs)
+		}
+	}
 }

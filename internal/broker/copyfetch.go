@@ -82,6 +82,23 @@ func (ch *Channel) DiscardPartialCopy() error {
 	return ch.incoming().Discard()
 }
 
+// discardIdlePartialCopy is DiscardPartialCopy unless a CopyFiles is under way, which
+// notices a full disk by itself.
+func (ch *Channel) discardIdlePartialCopy() {
+	if _, total := ch.incoming().Progress(); total == 0 {
+		return
+	}
+	idle := ch.fetching.mu.TryLock()
+	if !idle {
+		return
+	}
+	defer ch.fetching.mu.Unlock()
+	ch.logger.Warn("deleting a copy that had partly arrived, since the disk is full")
+	if err := ch.incoming().Discard(); err != nil {
+		ch.logger.Error("cannot delete a copy that had partly arrived", "error", err)
+	}
+}
+
 // A replyReader reads gobs and bare bytes.
 type replyReader struct {
 	copyReply

@@ -80,13 +80,17 @@ func (ch *Channel) Head() message.Position {
 
 // KeepFree has the channels give up history that is kept only for replay, until a
 // quarter of a small disk is free. An owner learns of a follower's room too late to
-// have it made on demand. It reports whether there is that much now.
+// have it made on demand. On a full disk they give up broken copies too, which could not
+// go on there. It reports whether there is that much now.
 func (b *Broker) KeepFree() bool {
 	const mostBytes = 1 << 30
 	wanted := min(b.disk.total/4, mostBytes)
 	for _, ch := range b.Channels() {
 		if lack := wanted - b.disk.free(); lack > 0 {
 			ch.engine.Load().storage.reclaimHistory(lack)
+		}
+		if b.disk.lastFree() < 0 {
+			ch.discardIdlePartialCopy()
 		}
 	}
 	return b.disk.free() >= wanted
