@@ -106,10 +106,15 @@ func TestTipNamesOnlyWhatSurvivesAPowerCut(t *testing.T) {
 	owner.lead(1)
 	for i := range 20 {
 		owner.logons(fmt.Sprint(i), 3)
+		if i%4 == 0 { // a checkpoint that is ahead of its log would be damage
+			testkit.Must(t, owner.Checkpoint())
+		}
 		named, err := owner.Tip()
 		testkit.Must(t, err)
 		left := fs.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: i % 2 * 50, RNG: disktest.Rand(i)})
-		if kept := openCopyOn(t, left).tip(); kept.Compare(named) < 0 {
+		after := openCopyOn(t, left)
+		testkit.Must(t, after.Ready())
+		if kept := after.tip(); kept.Compare(named) < 0 {
 			t.Fatalf("the tip was %v, and after a power cut is %v", named, kept)
 		}
 	}

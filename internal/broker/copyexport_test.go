@@ -6,3 +6,6 @@ func (ch *Channel) CompactAll() error {
 	stored.upkeep.roll()
 	return stored.checkpointAndCompact()
 }
+
+// Checkpoint saves the state, and leaves the active segment as it is.
+func (ch *Channel) Checkpoint() error { return ch.engine.Load().storage.checkpointAndCompact() }
