@@ -81,6 +81,12 @@ func TestGzipIsNamedAsTheCause(t *testing.T) {
 	}
 }
 
+func TestACurlyQuoteIsShownWhole(t *testing.T) {
+	if err := Validate([]byte(`{“a”:1}`)); err == nil || !strings.Contains(err.Reason, "“") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestRenderingForReadersThatKnowOnlyJSON(t *testing.T) {
 	for _, c := range []struct{ topic, body, want string }{
 		{"", ` {"_dest":"own"}`, ` {"_dest":"own"}`},

@@ -195,6 +195,6 @@ func formDuration(raw string) (time.Duration, error) {
 }
 
 func formDue(text string) (int64, error) {
-	due, err := notation.ParseTime(text, notation.Remote())
+	due, err := notation.ParseDue(text, notation.Remote())
 	return max(1, due.UnixMicro()), err
 }

@@ -75,6 +75,9 @@ func malformed(text []byte, offset int) *fault.Error {
 	if !utf8.Valid(body) {
 		return fault.New(fault.BadMessage, "the text is not UTF-8")
 	}
+	if size > 1 { // the parser would show only its first byte
+		return fault.New(fault.BadMessage, "not valid JSON at byte %d: invalid character %q", offset+1, text[offset:offset+size])
+	}
 	if e, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(body, new(json.RawMessage))); ok {
 		return fault.New(fault.BadMessage, "not valid JSON at byte %d: %v", e.Offset, e)
 	}
