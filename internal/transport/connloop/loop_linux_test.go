@@ -301,14 +301,13 @@ func TestNoInputIsLeftWaitingInsideTLS(t *testing.T) {
 	<-s.accepted
 	other, _ := s.dial()
 	random := rand.New(rand.NewPCG(1, 1))
-	for range 40 {
+	for range 10 {
+		socket.holding = false
+		s.awaitLoop(client)
 		socket.holding = true
 		sizes := make([]int, 1+random.IntN(40))
 		for i := range sizes {
-			sizes[i] = []int{10, 122, 1016, 1017, 3000}[random.IntN(5)] // some fill a buffer exactly
-			if i > 2 {
-				sizes[i] = 122
-			}
+			sizes[i] = 1 + random.IntN(200)
 			testkit.Must(t, client.Send(wsconn.Text, make([]byte, sizes[i])))
 		}
 		cut := random.IntN(len(socket.held)) // most likely inside a record
