@@ -59,9 +59,8 @@ const (
 	RecentDisconnects = 1000
 	// disconnectTextBytes is how much is kept of a user or a reason.
 	disconnectTextBytes = 2 * limit.NameBytes
-	// neverNamedPause must pass for each of those that has been recorded, before more are. The
-	// others each follow a logon, whose own record costs as much.
-	neverNamedPause = 100 * time.Millisecond
+	// disconnectPause is the time that each disconnect uses up where their rate is bounded.
+	disconnectPause = 100 * time.Millisecond
 )
 
 // A disconnectList has the newest of a kind, oldest first. It only ever appends to its memory,
@@ -77,12 +76,13 @@ func (l *disconnectList) add(d Disconnect) {
 }
 
 // disconnectHistory never causes a sync. A disconnect waits in memory for a batch that has
-// another reason to be stored, and for room on the disk.
+// another reason to be stored.
 type disconnectHistory struct {
 	recorded, waiting [disconnectKinds]disconnectList
 	anyWaiting        bool
 	saved             [disconnectKinds]uint64 // the totals of recorded at the last checkpoint
-	neverNamedAfter   time.Duration           // in uptime
+	// The uptimes up to which those that were recorded at a bounded rate have used time.
+	neverNamedAfter, withoutRoomAfter time.Duration
 }
 
 // report notes the end of a session, or the refusal of its logon.
@@ -130,21 +130,43 @@ func (c *Channel) recordDisconnects() {
 		if len(entries) == 0 {
 			continue
 		}
-		if kind == neverNamed && c.uptimeNow() < h.neverNamedAfter {
+		if !c.mayRecordDisconnects(kind) {
 			h.anyWaiting = true
 			continue
 		}
-		// The newest stands for all, so that a batch on a full disk does not look at each.
-		if lacks, _ := c.lacksStateRoom(len(entries) * entries[len(entries)-1].bytes()); lacks {
-			h.anyWaiting = true
-			continue
-		}
+		c.chargeDisconnects(kind)
 		c.recordLazy(&disconnected{kind, entries})
 		h.waiting[kind] = disconnectList{}
-		if kind == neverNamed {
-			h.neverNamedAfter = c.uptimeNow() + time.Duration(len(entries))*neverNamedPause
-		}
 	}
+}
+
+// mayRecordDisconnects bounds what a client can make the channel write. Refused logons, which
+// leave no other record, come at a bounded rate, and only while there is room. The end of a
+// session costs as much as its logon has, so it is held back only on a full disk, and there only
+// after as many as the history keeps.
+func (c *Channel) mayRecordDisconnects(kind disconnectKind) bool {
+	h, now := &c.disconnects, c.uptimeNow()
+	if kind == neverNamed {
+		return now >= h.neverNamedAfter && c.hasRoomForDisconnects(kind)
+	}
+	return h.withoutRoomAfter < now+RecentDisconnects*disconnectPause || c.hasRoomForDisconnects(kind)
+}
+
+func (c *Channel) chargeDisconnects(kind disconnectKind) {
+	h, now := &c.disconnects, c.uptimeNow()
+	used := time.Duration(len(h.waiting[kind].entries)) * disconnectPause
+	if kind == neverNamed {
+		h.neverNamedAfter = now + used
+	} else if !c.hasRoomForDisconnects(kind) {
+		h.withoutRoomAfter = max(h.withoutRoomAfter, now) + used
+	}
+}
+
+// hasRoomForDisconnects takes the newest that waits for all, so that no batch looks at each.
+func (c *Channel) hasRoomForDisconnects(kind disconnectKind) bool {
+	entries := c.disconnects.waiting[kind].entries
+	lacks, _ := c.lacksStateRoom(len(entries) * entries[len(entries)-1].bytes())
+	return !lacks
 }
 
 func (d *Disconnect) bytes() int {

@@ -98,16 +98,22 @@ func (noRoom) StateRoom(*Channel) (int64, string) { return 0, "" }
 func (noRoom) MoveRoom(*Channel) int64            { return 0 }
 func (noRoom) SpaceUsers(string) string           { return "" }
 
-func TestDisconnectsWaitInMemoryWhileTheDiskIsFull(t *testing.T) {
+func TestAFullDiskRecordsDisconnectsButNotAFlood(t *testing.T) {
 	r := newRig(t, defaults())
-	c := r.named("desk")
+	dropped, _ := r.named("dropped"), r.named("connected")
 	r.SetAccount(noRoom{})
-	c.drop()
+	dropped.drop()
 	r.flush()
-	equal(t, "shown", len(r.history()), 1)
-	equal(t, "recorded", r.Disconnects().recorded[endedOtherwise].total, 0)
-	r.SetAccount(nil)
-	r.publish("{}")
+	c := r.rebuild(r.saved)
+	c.SetAccount(noRoom{})
+	r.time = r.time.Add(time.Second)
+	r.start(c)
 	r.crash()
-	equal(t, "after a crash", len(r.history()), 1)
+	equal(t, "after two crashes", r.historyText(), "connected  native host3 unavailable; dropped  native host2 connection lost")
+
+	r.SetAccount(noRoom{})
+	for range 2 * RecentDisconnects {
+		r.named("dropped").drop()
+	}
+	equal(t, "recorded", r.Disconnects().recorded[endedOtherwise].total, 1+RecentDisconnects)
 }

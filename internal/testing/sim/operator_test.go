@@ -68,7 +68,7 @@ func (w *world) expectDisconnects() (check func()) {
 	})
 	return func() {
 		ch := w.channel()
-		if ch == nil || err != nil || w.load != (load{}) { // a full disk keeps the history in memory
+		if ch == nil || err != nil {
 			return
 		}
 		history := ch.Disconnects()
