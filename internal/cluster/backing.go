@@ -22,8 +22,9 @@ const shortestLease, longestLease = 350 * time.Millisecond, 2500 * time.Millisec
 //
 // Only the goroutine that makes the beats uses a backing.
 type backing struct {
-	claims   map[string]backedClaim // by channel
-	promised map[string]int64       // until when, by node
+	claims     map[string]backedClaim // by channel
+	promised   map[string]int64       // until when, by node
+	roundTrips map[string]time.Duration
 }
 
 type backedClaim struct {
@@ -34,15 +35,17 @@ type backedClaim struct {
 // back completes this node's beat with what it has heard, and with whom it backs.
 func (r *roster) back(own *beat) {
 	if r.backing.claims == nil {
-		r.backing = backing{map[string]backedClaim{}, map[string]int64{}}
+		r.backing = backing{map[string]backedClaim{}, map[string]int64{}, map[string]time.Duration{}}
 	}
 	heard, recent := r.contacts.Load().heard, []*beat{own}
 	own.Heard = make(map[string]echo, len(heard))
 	for _, b := range heard {
-		lease := shortestLease
-		if roundTrip := time.Duration(b.received - b.Heard[r.self].Sent); roundTrip > 0 && roundTrip < longestLease {
-			lease = min(shortestLease+2*roundTrip, longestLease)
+		// A mean, or the beats that a partition has held back would delay the next failover.
+		if latest := time.Duration(b.received - b.Heard[r.self].Sent); latest > 0 && latest < longestLease {
+			const samples = 16
+			r.backing.roundTrips[b.Node] += (latest - r.backing.roundTrips[b.Node]) / samples
 		}
+		lease := min(shortestLease+2*r.backing.roundTrips[b.Node], longestLease)
 		own.Heard[b.Node] = echo{b.Sent, lease}
 		r.backing.promised[b.Node] = max(r.backing.promised[b.Node], b.received+int64(lease))
 		if r.now() < r.backing.promised[b.Node] {
