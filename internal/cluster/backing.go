@@ -46,7 +46,7 @@ func (r *roster) back(own *beat) {
 			r.backing.roundTrips[b.Node] += (latest - r.backing.roundTrips[b.Node]) / samples
 		}
 		lease := min(shortestLease+2*r.backing.roundTrips[b.Node], longestLease)
-		own.Heard[b.Node] = echo{b.Sent, lease}
+		own.Heard[b.Node] = echo{b.Run, b.Sent, lease}
 		r.backing.promised[b.Node] = max(r.backing.promised[b.Node], b.received+int64(lease))
 		if r.now() < r.backing.promised[b.Node] {
 			recent = append(recent, b)

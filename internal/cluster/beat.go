@@ -41,6 +41,7 @@ type beat struct {
 
 // An echo answers a node's latest beat.
 type echo struct {
+	Run   uint64
 	Sent  int64
 	Lease time.Duration // from then, for the claims that the answer backs
 }
@@ -53,6 +54,7 @@ type copyState struct {
 	Bytes    int64            `json:",omitzero"` // that another node needs to copy it
 	Sound    bool             `json:",omitzero"` // it is open, at Tip, with no known damage
 	Broken   bool             `json:",omitzero"` // it is damaged, or the stream does not continue it
+	Leftover bool             `json:",omitzero"` // the node does not hold the channel, and may have files to delete
 	Settings uint64           // a digest
 	ballot
 	// Of a copy that is being made: how many of its bytes have come.

@@ -145,18 +145,18 @@ func (l *links) keepBeating(ctx context.Context, address string) {
 	for ctx.Err() == nil {
 		began := time.Now()
 		dialing, cancel := context.WithTimeout(ctx, linkTimeout/2)
-		conn, node, err := l.connect(dialing, address, "", forBeats)
+		conn, found, err := l.connect(dialing, address, "", forBeats)
 		cancel()
 		if err == nil {
-			l.peers.record(address, node)
+			l.peers.record(address, found)
 			disarm := context.AfterFunc(ctx, func() { _ = conn.NetConn().Close() })
-			if node != l.self {
-				l.beats(conn, node)
+			if found.node != l.self {
+				l.beats(conn, found.node)
 			}
 			disarm()
 			_ = conn.NetConn().Close()
 		}
-		if node == l.self {
+		if found == (process{l.self, l.roster.run}) {
 			return
 		}
 		pause(ctx, redialEvery-time.Since(began))

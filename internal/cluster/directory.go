@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 )
@@ -10,11 +12,18 @@ import (
 // A directory knows which node is behind each address. It has to ask, since a node may
 // listen on 0.0.0.0, or behind a proxy or NAT.
 type directory struct {
+	roster  *roster
 	changed signal
 
-	mu        sync.Mutex
-	listed    []string          // in the configuration
-	addresses map[string]string // by node
+	mu      sync.Mutex
+	listed  []string           // in the configuration
+	answers map[string]process // the last at each address
+}
+
+// A process is one run of a node.
+type process struct {
+	node string
+	run  uint64
 }
 
 func (d *directory) list(addresses []string) {
@@ -36,24 +45,28 @@ func (d *directory) all(l *layout) []string {
 	return all
 }
 
-// record leaves a node at the address where it answered last.
-func (d *directory) record(address, node string) {
+func (d *directory) record(address string, answered process) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for other, known := range d.addresses {
-		if known == address {
-			delete(d.addresses, other)
-		}
-	}
-	d.addresses[node] = address
+	d.answers[address] = answered
 	d.changed.raise()
 }
 
-// lookup returns a node's address, or "".
-func (d *directory) lookup(node string) string {
+// lookup returns where a node has answered, or "". Of several addresses, it prefers those
+// of the process that the roster knows, and then those that are listed.
+func (d *directory) lookup(node string) (best string) {
+	current := process{node, d.roster.beatOf(node).Run}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.addresses[node]
+	for _, address := range slices.Concat(d.listed, slices.Sorted(maps.Keys(d.answers))) {
+		if d.answers[address] == current {
+			return address
+		}
+		if d.answers[address].node == node {
+			best = cmp.Or(best, address)
+		}
+	}
+	return best
 }
 
 // await returns a node's address once it is known.

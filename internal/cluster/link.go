@@ -80,7 +80,7 @@ func (s *linkSocket) Close() error {
 func newLinks(config Config, security *tls.Config, roster *roster, beats func(net.Conn, string)) *links {
 	return &links{
 		self: config.Node, security: security, roster: roster, most: config.MaxLinks, beats: beats,
-		peers:    &directory{listed: config.Peers, addresses: map[string]string{}},
+		peers:    &directory{roster: roster, listed: config.Peers, answers: map[string]process{}},
 		accepted: newAcceptQueue(), dials: make(chan struct{}, maxDials), open: map[*linkSocket]linkState{},
 	}
 }
@@ -144,7 +144,8 @@ func (l *links) accept(tcp *net.TCPConn) {
 	socket := l.adopt(tcp, "", false)
 	l.workers.Go(func() {
 		conn := wsconn.ServerTLS(socket, l.security)
-		node, wanted, err := l.exchangeNames(conn, forHTTP)
+		other, wanted, err := l.exchangeNames(conn, forHTTP)
+		node := other.node
 		if err == nil && wanted == forHTTP {
 			l.track(socket, node, false)
 			l.accepted.push(conn)
@@ -183,9 +184,9 @@ func (l *links) dial(ctx context.Context, node string) (net.Conn, error) {
 		return nil, ctx.Err()
 	}
 	conn, found, err := l.connect(ctx, address, node, forHTTP)
-	if err == nil && found != node {
+	if err == nil && found != (process{node, l.roster.beatOf(node).Run}) {
 		_ = conn.NetConn().Close()
-		err = fmt.Errorf("node %q answered", found)
+		err = fmt.Errorf("another process answered, as node %q", found.node)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("connect to node %q at %s: %w", node, address, err)
@@ -193,57 +194,64 @@ func (l *links) dial(ctx context.Context, node string) (net.Conn, error) {
 	return conn, nil
 }
 
-// nameAt returns the name of the node that answers at an address.
-func (l *links) nameAt(ctx context.Context, address string) (string, error) {
+// ask returns who answers at an address.
+func (l *links) ask(ctx context.Context, address string) (process, error) {
 	ctx, cancel := context.WithTimeout(ctx, linkTimeout)
 	defer cancel()
-	conn, node, err := l.connect(ctx, address, "", forHTTP)
+	conn, found, err := l.connect(ctx, address, "", forHTTP)
 	if err == nil {
 		_ = conn.Close()
 	}
-	return node, err
+	return found, err
 }
 
 // connect opens a link to an address, which ends if the expected node stops answering.
-func (l *links) connect(ctx context.Context, address, expected string, wanted purpose) (conn *tls.Conn, node string, err error) {
+func (l *links) connect(ctx context.Context, address, expected string, wanted purpose) (conn *tls.Conn, found process, err error) {
 	tcp, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
-		return nil, "", err
+		return nil, process{}, err
 	}
 	socket := l.adopt(tcp.(*net.TCPConn), expected, true)
 	disarm := context.AfterFunc(ctx, func() { _ = socket.Close() })
 	conn = tls.Client(socket, l.security)
 	err = requestHandover(ctx, socket)
 	if err == nil {
-		node, _, err = l.exchangeNames(conn, wanted)
+		found, _, err = l.exchangeNames(conn, wanted)
 	}
 	if inTime := disarm(); !inTime {
 		err = ctx.Err()
 	}
 	if err != nil {
 		_ = socket.Close()
-		return nil, "", err
+		return nil, process{}, err
 	}
-	return conn, node, nil
+	return conn, found, nil
 }
 
-// exchangeNames completes the handshake. Each end sends a purpose, of which the dialer's
-// counts, and its name after a 16-bit length.
-func (l *links) exchangeNames(conn *tls.Conn, own purpose) (node string, wanted purpose, err error) {
+// A greeting comes before a node's name. The dialer's purpose counts.
+type greeting struct {
+	Purpose   purpose
+	Run       uint64
+	NameBytes uint16
+}
+
+// exchangeNames completes the handshake.
+func (l *links) exchangeNames(conn *tls.Conn, own purpose) (other process, wanted purpose, err error) {
 	_ = conn.SetDeadline(time.Now().Add(linkTimeout)) // on a closed socket the write fails too
-	if _, err := conn.Write(append(binary.BigEndian.AppendUint16([]byte{byte(own)}, uint16(len(l.self))), l.self...)); err != nil {
-		return "", 0, err
+	sent, err := binary.Append(nil, binary.BigEndian, greeting{own, l.roster.run, uint16(len(l.self))})
+	if err == nil {
+		_, err = conn.Write(append(sent, l.self...))
 	}
-	var head struct {
-		Purpose purpose
-		Length  uint16
+	var g greeting
+	if err == nil {
+		err = binary.Read(conn, binary.BigEndian, &g)
 	}
-	if err := binary.Read(conn, binary.BigEndian, &head); err != nil {
-		return "", 0, err
+	name := make([]byte, g.NameBytes)
+	if err == nil {
+		_, err = io.ReadFull(conn, name)
 	}
-	name := make([]byte, head.Length)
-	if _, err := io.ReadFull(conn, name); err != nil {
-		return "", 0, err
+	if err != nil {
+		return process{}, 0, err
 	}
-	return string(name), head.Purpose, conn.SetDeadline(time.Time{})
+	return process{string(name), g.Run}, g.Purpose, conn.SetDeadline(time.Time{})
 }

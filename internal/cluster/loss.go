@@ -47,6 +47,9 @@ func (n *Node) watchForLoss() {
 		if holders.count(beats, func(b *beat) bool { return b.Copies[name].Stream && b.Copies[name].Sound }) < holders.majority() {
 			patience = 3 * settleTime
 		}
+		if n.standing.lossAccepted(name) { // its stream is being made anew
+			patience = 20 * settleTime
+		}
 		if l.ownerless[name].heldFor(!owned && harmed > 0 && ch.Config().Persistent() && r.begun(beats)) < patience {
 			if ch.Halted() {
 				n.config.Logger.Info("the channel is no longer stopped", "channel", name)
@@ -91,7 +94,7 @@ func (n *Node) describeLoss(name string, beats []*beat) clusterstate.Loss {
 		case c.Broken:
 			causes = append(causes, fmt.Sprintf("the copy of node %q is damaged", b.Node))
 		case !b.Votes:
-			causes = append(causes, fmt.Sprintf("node %q cannot write to its disk", b.Node))
+			causes = append(causes, fmt.Sprintf("node %q does not vote", b.Node))
 		}
 	}
 	if missing := holders.size - holders.count(beats, anyBeat); missing > 0 {

@@ -2,6 +2,8 @@ package cluster
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -72,9 +74,15 @@ func (n *Node) Add(ctx context.Context, address string) (string, error) {
 	if err := n.checkCanChange(); err != nil {
 		return "", err
 	}
-	node, err := n.links.nameAt(ctx, address)
-	if err != nil {
-		return "", fault.New(fault.BadRequest, "no node of this cluster answers at %.100q; start it first, with the cluster's secret, and give the address in its peers (%v)", address, err)
+	found, err := n.links.ask(ctx, address)
+	node := found.node
+	switch {
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return "", fault.New(fault.BadRequest, "the node at %.100q has another cluster secret", address)
+	case err != nil:
+		return "", fault.New(fault.BadRequest, "no node answers at %.100q; start it first, and give the address that it has in peers (%v)", address, err)
+	case (node == n.config.Node || n.roster.reaches(node)) && n.roster.beatOf(node).Run != found.run:
+		return "", fault.New(fault.BadRequest, "the node at %.100q is called %q, and so is another that is running; give it a name of its own", address, node)
 	}
 	if !n.roster.layout().admits(node) {
 		n.awaitBeats(ctx, func() bool { return n.checkNewcomer(node) == nil })
@@ -100,7 +108,7 @@ func (n *Node) checkNewcomer(node string) error {
 	case b.Level < n.roster.layout().Level:
 		return fmt.Errorf("the cluster is at feature level %d, and its release has only %d; upgrade it", n.roster.layout().Level, b.Level)
 	case !b.Blank:
-		return fmt.Errorf("it has been part of a cluster; start it with an empty data folder")
+		return errors.New("it has been part of a cluster; start it with an empty data folder")
 	case len(differing) > 0:
 		return fmt.Errorf("its settings for channel %q differ from those of node %q; give it the same configuration", differing[0], members[0].Node)
 	}
@@ -119,8 +127,13 @@ func (n *Node) Remove(ctx context.Context, node string) error {
 	if p.nodes[node].leaving {
 		return nil
 	}
-	if unused := n.roster.beatOf(node).Unused; len(unused) > 0 && n.roster.reaches(node) || node == n.config.Node && len(unused) > 0 {
-		return fault.New(fault.BadRequest, "node %q was not removed: it has files of channel %q, which cannot move since it is not configured; configure it, or delete its folder there and reload", node, unused[0])
+	for _, b := range n.roster.everyone() {
+		for _, unused := range b.Unused {
+			if b.Node == node || slices.Contains(n.roster.layout().Streams[streamName(unused, true)].Holders, node) {
+				return fault.New(fault.BadRequest, "node %q was not removed: it holds channel %q, which cannot move since it is not configured; "+
+					"configure it, or delete its folder on every node and reload", node, unused)
+			}
+		}
 	}
 	if err := p.checkRemoval(node); err != nil {
 		return fault.New(fault.BadRequest, "node %q was not removed: %v", node, err)

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -154,7 +155,22 @@ func defaultReplicas(t *testing.T) {
 	c.refuses(a.cluster("add", ownAddress(t)), "start it first")
 
 	d := c.newNode(ownAddress(t))
-	c.introduce(d, "channels: {other: {}}\n")
+	d.name = "b"
+	c.introduce(d, oneChannel)
+	d.Launch()
+	d.AwaitStderr("another process runs under this node's name")
+	c.refuses(a.cluster("add", d.listen), "give it a name of its own")
+	if status := a.Client("status").Output(t); !strings.Contains(status, "A second process runs as node b") || strings.Contains(status, "not ready") {
+		t.Errorf("beside a twin, the status is\n%s", status)
+	}
+	d.loseDisk(t)
+	d.name = "d"
+	d.configure("another secret", oneChannel)
+	d.Launch()
+	d.AwaitStderr("listening")
+	c.refuses(a.cluster("add", d.listen), "another cluster secret")
+	d.Kill()
+	d.configure(c.secret, "channels: {other: {}}\n")
 	d.Launch()
 	d.AwaitStderr("not a member")
 	c.refuses(a.cluster("add", d.listen), "give it the same configuration")
@@ -167,9 +183,24 @@ func defaultReplicas(t *testing.T) {
 
 	dead := c.all[1]
 	c.forget(dead)
-	a.cluster("remove", dead.name, "--yes").Output(t)
+	reload := func(config string) {
+		for _, n := range c.all {
+			before := strings.Count(n.Stderr(), "configuration reloaded")
+			n.configure(c.secret, config)
+			n.Signal(syscall.SIGHUP)
+			n.Await("it had reloaded", func() bool { return slowly(strings.Count(n.Stderr(), "configuration reloaded") > before) })
+		}
+	}
+	reload("channels: {other: {}}\n")
+	time.Sleep(300 * time.Millisecond) // for a beat
+	c.refuses(a.cluster("remove", dead.name, "--yes"), `holds channel "channel", which cannot move`)
+	reload(oneChannel)
+	testproc.Eventually(t, "the removal", func() bool { return slowly(a.cluster("remove", dead.name, "--yes").Run(t).Code == 0) })
 	publish(t, a.Server, lines(101, 200))
 	d.cluster("remove", d.name, "--yes").Output(t)
+	if left := bytesUnder(filepath.Join(d.Data, "channels")); left > 0 {
+		t.Errorf("a node that can be stopped still has %d bytes of channels", left)
+	}
 	d.AwaitStderr("has been removed")
 	c.all = c.others(d)
 	c.awaitRest(true)

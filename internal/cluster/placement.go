@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/callsign-mq/callsign/internal/broker"
 )
 
 // placement returns where the layout has the channel.
@@ -55,14 +57,14 @@ func (t *term) recordPlacement() {
 func (r *replica) release(ctx context.Context) error {
 	tip, _ := r.channel.Tip() // a damaged copy may have none
 	l, p := r.node.roster.layout(), r.placement()
-	unneeded := p.Holders != nil && p.Joining == nil && !slices.ContainsFunc(p.Holders, l.leaving) && r.node.owner(r.channel.Name()) != ""
-	// Only a single server's data that the cluster began with is on other nodes too.
-	foreign := fromOutside(tip) && tip != p.Seed
-	if r.released.heldFor(unneeded && !foreign && !r.emptied) < time.Second {
+	mayReturn := !l.leaving(r.node.config.Node) && slices.ContainsFunc(p.Holders, l.leaving)
+	unneeded := p.Holders != nil && p.Joining == nil && !mayReturn && r.node.owner(r.channel.Name()) != ""
+	partial := tip.Index == 0 && !r.channel.Damaged() // at most a copy that was on its way
+	if r.released.heldFor((unneeded || partial) && !r.foreign(tip) && !r.emptied.Load()) < time.Second {
 		return nil
 	}
-	if tip.Index == 0 && !r.channel.Damaged() {
-		return r.empty() // of a copy that was on its way
+	if partial {
+		return r.empty()
 	}
 	r.withdrawn.Store(true)
 	defer r.withdrawn.Store(false)
@@ -73,8 +75,12 @@ func (r *replica) release(ctx context.Context) error {
 	return r.empty()
 }
 
+// foreign reports whether a copy is a single server's data that the cluster did not begin with.
+func (r *replica) foreign(tip broker.Tip) bool { return fromOutside(tip) && tip != r.placement().Seed }
+
 func (r *replica) empty() error {
 	err := r.channel.DeleteCopy()
-	r.cursor, r.emptied = 0, err == nil
+	r.cursor = 0
+	r.emptied.Store(err == nil)
 	return err
 }

@@ -26,6 +26,7 @@ type plannedNode struct {
 	name        string
 	leaving     bool
 	votes       bool // and is in touch
+	givenUp     bool // it has not voted for so long that channels stop moving to it
 	channels    int
 	bytes, free int64
 }
@@ -35,8 +36,9 @@ type plannedChannel struct {
 	configured  int // its replicas, or zero
 	bytes       int64
 	placement
-	fit  []string              // holders that have caught up
-	tips map[string]broker.Tip // of the copies that exist
+	fit    []string              // holders that have caught up
+	tips   map[string]broker.Tip // of the copies that exist
+	leftOn []string              // former holders that have yet to delete theirs
 }
 
 // A step gives a channel other holders.
@@ -65,6 +67,9 @@ func (n *Node) newPlan() *plan {
 			copied := b.Copies[name]
 			if copied.Owner {
 				c.owner = b.Node
+			}
+			if copied.Leftover {
+				c.leftOn = append(c.leftOn, b.Node)
 			}
 			if copied.Fit && slices.Contains(c.Holders, b.Node) {
 				c.fit = append(c.fit, b.Node)
@@ -129,9 +134,14 @@ func (n *plannedNode) hasRoomFor(c *plannedChannel) bool {
 }
 
 // targets returns the nodes that could become a channel's holders, the least loaded first.
+// One that has just been replaced still has its files, and comes before all.
 func (p *plan) targets(c *plannedChannel) (names []string) {
 	for _, node := range p.staying() {
-		if node.votes && node.hasRoomFor(c) && !slices.Contains(c.Holders, node.name) {
+		switch {
+		case !node.votes || slices.Contains(c.Holders, node.name):
+		case slices.Contains(c.Replaced, node.name):
+			names = slices.Insert(names, 0, node.name)
+		case node.hasRoomFor(c):
 			names = append(names, node.name)
 		}
 	}
@@ -158,8 +168,13 @@ var errWait = errors.New("a move is under way")
 // needed returns the next step off the nodes that leave, or towards the right number of
 // holders. It has no channel if none is needed.
 func (p *plan) needed(c *plannedChannel) (step, error) {
-	size, want, leaving := len(c.Holders), p.replicas(c), filter(c.Holders, p.leaving)
-	switch {
+	size, want := len(c.Holders), p.replicas(c)
+	leaving := filter(c.Holders, func(node string) bool {
+		return p.leaving(node) || p.nodes[node].givenUp && slices.Contains(c.Joining, node)
+	})
+	switch stuck := filter(without(c.Joining, leaving), p.absent); {
+	case stuck != nil:
+		return step{}, fmt.Errorf("it is moving to %s, which is down, full or too slow; after %v it goes elsewhere, if it can", clusterstate.NameNodes(stuck), joinPatience)
 	case size == 0 || size == want && leaving == nil:
 		return step{}, nil
 	case c.owner == "":
@@ -181,7 +196,7 @@ func (p *plan) needed(c *plannedChannel) (step, error) {
 	}
 	targets := p.targets(c)
 	if len(targets) == 0 {
-		return step{}, fmt.Errorf("no other node is up and has room for its %s", humanize.IBytes(uint64(c.bytes)))
+		return step{}, fmt.Errorf("no other node takes part and has room for its %s", humanize.IBytes(uint64(c.bytes)))
 	}
 	if leaving == nil {
 		return step{c, size + 1, nil}, p.checkMajority(c, len(c.fit), size+1, nil)

@@ -55,8 +55,8 @@ func TestRemovalThatEndangersAChannelIsRefused(t *testing.T) {
 		"an owner beside one that fails": {planOf("abcde", 3, "abc").fail("c"), "a", `node "c" must be up`},
 		"most of the rest are down":      {planOf("abcde", 3).fail("c").fail("d"), "a", "only 2 of the 4"},
 		"too few for its replicas":       {planOf("abcde", 5, "abcde"), "e", "is to have 5 replicas"},
-		"no node to take over":           {planOf("abcd", 3, "abc").fail("d"), "c", "no other node is up"},
-		"room for one channel of two":    {cramped, "c", `"c1" cannot move: no other node is up and has room`},
+		"no node to take over":           {planOf("abcd", 3, "abc").fail("d"), "c", "no other node takes part"},
+		"room for one channel of two":    {cramped, "c", `"c1" cannot move: no other node takes part and has room`},
 		"no owner":                       {ownerless, "c", "has no owner"},
 	} {
 		err := c.plan.checkRemoval(c.node)
@@ -120,6 +120,19 @@ func TestChannelsComeToRestOnTheNodesThatStay(t *testing.T) {
 		if nodes := p.staying(); nodes[len(nodes)-1].channels-nodes[0].channels > 2 {
 			t.Errorf("seed %d: nodes hold from %d to %d channels", seed, nodes[0].channels, nodes[len(nodes)-1].channels)
 		}
+	}
+}
+
+func TestMoveToANodeThatStaysDownIsTakenBack(t *testing.T) {
+	p := planOf("abcde", 3, "abd").fail("d")
+	c := p.channels[0]
+	c.Joining, c.Replaced, p.nodes["c"].channels = []string{"d"}, []string{"c"}, 9
+	if _, err := p.needed(c); err == nil || !strings.Contains(err.Error(), `moving to node "d"`) {
+		t.Errorf("at first, the reason is %v", err)
+	}
+	p.nodes["d"].givenUp = true
+	if s, err := p.needed(c); err != nil || !slices.Equal(s.holders, []string{"a", "b", "c"}) {
+		t.Errorf("then it goes to %v (%v)", s.holders, err)
 	}
 }
 

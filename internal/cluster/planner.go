@@ -14,6 +14,8 @@ const (
 	planEvery = 250 * time.Millisecond
 	// mostMoves is how many channels move at a time.
 	mostMoves = 4
+	// joinPatience outlasts a restart of a node to which a channel is moving.
+	joinPatience = 20 * time.Second
 	// stepTime is how long a step may take to show in the layout.
 	stepTime = 15 * time.Second
 )
@@ -24,6 +26,7 @@ type planner struct {
 	node    *Node
 	bus     *bus
 	leading conditionTimer
+	voted   map[string]time.Time   // when each node was last seen to
 	pending map[string]pendingStep // by channel
 }
 
@@ -34,14 +37,21 @@ type pendingStep struct {
 }
 
 func (n *Node) planOften(ctx context.Context, bus *bus) {
-	pl := planner{node: n, bus: bus, pending: map[string]pendingStep{}}
+	pl := planner{node: n, bus: bus, voted: map[string]time.Time{}, pending: map[string]pendingStep{}}
 	for ; ctx.Err() == nil; pause(ctx, planEvery) {
 		meta := n.meta.Load()
 		leading := pl.leading.heldFor(meta != nil && meta.leader() && n.roster.layout().founded() && n.roster.hasMajority(n.roster.members()))
 		if leading == 0 {
+			clear(pl.voted)
 			continue
 		}
 		p := n.newPlan()
+		for name, node := range p.nodes {
+			if node.votes || pl.voted[name].IsZero() {
+				pl.voted[name] = time.Now()
+			}
+			node.givenUp = time.Since(pl.voted[name]) > joinPatience
+		}
 		pl.createStreams(ctx, p)
 		if leading > time.Second { // the steps of the planner before have shown
 			pl.move(ctx, p)
@@ -122,7 +132,11 @@ func (pl *planner) take(ctx context.Context, p *plan, s step) bool {
 		r.logger.Debug("cannot move the stream", "error", err)
 		return false
 	}
-	r.logger.Info("moving the channel", "from", s.channel.Holders, "to", s.holders, "replicas", s.size)
+	if s.holders == nil {
+		r.logger.Info("changing the number of the channel's holders", "from", len(s.channel.Holders), "to", s.size)
+	} else {
+		r.logger.Info("moving the channel", "from", s.channel.Holders, "to", s.holders)
+	}
 	pl.pending[s.channel.name] = pendingStep{s.size, s.holders, time.Now()}
 	p.take(s)
 	return true
@@ -140,7 +154,7 @@ func (pl *planner) updateMembers(p *plan, meta *raftGroup) {
 	for name, node := range p.nodes {
 		needed := slices.ContainsFunc(p.channels, func(c *plannedChannel) bool {
 			_, asked := pl.pending[c.name]
-			return asked || slices.Contains(c.Holders, name) || slices.Contains(c.Replaced, name)
+			return asked || slices.Contains(c.Holders, name) || slices.Contains(c.Replaced, name) || slices.Contains(c.leftOn, name)
 		})
 		var err error
 		switch isPeer := slices.Contains(peers, peerID(name)); {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -21,7 +22,24 @@ func (n *Node) Ready() bool {
 			return false
 		}
 	}
-	return serves && n.running.Err() == nil && n.roster.hasMajority(n.roster.members()) && n.exclusion() == ""
+	return serves && n.running.Err() == nil && n.roster.hasMajority(n.roster.members()) && n.exclusion() == "" && n.unfoundOwner() == ""
+}
+
+// unfoundOwner returns a node that has called this one, but that clients cannot be passed to.
+func (n *Node) unfoundOwner() string {
+	for _, b := range n.roster.reachable() {
+		if n.links.peers.lookup(b.Node) == "" && slices.ContainsFunc(slices.Collect(maps.Values(b.Copies)), isOwner) {
+			return b.Node
+		}
+	}
+	return ""
+}
+
+func (n *Node) whyAlone() string {
+	if n.roster.isTwin() {
+		return "another process runs under its name; give it a name of its own"
+	}
+	return "it cannot reach a majority"
 }
 
 // fit reports whether the copy and its stream could stand in for another node's.
@@ -102,7 +120,9 @@ func (n *Node) Problem() string {
 	case n.exclusion() != "":
 		return n.exclusion()
 	case !n.roster.hasMajority(n.roster.members()):
-		return "it cannot reach a majority"
+		return n.whyAlone()
+	case n.unfoundOwner() != "":
+		return fmt.Sprintf("it finds node %q at none of the addresses in its peers", n.unfoundOwner())
 	case room != "":
 		return room
 	case n.Halted():

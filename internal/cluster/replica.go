@@ -50,7 +50,6 @@ type replica struct {
 	failing    conditionTimer
 	unusable   conditionTimer
 	behind     bool // at the last step
-	emptied    bool // it has had no files since it last held the channel
 	faltered   bool // the last term ended on a batch that could not be replicated
 	complaints rate.Sometimes
 	nextRescue time.Time
@@ -66,6 +65,7 @@ type replica struct {
 	servedAt     atomic.Int64                       // when another node last owned the channel, and was not stalled
 	unhealthyFor atomic.Int64                       // for how long the stream's replica has been of no use, though others' are
 	measured     atomic.Pointer[measurement]
+	emptied      atomic.Bool               // it has had no files since it last held the channel
 	gap          atomic.Bool               // the stream does not continue the copy
 	withdrawn    atomic.Bool               // the copy may be deleted, so no other node must count on it
 	remainder    atomic.Pointer[remainder] // of the last rescue, while the channel is stopped
@@ -97,6 +97,7 @@ func (r *replica) state() copyState {
 		Tip: tip, Head: measured.head, Bytes: measured.bytes, Settings: r.channel.ConfigDigest(), Remainder: r.remainder.Load(),
 		Sound: err == nil && !damaged && !r.withdrawn.Load(), Broken: damaged || r.gap.Load(), ballot: r.stream.told(),
 	}
+	c.Leftover = !r.emptied.Load() && !r.holds() && !r.foreign(tip)
 	c.Copied, c.ToCopy = r.copyProgress()
 	if t := r.term.Load(); t != nil && t.ctx.Err() == nil {
 		c.Claim, c.Offered, c.Stalled = t.id, t.offered.Load(), t.stalled()
@@ -146,7 +147,7 @@ func (r *replica) step(ctx context.Context) error {
 		r.gap.Store(false)
 		return r.release(ctx)
 	}
-	r.emptied = false
+	r.emptied.Store(false)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	r.endHolding.Store(&cancel)
@@ -211,6 +212,8 @@ func (r *replica) catchUp(ctx context.Context, source string, goal copyState, cu
 		return false, tipErr
 	case tip.Compare(goal.Tip) >= 0:
 		return true, nil
+	case errors.Is(err, broker.ErrGap) && tip.Index == 0:
+		return false, r.rebuild(ctx, source, goal, datadir.Deleted, "this node has no copy yet")
 	case errors.Is(err, broker.ErrGap):
 		return false, r.rebuild(ctx, source, goal, datadir.Deleted, "it is too far behind")
 	case tip.Index == 0 && fromOutside(goal.Tip):
@@ -221,7 +224,7 @@ func (r *replica) catchUp(ctx context.Context, source string, goal copyState, cu
 	switch stuck := r.stuck.heldFor(current && err == nil && tip == before); {
 	case unreadable > 7*settleTime:
 		return false, r.rebuild(ctx, source, goal, datadir.Aside, "this node cannot read the stream")
-	case stuck > 2*settleTime:
+	case stuck > 2*settleTime, stuck > stepEvery && r.node.standing.lossAccepted(r.channel.Name()):
 		return false, r.rebuild(ctx, source, goal, datadir.Aside, "the cluster's log does not continue it")
 	case stuck > settleTime:
 		r.cursor = 0 // JetStream may have numbered the stream anew

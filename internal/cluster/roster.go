@@ -42,11 +42,12 @@ type roster struct {
 }
 
 type peer struct {
-	beat     *beat
-	answered int64 // when a beat last showed that it had heard a new one of ours
-	lateness time.Duration
-	links    int
-	unlinked int64 // when the last link was closed
+	beat      *beat
+	answered  int64 // when a beat last showed that it had heard a new one of ours
+	lateness  time.Duration
+	twinHeard int64 // when another process last beat under its name
+	links     int
+	unlinked  int64 // when the last link was closed
 }
 
 // contacts is the roster at one moment. Its lists are by name, without this node, and never changed.
@@ -62,7 +63,7 @@ type contacts struct {
 func newRoster(self string, listed int, stored *layout) *roster {
 	r := &roster{self: self, listed: listed, started: time.Now(), run: rand.Uint64(), peers: map[string]*peer{}}
 	r.contacts.Store(&contacts{layout: stored, members: stored.members(listed)})
-	r.own.Store(&beat{Node: self})
+	r.own.Store(&beat{Node: self, Run: r.run})
 	return r
 }
 
@@ -71,7 +72,8 @@ func (r *roster) now() int64 { return r.started.UnixNano() + int64(time.Since(r.
 
 func (r *roster) since(moment int64) time.Duration { return time.Duration(r.now() - moment) }
 
-// hear notes a beat, unless a later one has come by another link.
+// hear notes a beat, unless a later one has come by another link. Of two processes with
+// one name, the first counts for as long as it is heard.
 func (r *roster) hear(b *beat) {
 	b.received = r.now()
 	r.mu.Lock()
@@ -80,8 +82,12 @@ func (r *roster) hear(b *beat) {
 	if p.beat != nil && p.beat.Run == b.Run && p.beat.Sent >= b.Sent {
 		return
 	}
+	if p.beat != nil && p.beat.Run != b.Run && r.since(p.beat.received) < contactTimeout && p.unlinked < p.beat.received {
+		p.twinHeard = b.received
+		return
+	}
 	echo := b.Heard[r.self].Sent
-	if echo >= r.started.UnixNano() && r.since(echo) < longestDelay && (p.beat == nil || p.beat.Heard[r.self].Sent != echo) {
+	if b.Heard[r.self].Run == r.run && r.since(echo) < longestDelay && (p.beat == nil || p.beat.Heard[r.self].Sent != echo) {
 		if r.reaches(b.Node) && r.since(r.reviewed) < ownPause && b.received > r.graceUntil {
 			const mostLate, samples = 500 * time.Millisecond, 32
 			late := min(max(0, r.since(p.answered)-2*beatEvery), mostLate)
@@ -164,6 +170,22 @@ func (r *roster) everyone() []*beat { return append(slices.Clone(r.reachable()),
 
 // reaches reports whether we are in touch with a node, member or not.
 func (r *roster) reaches(node string) bool { return slices.Contains(r.contacts.Load().inTouch, node) }
+
+// hasTwin reports whether two processes beat under a node's name.
+func (r *roster) hasTwin(node string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := r.peers[node]
+	return p != nil && r.since(p.twinHeard) < contactTimeout && r.since(p.beat.received) < 3*beatEvery
+}
+
+// isTwin reports whether the other nodes go on answering another process of this node's name.
+func (r *roster) isTwin() bool {
+	return time.Since(r.started) > settleTime && slices.ContainsFunc(r.known(), func(b *beat) bool {
+		answered := b.Heard[r.self].Run
+		return r.since(b.received) < contactTimeout && answered != 0 && answered != r.run
+	})
+}
 
 // beatOf returns a node's last beat, or an empty one.
 func (r *roster) beatOf(node string) *beat {

@@ -22,8 +22,7 @@ const firstPatience = 20 * time.Second
 
 // A standing is whether this node votes in JetStream's elections. Raft is safe only
 // if voters remember what they have stored, so a node starts without a vote, and
-// takes it up once it has met a majority. It abstains, with its bus still carrying
-// beats,
+// takes it up once it has met a majority. It abstains
 //
 //   - while it is blank: its JetStream files are gone, or older than other nodes have
 //     known them. It starts anew when the guard consents, or the loss is accepted.

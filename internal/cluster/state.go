@@ -53,6 +53,7 @@ func (n *Node) describeNodes(p *plan) (nodes []clusterstate.Node) {
 		if reachable {
 			node.Problem = b.Problem
 		}
+		node.Twin = n.roster.hasTwin(name)
 		if planned := p.nodes[name]; planned != nil {
 			node.Channels = planned.channels
 		}

@@ -35,7 +35,7 @@ var errNoReplica = errors.New("this node has no replica of the stream")
 
 // A channel without persistence has a stream only to have a leader. It is not the
 // one that the channel has had, or will have, with persistence.
-func (b *bus) stream(roster *roster, channelName string, persistent bool) stream {
+func streamName(channelName string, persistent bool) string {
 	// A channel's name may have characters that mean something to NATS, and two
 	// names may differ only in case, which a file system may not tell apart.
 	digest := xxh3.HashString128(channelName).Bytes()
@@ -43,6 +43,11 @@ func (b *bus) stream(roster *roster, channelName string, persistent bool) stream
 	if !persistent {
 		name += "-none"
 	}
+	return name
+}
+
+func (b *bus) stream(roster *roster, channelName string, persistent bool) stream {
+	name := streamName(channelName, persistent)
 	return stream{newRaftGroup(name, roster), b, channelName, subjectPrefix + name}
 }
 

@@ -21,8 +21,10 @@ func (n *Node) firstBus() (*bus, error) {
 
 func (n *Node) nextBus() (*bus, error) {
 	config := n.config
-	config.Peers = n.links.peers.routes(n.roster.layout(), config.Node, config.Listen)
-	config.abstains = !n.standing.state().Votes
+	config.abstains, config.Peers = !n.standing.state().Votes, nil // the bus then only holds the port
+	if !config.abstains {
+		config.Peers = n.links.peers.routes(n.roster.layout(), config.Node, config.Listen)
+	}
 	return startBus(config, n.security)
 }
 

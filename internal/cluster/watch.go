@@ -42,7 +42,9 @@ func (w *watch) report(n *Node) {
 		w.warned[b.Node] = differs
 	}
 	alone := w.cutOff.heldFor(!n.roster.hasMajority(n.roster.members())) > settleTime
-	if alone && !w.alone {
+	if alone && !w.alone && n.roster.isTwin() {
+		logger.Error("another process runs under this node's name; give it a name of its own", "node", n.config.Node)
+	} else if alone && !w.alone {
 		logger.Warn("this node cannot reach a majority, and serves no clients until it does", "peers", n.links.peers.all(n.roster.layout()))
 	}
 	w.alone = alone

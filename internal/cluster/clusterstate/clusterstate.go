@@ -45,13 +45,16 @@ func (l Loss) End() string {
 	return fmt.Sprintf("position %d", l.LastPosition)
 }
 
-// NameNodes returns a phrase such as: node "a" and node "b".
+// NameNodes returns a phrase such as: node "a", or: nodes "a", "b" and "c".
 func NameNodes(names []string) string {
-	phrases := make([]string, len(names))
+	quoted := make([]string, len(names))
 	for i, name := range names {
-		phrases[i] = "node " + strconv.Quote(name)
+		quoted[i] = strconv.Quote(name)
 	}
-	return strings.Join(phrases, " and ")
+	if last := len(quoted) - 1; last > 0 {
+		return "nodes " + strings.Join(quoted[:last], ", ") + " and " + quoted[last]
+	}
+	return "node " + strings.Join(quoted, "")
 }
 
 // Membership is how far a node belongs to the cluster.
@@ -75,6 +78,8 @@ type Node struct {
 	Problem    string     `json:"problem,omitempty"` // why a reachable node is not ready
 	// SettingsDiffer says that its channels are not configured as Self's are.
 	SettingsDiffer bool `json:"settings_differ"`
+	// Twin says that a second process runs under its name, and is being ignored.
+	Twin bool `json:"twin,omitempty"`
 	// Channels is how many it holds. The rest is as it last said, or zero.
 	Channels  int   `json:"channels"`
 	Bytes     int64 `json:"bytes"` // of its copies

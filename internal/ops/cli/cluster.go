@@ -32,6 +32,8 @@ Each goes on from the best copy that is left, in a new epoch, and whatever that 
 lacks is lost for good. If the missing nodes can come back with their files, start
 them instead: the channels then go on by themselves.
 
+The other channels lose nothing, but they pause for some seconds, and start a new epoch too.
+
 Every node must be running. Start one whose disk is lost with an empty data folder.
 A node whose disk is full must be given room first, since it may have what is missing.`,
 		Example: `  callsign status
@@ -59,7 +61,11 @@ func acceptLoss(r remote, _ []string) error {
 			return fmt.Errorf("nothing was given up; %s", shown(loss.Reason))
 		}
 	}
-	if err := r.confirm("give up %s", describeLosses(status.Cluster.Losses)); err != nil {
+	question := describeLosses(status.Cluster.Losses)
+	if len(status.Cluster.Losses) < len(status.Cluster.Channels) {
+		question += ", and pause the other channels while replication starts anew"
+	}
+	if err := r.confirm("give up %s", question); err != nil {
 		return err
 	}
 	accepted, err := r.api.AcceptLoss(r.Context())

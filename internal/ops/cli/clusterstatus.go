@@ -93,12 +93,16 @@ func clusterWarnings(cluster *clusterstate.View) (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("Node %s cannot reach a majority, so all this may be out of date.", shown(cluster.Self)))
 	}
 	for _, n := range cluster.Nodes {
+		if n.Twin {
+			warnings = append(warnings, fmt.Sprintf("A second process runs as node %s, and is ignored; give it a name of its own.", shown(n.Name)))
+		}
 		if n.Problem != "" && (n.Name != cluster.Self || !cluster.NoMajority) {
 			warnings = append(warnings, fmt.Sprintf("Node %s is not ready: %s", shown(n.Name), shown(n.Problem)))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(cluster.Channels)) {
 		switch place := cluster.Channels[name]; {
+		case slices.ContainsFunc(cluster.Losses, func(loss clusterstate.Loss) bool { return loss.Channel == name }):
 		case place.NoMajority && !cluster.NoMajority:
 			warnings = append(warnings, fmt.Sprintf("%s lacks a majority of its holders, and waits for them.", name))
 		case place.Blocked != "":
