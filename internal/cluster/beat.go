@@ -23,7 +23,7 @@ type beat struct {
 	Sent    int64           // by the sender's clock
 	Heard   map[string]echo // of each other node
 	Level   int             // the feature level of its release
-	Listed  int             // how many peers it was started with
+	Listed  int64           // how many peers it lists
 	Ready   bool            `json:",omitzero"`
 	Problem string          `json:",omitzero"` // why it is not ready
 	Halted  bool            `json:",omitzero"` // it has stopped a channel for a loss
@@ -104,7 +104,7 @@ func (n *Node) nextBeat() *beat {
 	replicas := *n.replicas.Load()
 	// The time comes first: all that the beat says was so after it.
 	b := &beat{
-		Node: n.config.Node, Address: n.config.Listen, Run: n.roster.run, Sent: n.roster.now(), Level: n.config.level, Listed: n.roster.listed,
+		Node: n.config.Node, Address: n.config.Listen, Run: n.roster.run, Sent: n.roster.now(), Level: n.config.level, Listed: n.roster.listed.Load(),
 		Problem: n.Problem(), Halted: n.Halted(), Free: n.broker.FreeBytes(), Unused: n.broker.UnusedChannels(),
 		Meta: n.meta.Load().told(), standingState: n.standing.state(), Copies: make(map[string]copyState, len(replicas)),
 	}

@@ -15,8 +15,8 @@ import (
 // tendLayout founds the cluster, raises its feature level, and stores the layout.
 func (n *Node) tendLayout() {
 	roster := n.roster
-	l, beats := roster.layout(), roster.everyone()
-	if !l.founded() && len(beats) == roster.listed && count(beats, func(b *beat) bool { return b.Listed == roster.listed }) == len(beats) {
+	l, beats, listed := roster.layout(), roster.everyone(), roster.listed.Load()
+	if !l.founded() && int64(len(beats)) == listed && count(beats, func(b *beat) bool { return b.Listed == listed }) == len(beats) {
 		founders := map[string]membership{}
 		for _, b := range beats {
 			founders[b.Node] = membership{Version: 1, State: clusterstate.Member}
@@ -54,7 +54,10 @@ func (n *Node) exclusion() string {
 }
 
 // SetPeers changes the addresses at which this node looks for the others.
-func (n *Node) SetPeers(addresses []string) { n.links.peers.list(addresses) }
+func (n *Node) SetPeers(addresses []string) {
+	n.links.peers.list(addresses)
+	n.roster.listed.Store(int64(len(addresses)))
+}
 
 func (n *Node) checkCanChange() error {
 	switch {

@@ -218,7 +218,9 @@ func defaultReplicas(t *testing.T) {
 func oneFile(t *testing.T) {
 	addresses := []string{ownAddress(t), ownAddress(t), ownAddress(t)}
 	config := fmt.Sprintf("cluster: {node: '${NODE}', listen: '${CLUSTER_LISTEN}', peers: [%s], secret: %q}\n", strings.Join(addresses, ", "), t.TempDir())
-	shared := testproc.NewServer(t, config).ConfigFile
+	// At first the file lists a node that will never come.
+	file := testproc.NewServer(t, strings.Replace(config, "[", "["+ownAddress(t)+", ", 1))
+	shared := file.ConfigFile
 	var servers []*testproc.Server
 	launch := func(s *testproc.Server, name, listen string) {
 		args := []string{"serve", "--config", shared, "--listen", s.Addr, "--data", s.Data}
@@ -227,6 +229,14 @@ func oneFile(t *testing.T) {
 	for i, address := range addresses {
 		servers = append(servers, testproc.NewServer(t, ""))
 		launch(servers[i], fmt.Sprint("n", i), address)
+	}
+	servers[0].Await("it said what it waits for", func() bool {
+		return slowly(strings.Contains(servers[0].Client("status").Run(t).Stdout, "once every node in peers is up"))
+	})
+	file.Configure(config)
+	for _, s := range servers {
+		s.AwaitStderr("listening")
+		s.Signal(syscall.SIGHUP)
 	}
 	servers[0].Await("it was ready", servers[0].Ready)
 	publish(t, servers[0], lines(1, 1))

@@ -127,6 +127,8 @@ func (n *Node) Problem() string {
 		return room
 	case n.Halted():
 		return "a channel has stopped"
+	case !n.roster.layout().founded() && !n.roster.complete(n.roster.members()):
+		return "a new cluster starts once every node in peers is up"
 	case told.Slow:
 		return "its link is too slow"
 	case told.Blank:

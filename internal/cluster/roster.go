@@ -25,7 +25,7 @@ const (
 // A roster is the latest beat of each node, and which of them are in touch.
 type roster struct {
 	self    string
-	listed  int // how many nodes found the cluster
+	listed  atomic.Int64 // how many nodes found the cluster
 	started time.Time
 	run     uint64
 	backing backing
@@ -61,7 +61,8 @@ type contacts struct {
 }
 
 func newRoster(self string, listed int, stored *layout) *roster {
-	r := &roster{self: self, listed: listed, started: time.Now(), run: rand.Uint64(), peers: map[string]*peer{}}
+	r := &roster{self: self, started: time.Now(), run: rand.Uint64(), peers: map[string]*peer{}}
+	r.listed.Store(int64(listed))
 	r.contacts.Store(&contacts{layout: stored, members: stored.members(listed)})
 	r.own.Store(&beat{Node: self, Run: r.run})
 	return r
@@ -130,8 +131,8 @@ func (r *roster) reviewLocked(l *layout) {
 	r.reviewed = r.now()
 	before := r.contacts.Load()
 	next := &contacts{layout: l, members: before.members}
-	if l != before.layout {
-		next.members = l.members(r.listed)
+	if l != before.layout || !l.founded() {
+		next.members = l.members(int(r.listed.Load()))
 	}
 	for _, name := range slices.Sorted(maps.Keys(r.peers)) {
 		p := r.peers[name]

@@ -69,7 +69,7 @@ func (n *Node) describeNodes(p *plan) (nodes []clusterstate.Node) {
 		return nodes
 	}
 	// A node that has been heard may not have been found at its listed address yet.
-	if missing := max(0, n.roster.listed-len(nodes)); len(unfound) != missing {
+	if missing := max(0, contacts.members.size-len(nodes)); len(unfound) != missing {
 		unfound = make([]string, missing)
 	}
 	for _, address := range unfound {

@@ -104,7 +104,7 @@ func clusterWarnings(cluster *clusterstate.View) (warnings []string) {
 		switch place := cluster.Channels[name]; {
 		case slices.ContainsFunc(cluster.Losses, func(loss clusterstate.Loss) bool { return loss.Channel == name }):
 		case place.NoMajority && !cluster.NoMajority:
-			warnings = append(warnings, fmt.Sprintf("%s lacks a majority of its holders, and waits for them.", name))
+			warnings = append(warnings, fmt.Sprintf("%s waits for a majority of its holders to be up and vote.", name))
 		case place.Blocked != "":
 			warnings = append(warnings, fmt.Sprintf("%s cannot move: %s", name, shown(place.Blocked)))
 		}
