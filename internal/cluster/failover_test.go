@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -135,7 +136,7 @@ func TestOverloadBringsNoFailover(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), *calmFor)
 	defer cancel()
 	var straining sync.WaitGroup
-	for range 4 {
+	for range runtime.NumCPU() {
 		straining.Go(func() {
 			for ctx.Err() == nil {
 				randomMessage(64 << 10)

@@ -157,12 +157,16 @@ func TestStatusOfACluster(t *testing.T) {
 			Cluster: &clusterstate.View{
 				Self:     "a",
 				Nodes:    []clusterstate.Node{{Name: "a", Address: "a:1", Reachable: true, Ready: true}, {Name: "b", Address: "b:1", Reachable: true, SettingsDiffer: true}, {Address: "c:1"}},
-				Channels: map[string]clusterstate.Placement{"orders": {Owner: "a", Lag: map[string]uint64{"a": 0, "b": 1200}}},
+				Channels: map[string]clusterstate.Placement{"orders": {
+					Owner: "a", Holders: []string{"a", "b", "c"}, Lag: map[string]uint64{"a": 0, "b": 1200},
+					Moves: []clusterstate.Move{{To: "b", From: "d", DoneBytes: 1 << 20, TotalBytes: 4 << 20}},
+				}, "quotes": {NoMajority: true}},
 			},
 		})
 	}))
 	defer node.Close()
-	operator{T: t, url: node.URL}.sees(0, `(?s)b b:1 not ready, channel settings differ\n- c:1 unreachable\n.*orders a 0 1,200 -\nquotes none .*fighting over 1 name.*quotes is down`, "status")
+	operator{T: t, url: node.URL}.sees(0, `(?s)b b:1 not ready, channel settings differ .*- c:1 unreachable .*`+
+		`orders a b \(1,200\), c \(down\) from d to b: 1.0 MiB of 4.0 MiB\nquotes none .*quotes waits for a majority.*fighting over 1 name.*quotes is down`, "status")
 }
 
 func TestBackupRunningAndStopped(t *testing.T) {
