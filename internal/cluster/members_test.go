@@ -181,8 +181,6 @@ func defaultReplicas(t *testing.T) {
 		t.Errorf("of five nodes, %v hold the channel", holders)
 	}
 
-	dead := c.all[1]
-	c.forget(dead)
 	reload := func(config string) {
 		for _, n := range c.all {
 			before := strings.Count(n.Stderr(), "configuration reloaded")
@@ -191,6 +189,20 @@ func defaultReplicas(t *testing.T) {
 			n.Await("it had reloaded", func() bool { return slowly(strings.Count(n.Stderr(), "configuration reloaded") > before) })
 		}
 	}
+	// Two nodes do not hold the channel without persistence, and must keep the other's files.
+	reload("channels: {channel: {persistence: none, replicas: 3}}\n")
+	c.awaitRest(false)
+	time.Sleep(3 * time.Second)
+	for _, n := range c.all {
+		if bytesUnder(filepath.Join(n.Data, "channels")) == 0 {
+			t.Errorf("node %s has deleted the files of a channel that lost its persistence", n.name)
+		}
+	}
+	reload(oneChannel)
+	c.awaitRest(true)
+
+	dead := c.all[1]
+	c.forget(dead)
 	reload("channels: {other: {}}\n")
 	time.Sleep(300 * time.Millisecond) // for a beat
 	c.refuses(a.cluster("remove", dead.name, "--yes"), `holds channel "channel", which cannot move`)
