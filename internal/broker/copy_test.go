@@ -134,7 +134,7 @@ func TestAChannelThatANodeDoesNotHoldHasNoFiles(t *testing.T) {
 			t.Fatalf("an empty copy is at %v, with the files\n%s", other.tip(), fs)
 		}
 		other.follow(r.batches...)
-		testkit.Must(t, other.DeleteCopy())
+		testkit.Must(t, other.DropCopy(datadir.Deleted))
 	}
 	other.follow(r.batches...)
 	other.wantNames(names...)

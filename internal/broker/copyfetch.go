@@ -195,7 +195,12 @@ func (ch *Channel) CopyFiles(source Source, atLeast Tip, old datadir.Fate) error
 
 func (ch *Channel) fetchFiles(source Source, atLeast Tip, in *datadir.Incoming) error {
 	node, offer := in.Offer()
-	if offered := (Tip{offer.Term, offer.Index}); node != "" && offered.Compare(atLeast) < 0 {
+	offered := Tip{offer.Term, offer.Index}
+	if own, _ := ch.Tip(); node != "" && offered.Compare(own) < 0 { // it would take the copy back
+		if err := in.Discard(); err != nil {
+			return err
+		}
+	} else if node != "" && offered.Compare(atLeast) < 0 {
 		atLeast = offered // it was enough then, and the copy has taken nothing since
 	}
 	if node != source.Node {

@@ -65,20 +65,25 @@ func (ch *Channel) withFiles(e *engine) (*engine, error) {
 	return e, nil
 }
 
-// DeleteCopy leaves this node with an empty copy, and no files but those that were set
+// DropCopy leaves this node with an empty copy, and no files but those that are set
 // aside. Only the cluster can know that the other nodes hold all that it had.
-func (ch *Channel) DeleteCopy() error {
+func (ch *Channel) DropCopy(fate datadir.Fate) error {
 	if err := ch.DiscardPartialCopy(); err != nil {
 		return err
 	}
-	return ch.DeleteCopyInUse()
+	return ch.dropCopyInUse(fate)
 }
 
-// DeleteCopyInUse is DeleteCopy, but keeps what a broken CopyFiles has left.
-func (ch *Channel) DeleteCopyInUse() error {
+// DeleteCopyInUse is DropCopy for good, but keeps what a broken CopyFiles has left.
+func (ch *Channel) DeleteCopyInUse() error { return ch.dropCopyInUse(datadir.Deleted) }
+
+func (ch *Channel) dropCopyInUse(fate datadir.Fate) error {
+	if !ch.Config().Persistent() {
+		return errors.New("the channel has no files of its own")
+	}
 	return ch.changeFiles(func(dir *datadir.Dir) error {
 		ch.broker.disk.setClaim(ch.name, claim{})
-		return dir.Remove(ch.name)
+		return dir.Remove(ch.name, fate)
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/storage/datadir"
 )
 
 // placement returns where the layout has the channel.
@@ -55,31 +56,39 @@ func (t *term) recordPlacement() {
 
 // release deletes the copy of a channel that has moved to other nodes, once they all have it.
 func (r *replica) release(ctx context.Context) error {
-	tip, _ := r.channel.Tip() // a damaged copy may have none
+	if !r.channel.Config().Persistent() { // any files are from when it was
+		r.emptied.Store(true)
+		return nil
+	}
+	tip, closed := r.channel.Tip()
 	l, p := r.node.roster.layout(), r.placement()
 	mayReturn := !l.leaving(r.node.config.Node) && slices.ContainsFunc(p.Holders, l.leaving)
 	unneeded := p.Holders != nil && p.Joining == nil && !mayReturn && r.node.owner(r.channel.Name()) != ""
-	partial := tip.Index == 0 && !r.channel.Damaged() // at most a copy that was on its way
+	partial := tip.Index == 0 && closed == nil // at most a copy that was on its way
 	if r.released.heldFor((unneeded || partial) && !r.foreign(tip) && !r.emptied.Load()) < time.Second {
 		return nil
 	}
 	if partial {
-		return r.empty()
+		return r.empty(datadir.Deleted)
 	}
 	r.withdrawn.Store(true)
 	defer r.withdrawn.Store(false)
 	if err := r.awaitConsent(ctx); err != nil || r.holds() {
 		return err
 	}
+	if tip.Index == 0 { // it cannot be opened, so it may be anyone's
+		r.logger.Warn("setting aside this node's files of a channel that it does not hold", "cause", closed)
+		return r.empty(datadir.Aside)
+	}
 	r.logger.Info("deleting this node's copy of the channel, which has moved", "holders", p.Holders)
-	return r.empty()
+	return r.empty(datadir.Deleted)
 }
 
 // foreign reports whether a copy is a single server's data that the cluster did not begin with.
 func (r *replica) foreign(tip broker.Tip) bool { return fromOutside(tip) && tip != r.placement().Seed }
 
-func (r *replica) empty() error {
-	err := r.channel.DeleteCopy()
+func (r *replica) empty(fate datadir.Fate) error {
+	err := r.channel.DropCopy(fate)
 	r.cursor = 0
 	r.emptied.Store(err == nil)
 	return err

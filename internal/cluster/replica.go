@@ -42,6 +42,7 @@ type replica struct {
 	// cursor is the last entry that the copy has been shown. Showing one again does
 	// no harm, so zero is always safe, and the cursor is never stored.
 	cursor     uint64
+	shown      uint64 // the last batch that the copy has been shown or has made, synced or not
 	joiner     joiner
 	stuck      conditionTimer // behind another copy, with nothing in the stream to help
 	unreadable conditionTimer // behind another copy, and the stream does not answer
@@ -252,11 +253,17 @@ func (r *replica) catchUpAlone(ctx context.Context, source string, goal copyStat
 
 // follow shows the copy the stream's entries until they end, or it has reached a goal.
 func (r *replica) follow(ctx context.Context, goal *broker.Tip) error {
+	if tip, err := r.channel.Tip(); err == nil && tip.Index < r.shown {
+		r.cursor, r.shown = 0, 0 // a sync has failed since, and the copy has opened without its end
+	}
 	for {
 		found, err := r.stream.read(ctx, r.cursor, func(sequence uint64, data []byte) error {
 			e, err := r.joiner.add(sequence, data)
 			if e != nil {
 				err = r.channel.Follow(e.after, e.batch)
+			}
+			if e != nil && err == nil {
+				r.shown = max(r.shown, e.batch.Index)
 			}
 			if err == nil {
 				r.cursor = sequence

@@ -207,8 +207,8 @@ func (t *term) serve(ctx context.Context) {
 		t.caughtUpAt.Store(t.node.roster.now())
 	}
 
-	// The copy has every batch but, perhaps, the last.
-	t.cursor = max(t.cursor+1, t.ledger.latest().sequence) - 1
+	// The copy has every batch but, perhaps, the last, unless a sync has failed.
+	t.cursor, t.shown = max(t.cursor+1, t.ledger.latest().sequence)-1, max(t.ledger.latest().index, 1)-1
 	t.channel.Resign()
 	t.end(errHandedOver)
 	t.term.Store(nil)

@@ -299,7 +299,7 @@ func TestChangesToAFolderAreAtomic(t *testing.T) {
 		atomically(t, files, "a: 4; b: 1", inFolder(func(d *Dir) error { return fetch(t, source, d, Deleted) }))
 	})
 	t.Run("remove", func(t *testing.T) {
-		atomically(t, files, "b: 1", inFolder(func(d *Dir) error { return d.Remove("a") }))
+		atomically(t, files, "b: 1", inFolder(func(d *Dir) error { return d.Remove("a", Deleted) }))
 	})
 	t.Run("set aside", func(t *testing.T) {
 		atomically(t, files.With(root+"/channels/a@aside/old", ""), "a: 4; b: 1", inFolder(func(d *Dir) error {

@@ -238,7 +238,6 @@ func (in *Incoming) Install(old Fate) error {
 	if !in.AwaitsState() || !in.stateDone {
 		return errors.New("the copy is not complete")
 	}
-	defer in.forget()
 	d, folder := in.dir, in.dir.channelPath(in.channel)
 	err := d.finishSwap(folder)
 	if err == nil {
@@ -248,6 +247,7 @@ func (in *Incoming) Install(old Fate) error {
 		err = disk.RemoveAll(d.fs, in.path(planName))
 	}
 	if err == nil {
+		defer in.forget() // not before, or the plan could no longer be discarded
 		err = d.swapIn(folder, in.path(), old)
 	}
 	if err != nil {

@@ -88,12 +88,12 @@ func (d *Dir) StateBytes(channel string) int64 {
 	return d.folderBytes(d.channelPath(channel, stateName))
 }
 
-// Remove deletes the files of a channel that is not running, all or none.
-func (d *Dir) Remove(channel string) error {
+// Remove takes away the files of a channel that is not running, all or none.
+func (d *Dir) Remove(channel string, fate Fate) error {
 	folder := d.channelPath(channel)
 	err := d.finishSwap(folder)
 	if err == nil {
-		err = d.move(folder, removedSuffix)
+		err = d.move(folder, string(fate))
 	}
 	if err = errors.Join(err, d.finishSwap(folder)); err != nil {
 		return fmt.Errorf("remove the files of channel %q: %w", channel, err)
