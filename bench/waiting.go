@@ -113,7 +113,7 @@ func publishEachSecond(t *trial) {
 	r := load.Result{Handled: turns * len(publishers), Latencies: make([]time.Duration, turns*len(publishers))}
 	body := load.NewSource(t.job).Next()
 	runtime.GC()
-	time.Sleep(time.Duration(float64(settleTime)*t.Scale))
+	time.Sleep(time.Duration(float64(settleTime) * t.Scale))
 	t.Figures["peak"] = s.server().peakMemory()
 	s.server().resetPeakMemory()
 	debug.SetGCPercent(-1) // collecting for so many clients in one process would pass for the server's delay

@@ -164,7 +164,7 @@ func TestOverloadBringsNoFailover(t *testing.T) {
 	t.Logf("%d MB were published, and %d disks lost", stored/10, copies)
 }
 
-func (n *node) cpuTime(t *testing.T) time.Duration {
+func (n *node) cpuTime() time.Duration {
 	const user, system, tick = 13, 14, 10 * time.Millisecond
 	fields := strings.Fields(string(testkit.Value(os.ReadFile(fmt.Sprintf("/proc/%d/stat", n.PID())))))
 	return time.Duration(testkit.Value(strconv.Atoi(fields[user]))+testkit.Value(strconv.Atoi(fields[system]))) * tick
@@ -219,12 +219,12 @@ func TestManyChannels(t *testing.T) {
 	const idle = 5 * time.Second
 	var before []time.Duration
 	for _, n := range c.all {
-		before = append(before, n.cpuTime(t))
+		before = append(before, n.cpuTime())
 	}
 	time.Sleep(idle)
 	for i, n := range c.all {
 		resident, _ := n.Memory()
-		t.Logf("node %s idles on %.3f cores, in %.0f MiB", n.name, float64(n.cpuTime(t)-before[i])/float64(idle), resident/mib)
+		t.Logf("node %s idles on %.3f cores, in %.0f MiB", n.name, float64(n.cpuTime()-before[i])/float64(idle), resident/mib)
 	}
 
 	victim := c.all[0]

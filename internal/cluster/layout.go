@@ -131,10 +131,11 @@ func readLayout(config Config) (*layout, error) {
 	var text []byte
 	l := new(layout)
 	err := layoutNote.Read(vfs.Default, config.layoutPath(), layoutFields(&node, &text))
+	sound := err == nil && json.Unmarshal(text, l) == nil
 	switch {
 	case errors.Is(err, disk.ErrNewerFormat):
 		return nil, err
-	case err != nil || json.Unmarshal(text, l) != nil:
+	case !sound:
 		return new(layout), nil
 	case node != config.Node:
 		return nil, fmt.Errorf("the data folder is that of node %q, and this node is called %q; set cluster.node, or give it an empty data folder", node, config.Node)

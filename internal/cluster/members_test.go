@@ -61,7 +61,7 @@ func (c *nodes) awaitRest(even bool) (view clusterstate.View) {
 			}
 		}
 		uneven := slices.ContainsFunc(c.all, func(n *node) bool { return held[n.name] != held[c.all[0].name] })
-		return slowly(len(view.Channels) > 0 && !(even && uneven))
+		return slowly(len(view.Channels) > 0 && (!even || !uneven))
 	})
 	c.awaitReady()
 	return view

@@ -41,7 +41,8 @@ func (t *term) recordPlacement() {
 	if old.Holders != nil {
 		next.Joining = filter(next.Holders, func(node string) bool {
 			isNew := !slices.Contains(old.Holders, node) || slices.Contains(old.Joining, node)
-			return isNew && node != roster.self && !(roster.reaches(node) && roster.beatOf(node).Copies[t.channel.Name()].Fit)
+			caughtUp := node == roster.self || roster.reaches(node) && roster.beatOf(node).Copies[t.channel.Name()].Fit
+			return isNew && !caughtUp
 		})
 	}
 	if next.Joining != nil {

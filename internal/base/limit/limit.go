@@ -31,7 +31,8 @@ const (
 	// Requests bounds the requests of one connection that wait for a reply;
 	// beyond it the oldest fails.
 	Requests = 100_000
-	// LeastReplicas and MostReplicas bound the nodes of a cluster that hold a channel.
-	// JetStream allows no more.
-	LeastReplicas, MostReplicas = 3, 5
+	// LeastReplicas is the fewest nodes of a cluster that hold a channel.
+	LeastReplicas = 3
+	// MostReplicas is the most, as JetStream allows no more.
+	MostReplicas = 5
 )

@@ -6,9 +6,6 @@ import (
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
-// maxNumber bounds a Seq or Op, so that no sum of them overflows.
-const maxNumber = api.MaxNumber
-
 // Publish stores messages with consecutive numbers, and is answered by
 // Published. Its constructors validate the messages, which is most of the work
 // and needs no lock.
@@ -71,12 +68,12 @@ func PublishBuiltSeq(first Seq, b *message.Builder) Publish {
 func PublishBuiltOp(first Op, b *message.Builder) Publish {
 	return Publish{
 		byOp: true, first: uint64(first), count: b.Count(), messages: b.Block(), validated: b.Count(),
-		enveloped: true, malformed: first > maxNumber,
+		enveloped: true, malformed: first > api.MaxNumber,
 	}
 }
 
 func newPublish(first uint64, messages message.Block) Publish {
-	p := Publish{first: first, messages: messages, malformed: first > maxNumber}
+	p := Publish{first: first, messages: messages, malformed: first > api.MaxNumber}
 	for len(messages) > 0 && !p.malformed {
 		body, rest, plain := messages.NextPlain()
 		if plain && len(p.flaws) == 0 && message.Validate(body) == nil {

@@ -155,8 +155,8 @@ func TestStatusOfACluster(t *testing.T) {
 		_ = json.NewEncoder(w).Encode(admin.Status{
 			Channels: []admin.Summary{{Name: "orders", Fights: 1}, {Name: "quotes", Problem: "it has no owner"}},
 			Cluster: &clusterstate.View{
-				Self:     "a",
-				Nodes:    []clusterstate.Node{{Name: "a", Address: "a:1", Reachable: true, Ready: true}, {Name: "b", Address: "b:1", Reachable: true, SettingsDiffer: true}, {Address: "c:1"}},
+				Self:  "a",
+				Nodes: []clusterstate.Node{{Name: "a", Address: "a:1", Reachable: true, Ready: true}, {Name: "b", Address: "b:1", Reachable: true, SettingsDiffer: true}, {Address: "c:1"}},
 				Channels: map[string]clusterstate.Placement{"orders": {
 					Owner: "a", Holders: []string{"a", "b", "c"}, Lag: map[string]uint64{"a": 0, "b": 1200},
 					Moves: []clusterstate.Move{{To: "b", From: "d", DoneBytes: 1 << 20, TotalBytes: 4 << 20}},
