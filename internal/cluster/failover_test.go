@@ -170,6 +170,21 @@ func (n *node) cpuTime() time.Duration {
 	return time.Duration(testkit.Value(strconv.Atoi(fields[user]))+testkit.Value(strconv.Atoi(fields[system]))) * tick
 }
 
+func (c *nodes) logIdleUse(clients string) {
+	time.Sleep(8 * time.Second) // for the checkpoints
+
+	const idle = 5 * time.Second
+	var before []time.Duration
+	for _, n := range c.all {
+		before = append(before, n.cpuTime())
+	}
+	time.Sleep(idle)
+	for i, n := range c.all {
+		resident, _ := n.Memory()
+		c.t.Logf("with %s, node %s idles on %.3f cores, in %.0f MiB", clients, n.name, float64(n.cpuTime()-before[i])/float64(idle), resident/mib)
+	}
+}
+
 func TestManyChannels(t *testing.T) {
 	if *manyChannels == 0 {
 		t.Skip("give -channels a number")
@@ -195,6 +210,7 @@ func TestManyChannels(t *testing.T) {
 			t.Fatal("the channels are not spread evenly")
 		}
 	}
+	c.logIdleUse("no clients")
 	clients := make([]*callsign.Client, *manyChannels)
 	for i := range clients {
 		channel := fmt.Sprint("c", i)
@@ -214,18 +230,7 @@ func TestManyChannels(t *testing.T) {
 		return time.Since(began).Round(time.Millisecond)
 	}
 	publishToAll()
-	time.Sleep(8 * time.Second) // for the checkpoints
-
-	const idle = 5 * time.Second
-	var before []time.Duration
-	for _, n := range c.all {
-		before = append(before, n.cpuTime())
-	}
-	time.Sleep(idle)
-	for i, n := range c.all {
-		resident, _ := n.Memory()
-		t.Logf("node %s idles on %.3f cores, in %.0f MiB", n.name, float64(n.cpuTime()-before[i])/float64(idle), resident/mib)
-	}
+	c.logIdleUse("a client on each channel")
 
 	victim := c.all[0]
 	lost := owned(victim)

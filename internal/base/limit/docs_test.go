@@ -45,6 +45,7 @@ func TestTheDocsStateEveryLimit(t *testing.T) {
 		"Durables":         {"Durables of a channel", humanize.Comma(limit.Durables)},
 		"Requests":         {"Unanswered requests of a connection", humanize.Comma(limit.Requests)},
 		"LeastReplicas":    {"Replicas of a channel", fmt.Sprint(limit.LeastReplicas, " to ", limit.MostReplicas)},
+		"MostReplicas":     {"Replicas of a channel", fmt.Sprint(limit.LeastReplicas, " to ", limit.MostReplicas)},
 		"max_connections":  {"Connections (`max_connections`)", humanize.Comma(int64(config.Default().MaxConnections))},
 		"budget":           {"Bytes in flight, for the whole server", size(budget.Bytes)},
 		"logon_timeout":    {"Time to log on (`logon_timeout`)", config.Default().LogonTimeout.String()},

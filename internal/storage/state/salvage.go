@@ -48,6 +48,10 @@ func Verify(fs vfs.FS, dir string) (found []*disk.DamageError, err error) {
 // tables returns the names of the tables in use. A compaction that was cut short
 // may have left others in the folder.
 func (s *Store) tables() (names []string, err error) {
+	if err := s.enter(modeReading); err != nil {
+		return nil, err
+	}
+	defer s.leave()
 	if s.db == nil {
 		return nil, nil
 	}
