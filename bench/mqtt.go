@@ -24,7 +24,7 @@ var (
 func mqttWorks() []work {
 	both := []entrant{oursOverMQTT, mosquitto}
 	return []work{{
-		name: "mqtt-publish", job: flood(1), run: publishToSession, rounds: 1,
+		name: "mqtt-publish", job: flood(1), run: publishToSession,
 		entrants: both, figures: rateAgainst("mosquitto", "Pipelined publish to a session that is offline", 20),
 	}, {
 		name: "mqtt-publish-4k", job: largeFlood(), run: publishToSession, rounds: 1,

@@ -101,7 +101,7 @@ func (s *Store) compact(first, last []byte) error {
 		return err
 	}
 	defer s.leave()
-	before, _ := s.tables()
+	before, _ := s.enteredTables()
 	if err := s.db.Compact(s.running, first, last, false); err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (s *Store) compact(first, last []byte) error {
 // awaitDeletion waits until Pebble, which does so in the background, has deleted
 // those of some tables that it no longer uses.
 func (s *Store) awaitDeletion(tables []string) error {
-	used, _ := s.tables()
+	used, _ := s.enteredTables()
 	slices.Sort(used)
 	for _, name := range tables {
 		for _, inUse := slices.BinarySearch(used, name); !inUse; {

@@ -47,11 +47,16 @@ func Verify(fs vfs.FS, dir string) (found []*disk.DamageError, err error) {
 
 // tables returns the names of the tables in use. A compaction that was cut short
 // may have left others in the folder.
-func (s *Store) tables() (names []string, err error) {
+func (s *Store) tables() ([]string, error) {
 	if err := s.enter(modeReading); err != nil {
 		return nil, err
 	}
 	defer s.leave()
+	return s.enteredTables()
+}
+
+// enteredTables is tables between enter and leave.
+func (s *Store) enteredTables() (names []string, err error) {
 	if s.db == nil {
 		return nil, nil
 	}
