@@ -55,6 +55,9 @@ const (
 // Delayed reports whether the message asks to wait.
 func (e *Envelope) Delayed() bool { return e.Delay != 0 || e.Due != 0 }
 
+// TimedOrRetained reports whether a channel must keep track of the message, besides storing it.
+func (e *Envelope) TimedOrRetained() bool { return e.TTL != 0 || e.Delayed() || e.Traits&Retain != 0 }
+
 // Clone returns e in memory of its own.
 func (e Envelope) Clone() Envelope {
 	e.Topic, e.ContentType, e.ResponseTopic = strings.Clone(e.Topic), strings.Clone(e.ContentType), strings.Clone(e.ResponseTopic)

@@ -36,11 +36,9 @@ func TestSetOperationsAgreeWithLists(t *testing.T) {
 func TestCutEqualGivesTheSizeOfEachMessage(t *testing.T) {
 	var b Block
 	var want, got []int
-	for i, size := range []int{0, 0, 31, 31, 32, 64, 64, 64, 64, 96, 4095, 4095, 4096, 4096, 2} {
+	for i, size := range []int{0, 0, 31, 31, 32, 64, 64, 64, 64, 96, 4095, 4095, 4096, 4096, 8192, 40, 40, 40, 72, 72, 2} {
 		e := Entry{Body: bytes.Repeat([]byte{0x80}, size)}
-		if i == 7 {
-			e.Envelope = []byte{1}
-		}
+		e.Envelope = make([]byte, map[int]int{7: 1, 15: 1, 16: 1, 17: 2, 18: 2, 19: 200}[i])
 		b, want = b.AppendEntry(e), append(want, size+len(e.Envelope))
 	}
 	for size, n, rest := b.Append([]byte("cut short"))[:len(b)+3].CutEqual(); n > 0; size, n, rest = rest.CutEqual() {

@@ -23,7 +23,7 @@ func (c *Channel) admit(s *Session, p Publish, n int) (int, *fault.Error) {
 	if err != nil {
 		return 1, err
 	}
-	mayRefuse := c.settings.Persistence == EMS || c.capped.Len() > 0 || p.enveloped && !c.persistent()
+	mayRefuse := c.settings.Persistence == EMS || c.capped.Len() > 0 || p.timedOrRetained && !c.persistent()
 	if !mayRefuse && int64(len(p.messages)) <= c.space.room {
 		return n, nil
 	}

@@ -44,7 +44,8 @@ func timingOf(e *message.Entry, now int64) timing {
 	return later
 }
 
-// storeOrDelay takes some of the first messages that have one timing, and returns how many.
+// storeOrDelay takes a slice's worth of admitted messages that have one timing, at least one,
+// and returns how many.
 func (c *Channel) storeOrDelay(sender message.Sender, count int, messages message.Block) int {
 	now, taken, first := c.now.UnixMicro(), 0, atOnce
 	for i, e := range messages.All() {
@@ -52,7 +53,7 @@ func (c *Channel) storeOrDelay(sender message.Sender, count int, messages messag
 		if i == 0 {
 			first = own
 		}
-		if own != first || i == count || first != atOnce && i == delayedPerSlice {
+		if own != first || i == min(count, storedPerSlice) || first != atOnce && i == delayedPerSlice {
 			break
 		}
 		taken++

@@ -18,8 +18,9 @@ type Publish struct {
 	messages  message.Block
 	validated int    // how many messages, from the first; all, unless there are many flaws
 	flaws     []flaw // in order
-	enveloped bool   // some message may have an envelope
 	malformed bool
+
+	timedOrRetained bool // of any message
 }
 
 // A RefusalMode says what follows the refusal of a message.
@@ -68,7 +69,7 @@ func PublishBuiltSeq(first Seq, b *message.Builder) Publish {
 func PublishBuiltOp(first Op, b *message.Builder) Publish {
 	return Publish{
 		byOp: true, first: uint64(first), count: b.Count(), messages: b.Block(), validated: b.Count(),
-		enveloped: true, malformed: first > api.MaxNumber,
+		timedOrRetained: b.TimedOrRetained(), malformed: first > api.MaxNumber,
 	}
 }
 
@@ -82,7 +83,10 @@ func newPublish(first uint64, messages message.Block) Publish {
 		}
 		e, rest, ok := messages.Next()
 		p.malformed = !ok || e.ReplyTo != message.Address{}
-		p.enveloped = p.enveloped || e.Envelope != nil
+		if e.Envelope != nil && !p.timedOrRetained {
+			envelope := e.Open()
+			p.timedOrRetained = envelope.TimedOrRetained()
+		}
 		if len(p.flaws) < maxFlaws {
 			p.validateNext(&e)
 		}
@@ -199,8 +203,8 @@ func (c *Channel) publishSome(s *Session, p Publish) Published {
 	if outcome.Count < p.count {
 		messages, _ = messages.Cut(outcome.Count)
 	}
-	if p.enveloped {
-		outcome.Count = c.accept(s.sender(), outcome.Count, messages)
+	if p.timedOrRetained {
+		outcome.Count = c.storeOrDelay(s.sender(), outcome.Count, messages)
 	} else {
 		outcome.Count, _ = c.storeRun(s.sender(), outcome.Count, messages)
 	}

@@ -165,7 +165,7 @@ func (c *Channel) transact(s *Session, t Transaction) (duplicate bool, err *faul
 		}
 	}
 	for messages, left := t.Messages, count; left > 0; {
-		taken := c.accept(s.sender(), left, messages)
+		taken := c.storeOrDelay(s.sender(), left, messages)
 		left -= taken
 		if left > 0 {
 			_, messages = messages.Cut(taken)

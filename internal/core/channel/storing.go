@@ -22,19 +22,15 @@ func isDelayed(e *message.Entry) bool {
 	return envelope.Delayed()
 }
 
-// accept stores or delays a slice's worth of admitted messages, at least one, and
-// returns how many.
-func (c *Channel) accept(from message.Sender, count int, messages message.Block) (taken int) {
-	return c.storeOrDelay(from, count, messages)
-}
+// storedPerSlice allows for each of the messages being retained.
+const storedPerSlice = 2 * sliceWork / retainWork
 
 // store stores a slice's worth of messages, at least one, and returns how many. It takes
 // no notice of a delay.
 func (c *Channel) store(from message.Sender, count int, messages message.Block) int {
-	const most = 2 * sliceWork / retainWork // any of them may be retained
-	if count > most {
-		count = most
-		messages, _ = messages.Cut(most)
+	if count > storedPerSlice {
+		count = storedPerSlice
+		messages, _ = messages.Cut(count)
 	}
 	first := c.head
 	count, messages = c.storeRun(from, count, messages)
@@ -42,7 +38,7 @@ func (c *Channel) store(from message.Sender, count int, messages message.Block) 
 	return count
 }
 
-// storeRun is all of store for messages that have no envelopes. It also returns those that it took.
+// storeRun is all of store for messages that are neither timed nor retained. It also returns those that it took.
 func (c *Channel) storeRun(from message.Sender, count int, messages message.Block) (int, message.Block) {
 	count, messages = c.routeRun(from, count, messages, sliceWork)
 	b := &c.open.Batch
