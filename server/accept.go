@@ -80,7 +80,7 @@ func (l *listener) dispatch(socket net.Conn, set *settings, onlyMQTT bool) {
 	secure, _ := conn.(*tls.Conn)
 	switch stillOpen := disarm(); {
 	case stillOpen && err == nil && (first == mqttwire.FirstByte || onlyMQTT):
-		l.server.serveBare(conn, first)
+		l.server.serveBareMQTT(conn, first)
 	case stillOpen && err == nil:
 		l.pass(accepted{conn: wsconn.Unread(conn, first)})
 	case stillOpen && secure != nil && !secure.ConnectionState().HandshakeComplete:

@@ -83,18 +83,18 @@ func (s *Server) notReadyText() string {
 func (s *Server) env(r *http.Request, channel string) edge.Env {
 	set := s.settings.Load()
 	return edge.Env{
-		Broker:       s.broker,
-		Channel:      strings.Clone(channel),
-		Address:      r.RemoteAddr,
-		Socket:       edge.SocketOf(r),
-		Basic:        credentialsOf(r),
-		Users:        s.clientOf(r),
-		ClientID:     strings.Clone(r.URL.Query().Get("client_id")),
-		LogonTimeout: set.LogonTimeout,
-		KeepAlive:    set.KeepAlive,
-		Native:       set.Native,
-		EFTL:         set.EFTL,
-		Logger:       s.logger,
+		Broker:        s.broker,
+		Channel:       strings.Clone(channel),
+		Address:       r.RemoteAddr,
+		Socket:        edge.SocketOf(r),
+		Authorization: credentialsOf(r),
+		Users:         s.clientOf(r),
+		ClientID:      strings.Clone(r.URL.Query().Get("client_id")),
+		LogonTimeout:  set.LogonTimeout,
+		KeepAlive:     set.KeepAlive,
+		Native:        set.Native,
+		EFTL:          set.EFTL,
+		Logger:        s.logger,
 
 		MaxMQTTKeepAlive: set.MQTT.MaxKeepAlive,
 	}

@@ -45,9 +45,9 @@ func (s *Server) serveWebSocket(w http.ResponseWriter, r *http.Request, node *cl
 	s.serveClient(conn, r, node)
 }
 
-// serveBare serves a client that speaks MQTT without WebSocket, of which the first byte
+// serveBareMQTT serves a client that speaks MQTT without WebSocket, of which the first byte
 // has been read.
-func (s *Server) serveBare(transport net.Conn, first byte) {
+func (s *Server) serveBareMQTT(transport net.Conn, first byte) {
 	conn := wsconn.Bare(transport, []byte{first})
 	// It counts as an upgrade request that has no path and no headers.
 	r := &http.Request{URL: &url.URL{Path: "/"}, Header: http.Header{}, RemoteAddr: transport.RemoteAddr().String()}

@@ -14,7 +14,7 @@ import (
 )
 
 func (m *machine) dial(name string) *client {
-	return &client{t: m.t, Conn: m.Dial("orders", channel.Logon{Name: name, Protocol: channel.Protocol{Name: "native"}, Token: channel.NewToken()})}
+	return &client{t: m.t, Conn: m.Dial("orders", channel.Logon{Name: name, Protocol: channel.Protocol{Name: "native"}, RunID: channel.NewRunID()})}
 }
 
 func (m *machine) names() (names []string) {

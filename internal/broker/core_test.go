@@ -12,6 +12,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/testing/sim"
@@ -68,7 +69,7 @@ func TestNoFileIsTouchedUnderTheCoresLock(t *testing.T) {
 		desk := m.logon("orders", "desk")
 		for i := range 20 {
 			m.logon("orders", fmt.Sprint("visitor-", i, strings.Repeat("x", 200))).Hangup()
-			desk.Send(channel.MapCall{Op: 1, Verb: channel.MapSet, Map: fmt.Sprint(i), Key: "k", Value: fmt.Appendf(nil, `{"a":"%05000d"}`, i)})
+			desk.Send(channel.MapCall{Op: 1, Verb: api.MapSet, Map: fmt.Sprint(i), Key: "k", Value: fmt.Appendf(nil, `{"a":"%05000d"}`, i)})
 			expect[channel.Result](desk)
 		}
 		watch := new(lockWatch)

@@ -9,7 +9,7 @@ import (
 
 func TestConfigDigestFollowsTheMeaning(t *testing.T) {
 	digest := func(change func(*channel.Settings)) uint64 {
-		config := ChannelConfig{Rules: channel.DefaultSettings(channel.Durable)}
+		config := ChannelConfig{Rules: channel.DefaultSettings(channel.Persistent)}
 		change(&config.Rules)
 		ch := &Channel{broker: &Broker{replicated: true}}
 		ch.setConfig(config)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/core/channel"
@@ -62,7 +63,7 @@ func (s *directSink) want(t *testing.T, writes ...string) {
 }
 
 func (m *machine) logonWith(sink broker.Sink) *broker.Session {
-	s := m.Logon("orders", channel.Logon{Protocol: channel.Protocol{Name: "native"}, Token: channel.NewToken()}, sink)
+	s := m.Logon("orders", channel.Logon{Protocol: channel.Protocol{Name: "native"}, RunID: channel.NewRunID()}, sink)
 	s.Commit()
 	synctest.Wait()
 	return s
@@ -121,7 +122,7 @@ func TestDoWithNoticeGivesNoticeOnlyOfAWait(t *testing.T) {
 			t.Error("a small publish had to wait")
 		}
 		for _, cmd := range []channel.Command{
-			channel.MapCall{Op: 1, Verb: channel.MapGet, Map: "m", Key: "k"},
+			channel.MapCall{Op: 1, Verb: api.MapGet, Map: "m", Key: "k"},
 			channel.Request{Op: 2, Body: []byte(`{"pad":"` + strings.Repeat("x", 20*kiB) + `"}`)},
 			channel.PublishSeq(3, message.Block(nil).Append(make([]byte, 40*miB))), // more than the channel has been given
 		} {

@@ -37,7 +37,7 @@ func TestOwnerWaitsUntilItsClientsAreBack(t *testing.T) {
 			for i := range minGroup {
 				time.Sleep(apart)
 				c.core.do(func(core *channel.Channel) {
-					core.Logon(channel.Logon{Name: fmt.Sprint("c", i), Protocol: channel.Protocol{Name: "native"}, Token: channel.NewToken()}, nowhere{})
+					core.Logon(channel.Logon{Name: fmt.Sprint("c", i), Protocol: channel.Protocol{Name: "native"}, RunID: channel.NewRunID()}, nowhere{})
 				})
 				c.request()
 			}

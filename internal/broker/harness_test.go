@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/broker"
@@ -30,7 +31,7 @@ type machine struct {
 }
 
 func persistent(retainBytes, maxBytes int64) broker.ChannelConfig {
-	return broker.ChannelConfig{Rules: channel.DefaultSettings(channel.Durable), RetainAge: time.Hour, RetainBytes: retainBytes, MaxBytes: maxBytes}
+	return broker.ChannelConfig{Rules: channel.DefaultSettings(channel.Persistent), RetainAge: time.Hour, RetainBytes: retainBytes, MaxBytes: maxBytes}
 }
 
 // simulate runs a test on a 16 MiB disk, with the channel "orders".
@@ -76,7 +77,7 @@ type client struct {
 
 func (m *machine) logon(channelName, name string) *client {
 	m.t.Helper()
-	c := &client{t: m.t, Conn: m.Dial(channelName, channel.Logon{Name: name, Protocol: channel.Protocol{Name: "native"}, Token: channel.NewToken()})}
+	c := &client{t: m.t, Conn: m.Dial(channelName, channel.Logon{Name: name, Protocol: channel.Protocol{Name: "native"}, RunID: channel.NewRunID()})}
 	c.last = expect[channel.Welcome](c).LastSeq
 	return c
 }
@@ -146,7 +147,7 @@ func (m *machine) drain(channelName string, call channel.Call) (numbers []channe
 var (
 	everything = channel.Call{Durable: "everything"}
 	rare       = channel.Call{Durable: "rare", Matcher: `{"rare":true}`}
-	replay     = channel.Call{From: channel.From{Kind: channel.FromStart}}
+	replay     = channel.Call{From: channel.From{Kind: api.FromStart}}
 )
 
 // every returns the multiples of step from one number up to another.

@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/testing/sim"
@@ -71,8 +72,8 @@ func TestIdleChannelWritesNothingAndOpensNoStore(t *testing.T) {
 func TestIdleChannelKeepsItsTimes(t *testing.T) {
 	const ttl, margin = time.Minute + 777*time.Millisecond, 250 * time.Millisecond
 	config := persistent(miB, 0)
-	config.Rules.Templates[channel.DefaultTemplate] = channel.Template{Type: channel.Standard, Policy: channel.Policy{MessageTTL: ttl}}
-	config.Rules.Templates[string(channel.Shared)] = channel.Template{Type: channel.Shared, Policy: channel.Policy{AckWait: ttl}}
+	config.Rules.Templates[channel.DefaultTemplate] = channel.Template{Type: api.Standard, Policy: channel.Policy{MessageTTL: ttl}}
+	config.Rules.Templates[string(api.Shared)] = channel.Template{Type: api.Shared, Policy: channel.Policy{AckWait: ttl}}
 	simulate(t, config, func(t *testing.T, m *machine) {
 		m.roomy()
 		m.drain("orders", everything)
@@ -85,7 +86,7 @@ func TestIdleChannelKeepsItsTimes(t *testing.T) {
 		}
 
 		worker := m.logon("orders", "worker")
-		worker.Send(channel.Subscribe{Sub: 1, Window: 1, Call: channel.Call{Durable: "jobs", Type: channel.Shared, From: channel.From{Kind: channel.FromStart}}})
+		worker.Send(channel.Subscribe{Sub: 1, Window: 1, Call: channel.Call{Durable: "jobs", Type: api.Shared, From: channel.From{Kind: api.FromStart}}})
 		time.Sleep(ttl - margin)
 		worker.Receive()
 		time.Sleep(2 * margin)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/broker"
@@ -17,7 +18,7 @@ import (
 func BenchmarkChangeOfOwner(b *testing.B) {
 	configs := map[string]broker.ChannelConfig{}
 	for i := range 200 {
-		configs[fmt.Sprint("c", i)] = withAudit(channel.Standard)
+		configs[fmt.Sprint("c", i)] = withAudit(api.Standard)
 	}
 	config := broker.Config{Dir: b.TempDir(), Replicated: true, Channels: configs}
 	var node *broker.Broker
@@ -71,10 +72,10 @@ func TestANewOwnerHasTheHistoryAndTheSizes(t *testing.T) {
 	old, successor := openCopy(t), openCopy(t)
 	first := old.lead(1)
 	logon := func(core *channel.Channel, name string) *channel.Session {
-		return core.Logon(channel.Logon{Name: name, Protocol: channel.Protocol{Name: "native"}, Token: channel.NewToken()}, deafMailbox{})
+		return core.Logon(channel.Logon{Name: name, Protocol: channel.Protocol{Name: "native"}, RunID: channel.NewRunID()}, deafMailbox{})
 	}
 	err := old.Change(func(core *channel.Channel) {
-		core.Configure(withAudit(channel.Standard).Rules)
+		core.Configure(withAudit(api.Standard).Rules)
 		core.SetRoom(miB, "")
 		core.Logoff(logon(core, "left"), fault.New(fault.Timeout, "it fell silent"))
 		large := fmt.Appendf(nil, `{"pad":"%s"}`, strings.Repeat("x", 64*kiB-10))

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/core/channel"
@@ -93,9 +94,9 @@ func TestChannelThatIsRemovedKeepsItsBacklog(t *testing.T) {
 	}
 }
 
-func withAudit(t channel.Type) broker.ChannelConfig {
+func withAudit(t api.DurableType) broker.ChannelConfig {
 	config := persistent(0, 0)
-	config.Rules.Durables = map[string]channel.Static{"audit": {Type: t, Key: map[channel.Type]string{channel.LastValue: "n"}[t]}}
+	config.Rules.Durables = map[string]channel.Static{"audit": {Type: t, Key: map[api.DurableType]string{api.LastValue: "n"}[t]}}
 	config.Rules.StaticNames = map[string]string{"audit": "audit"}
 	return config
 }
@@ -104,7 +105,7 @@ func TestNewStaticDurableCollectsAtOnceAndClientsStay(t *testing.T) {
 	simulate(t, persistent(0, 0), func(_ *testing.T, m *machine) {
 		desk := m.logon("orders", "desk")
 		desk.mustPublish(2, kiB)
-		m.reconfigure("orders", withAudit(channel.Standard))
+		m.reconfigure("orders", withAudit(api.Standard))
 		desk.mustPublish(2, kiB)
 		m.crash(sim.PowerLoss)
 		m.mustDrain(channel.Call{Durable: "audit"}, every(1, 3, 4))
@@ -112,11 +113,11 @@ func TestNewStaticDurableCollectsAtOnceAndClientsStay(t *testing.T) {
 }
 
 func TestRefusedConfigurationChangesNothing(t *testing.T) {
-	simulate(t, withAudit(channel.Standard), func(t *testing.T, m *machine) {
+	simulate(t, withAudit(api.Standard), func(t *testing.T, m *machine) {
 		m.reconfigure("old", persistent(0, 0))
 		desk := m.logon("orders", "desk")
 		desk.mustPublish(2, kiB)
-		err := m.Reconfigure(map[string]broker.ChannelConfig{"new": persistent(0, 0), "orders": withAudit(channel.LastValue)})
+		err := m.Reconfigure(map[string]broker.ChannelConfig{"new": persistent(0, 0), "orders": withAudit(api.LastValue)})
 		if err == nil || !strings.Contains(err.Error(), `"audit"`) {
 			t.Fatalf("changing the type of a durable with a backlog gave %v", err)
 		}
@@ -134,7 +135,7 @@ func TestChannelThatIsDownTakesItsNewConfigurationWhenItReopens(t *testing.T) {
 		repair := m.breakDisk(sim.Write, "/orders/log")
 		desk.send(kiB)
 		expect[channel.Closed](desk)
-		m.reconfigure("orders", withAudit(channel.Standard))
+		m.reconfigure("orders", withAudit(api.Standard))
 		repair()
 		time.Sleep(3 * time.Second)
 		desk = m.logon("orders", "desk")

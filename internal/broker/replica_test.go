@@ -51,7 +51,7 @@ func openCopy(t *testing.T) replicaCopy { return openCopyOn(t, vfs.NewMem()) }
 
 func openCopyOn(t *testing.T, fs vfs.FS) replicaCopy {
 	b, err := broker.Open(broker.Config{Dir: "data", FS: fs, Replicated: true, Channels: map[string]broker.ChannelConfig{
-		"c": {Rules: channel.Settings{Persistence: channel.Durable}},
+		"c": {Rules: channel.Settings{Persistence: channel.Persistent}},
 	}})
 	if err != nil {
 		t.Fatal(err)
@@ -95,7 +95,7 @@ func (deafMailbox) Post(channel.Event) {}
 // logon commits one batch, which stores a name.
 func (c replicaCopy) logon(name string) error {
 	return c.Change(func(core *channel.Channel) {
-		core.Logon(channel.Logon{Name: name, Protocol: channel.Protocol{Name: "native"}, Token: channel.NewToken()}, deafMailbox{})
+		core.Logon(channel.Logon{Name: name, Protocol: channel.Protocol{Name: "native"}, RunID: channel.NewRunID()}, deafMailbox{})
 	})
 }
 

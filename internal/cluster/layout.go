@@ -26,7 +26,7 @@ const featureLevel = 1
 // it has lost its files, or does not hold the channel. So every node stores a layout, and
 // beats spread the newest version of each entry. A layout is never changed.
 type layout struct {
-	Level   int // the lowest of all members' feature levels, once; it never falls
+	Level   int // the highest feature level that all members have had; it never falls
 	Nodes   map[string]membership
 	Streams map[string]placement // by the stream's name
 }

@@ -21,7 +21,7 @@ func TestFeatureLevelRisesOnceAllNodesHaveIt(t *testing.T) {
 		if stops[i] != nil {
 			stops[i]()
 		}
-		channels := map[string]broker.ChannelConfig{"c": {Rules: channel.DefaultSettings(channel.Durable)}}
+		channels := map[string]broker.ChannelConfig{"c": {Rules: channel.DefaultSettings(channel.Persistent)}}
 		b := testkit.Value(broker.Open(broker.Config{Dir: folders[i], Channels: channels, Replicated: true}))
 		n := testkit.Value(New(Config{
 			Node: "abc"[i : i+1], Listen: peers[i], Peers: peers, Secret: folders[0], Data: folders[i],

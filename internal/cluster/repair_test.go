@@ -148,7 +148,7 @@ func followerHasSenders(t *testing.T) {
 	follower.Stop()
 
 	b, err := broker.Open(broker.Config{Dir: follower.Data, Replicated: true, Channels: map[string]broker.ChannelConfig{
-		"channel": {Rules: channel.Settings{Persistence: channel.Durable}, RetainAge: time.Hour, RetainBytes: mib},
+		"channel": {Rules: channel.Settings{Persistence: channel.Persistent}, RetainAge: time.Hour, RetainBytes: mib},
 	}})
 	testkit.Must(t, err)
 	defer b.Close()

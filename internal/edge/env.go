@@ -48,11 +48,12 @@ type Users interface {
 // An Env is what an edge knows about one connection or HTTP request.
 type Env struct {
 	Broker  *broker.Broker
-	Channel string      // from the URL; the broker may have no such channel
-	Address string      // the client's host and port
-	Socket  net.Conn    // to the client, or to the node that relays it; may be nil
-	Basic   Credentials // from the request's Authorization header, for implicit logon
-	Users   Users       // nil: there are none, and everyone is the same user
+	Channel string   // from the URL; the broker may have no such channel
+	Address string   // the client's host and port
+	Socket  net.Conn // to the client, or to the node that relays it; may be nil
+	// Authorization is the password or bearer token in the request's header, for implicit logon.
+	Authorization Credentials
+	Users         Users // nil: there are none, and everyone is the same user
 	// ClientID, from the URL, is the name of an eFTL login that gives none.
 	ClientID string
 

@@ -25,10 +25,10 @@ type core struct {
 
 func newCore(t *testing.T) core {
 	c := core{t: t, Channel: channel.New(channel.Env{Logger: slog.New(slog.DiscardHandler), Disconnected: func(channel.Disconnect) {}})}
-	if err := c.Start(time.Now(), channel.DefaultSettings(channel.Durable), 1); err != nil {
+	if err := c.Start(time.Now(), channel.DefaultSettings(channel.Persistent), 1); err != nil {
 		t.Fatal(err)
 	}
-	c.session = c.Logon(channel.Logon{Name: "c", Protocol: channel.Protocol{Name: "native"}, Token: channel.NewToken()}, nil)
+	c.session = c.Logon(channel.Logon{Name: "c", Protocol: channel.Protocol{Name: "native"}, RunID: channel.NewRunID()}, nil)
 	return c
 }
 

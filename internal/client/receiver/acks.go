@@ -128,7 +128,7 @@ func (r *Receiver) Release(m *Meta, how wire.Release) {
 func (r *Receiver) Reject(m *Meta, reason string) {
 	if r.settleUnacknowledged(m) {
 		r.seal()
-		r.pipeline.steps = append(r.pipeline.steps, step{reject: &wire.Reject{Positions: only(m.Position), Reason: reason}})
+		r.pipeline.steps = append(r.pipeline.steps, step{reject: &wire.Reject{Positions: rangeOfOne(m.Position), Reason: reason}})
 	}
 }
 
@@ -165,7 +165,7 @@ func (r *Receiver) settleUnacknowledged(m *Meta) bool {
 	if !r.settle(m) {
 		return false
 	}
-	r.skip, _ = r.skip.Remove(only(m.Position))
+	r.skip, _ = r.skip.Remove(rangeOfOne(m.Position))
 	if r.Attached() {
 		r.raise(Now)
 	}
@@ -180,7 +180,7 @@ func (r *Receiver) settle(m *Meta) bool {
 	front := &r.held[0]
 	if front.From != m.Position {
 		var removed message.Ranges
-		r.held, removed = r.held.Remove(only(m.Position))
+		r.held, removed = r.held.Remove(rangeOfOne(m.Position))
 		return len(removed) > 0
 	}
 	front.From++

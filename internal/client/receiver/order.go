@@ -39,7 +39,7 @@ func (r *Receiver) skipBlocked(it *item) bool {
 	if !r.order.blocked.Contains(p) {
 		return false
 	}
-	r.order.blocked, _ = r.order.blocked.Remove(only(p))
+	r.order.blocked, _ = r.order.blocked.Remove(rangeOfOne(p))
 	r.unseen = r.unseen.AddOne(p)
 	r.raise(Now)
 	_, rest, _ := it.chunk.Messages.Next()
@@ -84,4 +84,4 @@ func (r *Receiver) collectRestart(emit func(wire.Frame)) {
 	r.id, r.restarting, r.probed, r.order = 0, false, false, keyOrder{kept: r.order.kept}
 }
 
-func only(p message.Position) message.Ranges { return message.Ranges{{From: p, To: p + 1}} }
+func rangeOfOne(p message.Position) message.Ranges { return message.Ranges{{From: p, To: p + 1}} }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
@@ -167,7 +168,7 @@ func (c *Channel) Discard(id DurableID, within message.Ranges) (int, *fault.Erro
 // move on, and returns how many there were.
 func (c *Channel) Park(id DurableID, within message.Ranges, user string) (parked int, refusal *fault.Error) {
 	err := c.withDurable(id, func(d *durable) {
-		if d.typ == LastValue || d.isStream() {
+		if d.typ == api.LastValue || d.isStream() {
 			refusal = fault.New(fault.BadRequest, "durable %q can have no dead letters", d.fullName())
 			return
 		}

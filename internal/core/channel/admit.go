@@ -3,6 +3,7 @@ package channel
 import (
 	"strings"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
@@ -82,7 +83,7 @@ func (a *admission) add(m *message.Message) (err *fault.Error) {
 	a.c.capped.Match(m, func(d *durable) {
 		const workPerDurable = 4
 		a.work += workPerDurable
-		if d.typ == LastValue && !d.isNewKey(m) || a.counted[d] {
+		if d.typ == api.LastValue && !d.isNewKey(m) || a.counted[d] {
 			return
 		}
 		if a.lengths == nil {

@@ -1,11 +1,13 @@
 package channel
 
+import "github.com/callsign-mq/callsign/internal/base/api"
+
 // HasBodyForAnswer reports whether cmd can cause a Result with a body, for which the
 // driver may have to find memory.
 func HasBodyForAnswer(cmd Command) bool {
 	switch cmd := cmd.(type) {
 	case MapCall:
-		return cmd.Verb == MapGet
+		return cmd.Verb == api.MapGet
 	case Reply, MapList:
 		return true
 	}

@@ -17,7 +17,7 @@ type backlog struct {
 	owedBytes     uint64 // of a durable's or a matchGroup's: see sizes.go
 	wakeOnPublish bool   // new messages must wake it
 	awake         bool
-	keyed         bool // it is a last-value durable's
+	lastValue     bool // it is a last-value durable's
 	gathers       bool // it is a matchGroup's own
 	filtered      bool // it is in the index with several matchers, or gathers for such backlogs
 	// A matchAll takes every message, so it costs a publish nothing: it is also
@@ -45,7 +45,7 @@ func (c *Channel) tally() tally { return tally{uint64(c.head - 1), c.sizeTotals.
 
 // startCollecting makes b take the messages that are stored from now on.
 func (c *Channel) startCollecting(b *backlog) {
-	b.matchAll = b.matcher == nil && !b.keyed
+	b.matchAll = b.matcher == nil && !b.lastValue
 	if b.matchAll {
 		b.caughtUpTo = c.tally()
 		c.matchAllCount++
@@ -70,7 +70,7 @@ func (b *backlog) Prefetch() uint64 { return b.owedBytes + uint64(b.owed.Max()) 
 
 func (c *Channel) collect(b *backlog, position message.Position, m *message.Message) {
 	c.touch(b)
-	if b.keyed && !c.replaceValue(b.durable, position, m) {
+	if b.lastValue && !c.replaceValue(b.durable, position, m) {
 		return
 	}
 	if b.gathers && b.owed.Empty() {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -57,7 +58,7 @@ func newBench(b *testing.B, settings Settings) *bench {
 
 func (x *bench) connect(name string) *Session {
 	s := &sink{bench: x}
-	s.session = x.Logon(Logon{Name: name, Protocol: native, Token: 2}, s)
+	s.session = x.Logon(Logon{Name: name, Protocol: native, RunID: 2}, s)
 	return s.session
 }
 
@@ -269,7 +270,7 @@ func BenchmarkFullWindow(b *testing.B) {
 			r.Do(c.session, Transaction{Acks: []TransactionAck{{Sub: 1, Positions: all}}})
 		},
 	} {
-		for _, call := range []Call{work, {Durable: "keyed", Type: Shared, Key: "k"}} {
+		for _, call := range []Call{work, {Durable: "keyed", Type: api.Shared, Key: "k"}} {
 			b.Run(name+"/"+call.Durable, func(b *testing.B) {
 				for range b.N {
 					b.StopTimer()

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/core/match"
@@ -29,14 +30,14 @@ func (c *client) Post(e Event) {
 
 // dial tries a logon, by default as a new native process.
 func (r *rig) dial(l Logon) *client {
-	r.tokens++
-	if l.Token == 0 {
-		l.Token = r.tokens
+	r.runIDs++
+	if l.RunID == 0 {
+		l.RunID = r.runIDs
 	}
 	if l.Protocol.Name == "" {
 		l.Protocol = native
 	}
-	l.Address = fmt.Sprintf("host%d", r.tokens)
+	l.Address = fmt.Sprintf("host%d", r.runIDs)
 	c := &client{rig: r, logon: l}
 	c.session = r.Logon(r.ReadAhead(l), c)
 	r.commit()
@@ -194,7 +195,7 @@ func matcher(text string) *match.Matcher {
 	return m
 }
 
-func defaults() Settings { return DefaultSettings(Durable) }
+func defaults() Settings { return DefaultSettings(Persistent) }
 
 // withPolicy returns the default settings with a policy in every template.
 func withPolicy(p Policy) Settings {
@@ -231,8 +232,8 @@ func contains(t tester, text string, parts ...string) {
 
 var (
 	mine   = Call{Durable: "d"}
-	work   = Call{Durable: "work", Type: Shared}
-	prices = Call{Durable: "prices", Type: LastValue, Key: "k"}
+	work   = Call{Durable: "work", Type: api.Shared}
+	prices = Call{Durable: "prices", Type: api.LastValue, Key: "k"}
 
 	alice = Identity{User: "alice", Groups: []string{"desk"}}
 	bob   = Identity{User: "bob"}

@@ -23,13 +23,13 @@ type Protocol struct {
 }
 
 type (
-	// A Token is a random, non-zero number that identifies one run of a client
+	// A RunID is a random, non-zero number that identifies one run of a client
 	// program across its reconnects.
-	Token uint64
+	RunID uint64
 	// A Seq is a publisher's number for a message, from 1. It belongs to the
 	// name and outlives the program.
 	Seq uint64
-	// An Op is a program's number for a call, from 1. It belongs to the Token,
+	// An Op is a program's number for a call, from 1. It belongs to the RunID,
 	// so a call that is sent again after a reconnect takes effect once.
 	Op uint64
 	// A SubID is an edge's number for a subscription. It is never used twice in
@@ -44,7 +44,7 @@ type Logon struct {
 	Name     string // empty: assign one
 	Protocol Protocol
 	Address  string
-	Token    Token
+	RunID    RunID
 	// Resume says that this program has been welcomed before. It is refused if
 	// another has held the name since.
 	Resume bool
@@ -98,7 +98,7 @@ type Subscribe struct {
 // A Call is the part of a subscribe call that decides what it attaches to.
 type Call struct {
 	Durable string
-	Type    Type
+	Type    api.DurableType // empty names none
 	Key     string
 	Matcher string // JSON text; empty means none
 	From    From   // ignored if the durable exists
@@ -114,22 +114,10 @@ type Call struct {
 
 // From says where a new durable, or a subscription without one, starts.
 type From struct {
-	Kind     FromKind
+	Kind     api.FromKind
 	Time     time.Time        // with FromTime
 	Bookmark message.Bookmark // with FromBookmark: start after it
 }
-
-// A FromKind is a way to say where to start.
-type FromKind = api.FromKind
-
-// The ways to start.
-const (
-	FromUnset    = api.FromUnset
-	FromNow      = api.FromNow
-	FromStart    = api.FromStart
-	FromTime     = api.FromTime
-	FromBookmark = api.FromBookmark
-)
 
 // Ack settles exactly these messages and frees their room in the window. Every
 // subscription must acknowledge, with or without a durable: the channel knows no
@@ -191,7 +179,7 @@ type Leave struct {
 type Unsubscribe struct {
 	Op      Op
 	Durable string
-	Type    Type
+	Type    api.DurableType
 }
 
 // Sync is answered by Result once all earlier commands are on disk.
@@ -218,22 +206,11 @@ type Reply struct {
 	checked checkedBody
 }
 
-// A MapVerb is something to do to a map.
-type MapVerb = api.MapVerb
-
-// The verbs.
-const (
-	MapGet     = api.MapGet
-	MapSet     = api.MapSet
-	MapRemove  = api.MapRemove
-	MapDestroy = api.MapDestroy
-)
-
 // MapCall reads or changes a map. It is answered by Result. A change with Op
 // zero is not checked for being a repeat.
 type MapCall struct {
 	Op    Op
-	Verb  MapVerb
+	Verb  api.MapVerb
 	Map   string
 	Key   string
 	Value []byte

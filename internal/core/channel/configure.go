@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/posset"
 )
@@ -14,7 +15,7 @@ import (
 func (c *Channel) CheckSettings(s Settings) error {
 	for name, static := range s.Durables {
 		d := c.durables[durableKey{static: true, name: name}]
-		if d != nil && (d.keyed != (static.Type == LastValue) || d.keyField != static.Key) && c.backlogLen(d)+d.dead.Len() > 0 {
+		if d != nil && (d.lastValue != (static.Type == api.LastValue) || d.keyField != static.Key) && c.backlogLen(d)+d.dead.Len() > 0 {
 			return fmt.Errorf("static durable %q holds messages as a %s durable with key %q, which its new type or key cannot keep; purge it while it has its old settings, or give the new one another name",
 				name, d.typ, d.keyField)
 		}

@@ -39,7 +39,7 @@ func connectionKey(generation uint64) []byte {
 
 // setConnection lists a name's last logon or, with nil, takes it off the list.
 func (c *Channel) setConnection(n *name, to *connection) {
-	if c.env.Store == nil || n.token == perRequestToken {
+	if c.env.Store == nil || n.runID == perRequestRunID {
 		return
 	}
 	changes := &c.unsaved.connections
@@ -106,7 +106,7 @@ func (c *Channel) reportInterrupted() {
 	cause := fault.New(fault.Unavailable, "%s; the time is that of the channel's next start", cmp.Or(c.env.Interruption, "the server stopped without warning"))
 	for _, generation := range slices.Sorted(maps.Keys(listed)) {
 		n := listed[generation]
-		c.rememberDisconnect(endedByServer, Disconnect{Time: c.now, Name: n.name, User: n.user, Protocol: n.protocol, Address: n.address, Cause: cause})
+		c.rememberDisconnect(endedUnavailable, Disconnect{Time: c.now, Name: n.name, User: n.user, Protocol: n.protocol, Address: n.address, Cause: cause})
 	}
 	c.recordSync(&connectionsCleared{})
 }

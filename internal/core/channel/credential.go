@@ -31,7 +31,7 @@ func (c *Channel) watchExpiry(s *Session) {
 	}
 	left := credential.Expires.Sub(c.now)
 	if left <= 0 {
-		c.revoke(s, fault.New(fault.Unauthenticated, "the %s of user %q has expired", credential.Kind, s.logon.User))
+		c.logoffWithoutBlame(s, fault.New(fault.Unauthenticated, "the %s of user %q has expired", credential.Kind, s.logon.User))
 		return
 	}
 	if s.access.expiry == nil {
@@ -40,21 +40,21 @@ func (c *Channel) watchExpiry(s *Session) {
 	c.deadlines.set(s.access.expiry, c.uptimeNow()+min(left, lookEvery))
 }
 
-// revoke ends a session whose user may no longer have it. That says nothing against the
-// messages that it holds.
-func (c *Channel) revoke(s *Session, cause *fault.Error) {
+// logoffWithoutBlame ends a session whose user may no longer have it. The messages that it
+// holds go back without counting as failed deliveries.
+func (c *Channel) logoffWithoutBlame(s *Session, cause *fault.Error) {
 	for _, m := range s.sortedMembers() {
 		c.detach(m, false)
 	}
 	c.Logoff(s, cause)
 }
 
-// expel is revoke for a user who is no longer wanted, and so may not leave a will behind.
+// expel is logoffWithoutBlame for a user who is no longer wanted, and so may leave no will.
 func (c *Channel) expel(s *Session, cause *fault.Error) {
 	if t := s.topics; t != nil && t.will != nil {
 		c.recordSync(&willSet{t.key, nil})
 	}
-	c.revoke(s, cause)
+	c.logoffWithoutBlame(s, cause)
 }
 
 // Renew gives a session the identity that a newer token has proved. It has no answer.
@@ -62,7 +62,7 @@ type Renew struct{ Identity Identity }
 
 func (cmd Renew) handle(c *Channel, s *Session) {
 	if cmd.Identity.User != s.logon.User {
-		c.revoke(s, fault.New(fault.Forbidden, "the new token is for user %q, and the connection is of user %q", cmd.Identity.User, s.logon.User))
+		c.logoffWithoutBlame(s, fault.New(fault.Forbidden, "the new token is for user %q, and the connection is of user %q", cmd.Identity.User, s.logon.User))
 		return
 	}
 	c.setIdentity(s, cmd.Identity)

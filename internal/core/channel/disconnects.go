@@ -47,8 +47,8 @@ type disconnectKind uint8
 
 // These numbers are on disk.
 const (
-	endedByClient disconnectKind = iota
-	endedByServer                // it stopped or crashed, or the channel moved
+	endedByClient    disconnectKind = iota
+	endedUnavailable                // the server stopped, crashed or was frozen, or the channel moved
 	endedOtherwise
 	neverNamed // a refused logon, or a request without a name
 	disconnectKinds
@@ -100,7 +100,7 @@ func (c *Channel) report(s *Session, cause *fault.Error, successor string) {
 	case cause.Code == fault.Closed:
 		c.rememberDisconnect(endedByClient, d)
 	case cause.Code == fault.Unavailable:
-		c.rememberDisconnect(endedByServer, d)
+		c.rememberDisconnect(endedUnavailable, d)
 	default:
 		c.rememberDisconnect(endedOtherwise, d)
 	}

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/base/posset"
 	"github.com/callsign-mq/callsign/internal/core/match"
@@ -48,12 +49,12 @@ type durableDispatcher interface {
 // newDispatcher returns the dispatcher for a durable's type.
 func newDispatcher(d *durable) durableDispatcher {
 	switch d.typ {
-	case Shared:
+	case api.Shared:
 		if d.keyField != "" {
 			return newKeyedDispatcher(d)
 		}
 		return newSharedDispatcher(d)
-	case LastValue:
+	case api.LastValue:
 		return d.values
 	}
 	return standardDispatcher{d}

@@ -3,6 +3,7 @@ package channel
 import (
 	"cmp"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 )
 
@@ -71,7 +72,7 @@ func (r *DryRun) Subscribe(call Call) (resolution Resolution, displaces bool, er
 	if !resolution.Exists && r.planned[key] == nil {
 		r.planned[key] = &durable{backlog: backlog{matcher: resolution.matcher}, definition: new(resolution.definition(0)), rareState: noRareState, policy: noPolicy}
 	}
-	displaces, r.taken[key] = r.taken[key] && resolution.Type == Standard, true
+	displaces, r.taken[key] = r.taken[key] && resolution.Type == api.Standard, true
 	return resolution, displaces, nil
 }
 

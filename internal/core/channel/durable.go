@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/posset"
@@ -38,7 +39,7 @@ func (k durableKey) fullName() string {
 type definition struct {
 	durableKey
 	id        DurableID
-	typ       Type
+	typ       api.DurableType
 	keyField  string
 	matchText string
 	scope     string // a matcher that narrows that one, or empty: see scope.go
@@ -191,11 +192,11 @@ func (c *Channel) install(d *durable) {
 	if d.durable == nil {
 		c.inOrder = append(c.inOrder, d)
 	}
-	d.durable, d.keyed = d, d.typ == LastValue
-	if d.static || d.typ != Standard {
+	d.durable, d.lastValue = d, d.typ == api.LastValue
+	if d.static || d.typ != api.Standard {
 		d.ownRareState()
 	}
-	if !d.keyed {
+	if !d.lastValue {
 		d.values = nil
 	} else if d.values == nil {
 		d.values = newLastValues(d)

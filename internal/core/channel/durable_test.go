@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
@@ -20,13 +21,13 @@ func TestDurableCollectsFromItsCreationWhileNobodyIsThere(t *testing.T) {
 }
 
 func TestStaticDurableCollectsOnceConfigured(t *testing.T) {
-	r := newRig(t, withStatic(Static{Type: Standard, Match: matcher(`{"a":1}`)}))
+	r := newRig(t, withStatic(Static{Type: api.Standard, Match: matcher(`{"a":1}`)}))
 	r.publish(`{"a":1}`, `{"a":2}`)
 	r.named("desk").try(Call{Durable: "auditor"}, 10).expect("subscribed audit", "[1]")
 }
 
 func TestMapAndStaticDurablesThatDoNotMeetDrawWarnings(t *testing.T) {
-	settings := withStatic(Static{Type: Standard})
+	settings := withStatic(Static{Type: api.Standard})
 	settings.StaticNames["auditor"] = "adit"
 	r := newRig(t, settings)
 	contains(t, r.logged.String(), "leads to no static durable", "no map entry leads to this static durable")
@@ -37,7 +38,7 @@ func TestFullNamesThatReadTheSameAreDifferentDurables(t *testing.T) {
 	r := newRig(t, defaults())
 	clients := []*client{
 		r.named("a.b").try(Call{Durable: "c"}, 1), r.named("a").try(Call{Durable: "b.c"}, 1),
-		r.named("x").try(Call{Durable: "a.b.c", Type: Shared}, 1),
+		r.named("x").try(Call{Durable: "a.b.c", Type: api.Shared}, 1),
 	}
 	r.publish("{}")
 	for _, c := range clients {
@@ -48,11 +49,11 @@ func TestFullNamesThatReadTheSameAreDifferentDurables(t *testing.T) {
 func TestFullNameMayHave256Bytes(t *testing.T) {
 	c := newRig(t, defaults()).named("desk").subscribe(Call{Durable: strings.Repeat("d", 251)}, 1)
 	c.try(Call{Durable: strings.Repeat("d", 252)}, 1).expect("refused: limit exceeded")
-	c.subscribe(Call{Durable: strings.Repeat("d", 256), Type: Shared}, 1)
+	c.subscribe(Call{Durable: strings.Repeat("d", 256), Type: api.Shared}, 1)
 }
 
 func TestSecondSubscriberDisplacesTheFirstAndGetsWhatItHeld(t *testing.T) {
-	r := newRig(t, withStatic(Static{Type: Standard}))
+	r := newRig(t, withStatic(Static{Type: api.Standard}))
 	r.publish(blanks(4)...)
 	first := r.named("a").subscribe(Call{Durable: "auditor"}, 3).expect("[1 2 3]").ack(2).expect("[4]")
 	r.named("b").subscribe(Call{Durable: "auditor"}, 10).expect("[1 3 4]")
@@ -141,7 +142,7 @@ func TestUnsubscribingDeletesAndClosingKeeps(t *testing.T) {
 }
 
 func TestUnsubscribingEmptiesAStaticDurable(t *testing.T) {
-	r := newRig(t, withStatic(Static{Type: Standard}))
+	r := newRig(t, withStatic(Static{Type: api.Standard}))
 	r.publish("{}")
 	c := r.named("desk").do(Unsubscribe{Op: 1, Durable: "auditor"}).expect("done 1")
 	r.publish("{}")
@@ -162,7 +163,7 @@ func TestCallMustAgreeWithTheDurable(t *testing.T) {
 	holder := r.named("desk").subscribe(mine.matching(`{"a":1,"b":"é"}`), 1).subscribe(prices, 1).skip()
 	refusal := holder.try(mine.matching(`{"a":2}`), 1).events[0].(Subscribed).Err
 	contains(t, refusal.Reason, `{"a":1,"b":"é"}`, `{"a":2}`)
-	holder.try(Call{Durable: "prices", Type: Shared}, 1).try(Call{Durable: "prices", Type: LastValue, Key: "other"}, 1)
+	holder.try(Call{Durable: "prices", Type: api.Shared}, 1).try(Call{Durable: "prices", Type: api.LastValue, Key: "other"}, 1)
 	holder.expect("refused: durable differs", "refused: durable differs", "refused: durable differs")
 
 	r.publish(`{"a":1,"b":"é"}`, `{"a":2}`)
@@ -172,12 +173,12 @@ func TestCallMustAgreeWithTheDurable(t *testing.T) {
 }
 
 func TestConfigurationNeverDiscardsABacklog(t *testing.T) {
-	audit := Static{Type: Standard, Match: matcher(`{"a":1}`)}
+	audit := Static{Type: api.Standard, Match: matcher(`{"a":1}`)}
 	r := newRig(t, withStatic(audit))
 	r.publish(`{"a":1}`, `{"a":2}`)
 	c := r.named("desk").subscribe(Call{Durable: "auditor"}, 5).expect("[1]")
 
-	audit = Static{Type: Shared}
+	audit = Static{Type: api.Shared}
 	r.configure(func(s *Settings) { s.Durables["audit"] = audit })
 	c.expect("ended: durable deleted")
 	r.publish(`{"a":2}`)
@@ -187,7 +188,7 @@ func TestConfigurationNeverDiscardsABacklog(t *testing.T) {
 	r.restart()
 	equal(t, "retired", r.durable("audit").Retired, true)
 
-	contains(t, r.CheckSettings(withStatic(Static{Type: LastValue, Key: "k"})).Error(), "purge it while it has its old settings")
+	contains(t, r.CheckSettings(withStatic(Static{Type: api.LastValue, Key: "k"})).Error(), "purge it while it has its old settings")
 	r.configure(func(s *Settings) { s.Durables = map[string]Static{"audit": audit} })
 	r.publish("{}")
 	r.named("desk").subscribe(Call{Durable: "auditor"}, 5).expect("gap 0 after a deletion", "[1 3 5]").ack(1, 3, 5)

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
@@ -32,13 +33,13 @@ func TestDurablesSelectByTopicHeadersAndSender(t *testing.T) {
 	for matcher, want := range wants {
 		c := r.named(matcher)
 		equal(t, matcher, fmt.Sprint(c.subscribe(Call{Durable: "d"}, 9).readLog()), want)
-		equal(t, "replay of "+matcher, fmt.Sprint(c.subscribe(Call{From: From{Kind: FromStart}, Matcher: matcher}, 9).readLog()), want)
+		equal(t, "replay of "+matcher, fmt.Sprint(c.subscribe(Call{From: From{Kind: api.FromStart}, Matcher: matcher}, 9).readLog()), want)
 	}
 }
 
 func TestLastValuesByTopicOrHeader(t *testing.T) {
 	r := newRig(t, defaults())
-	byTopic, byHeader := Call{Durable: "t", Type: LastValue, Key: "_dest"}, Call{Durable: "h", Type: LastValue, Key: "$headers.id"}
+	byTopic, byHeader := Call{Durable: "t", Type: api.LastValue, Key: "_dest"}, Call{Durable: "h", Type: api.LastValue, Key: "$headers.id"}
 	r.named("app").subscribe(byTopic, 9).skip().subscribe(byHeader, 9).drop()
 	one := func(topic, id string) message.Entry {
 		return enveloped(message.Envelope{Topic: topic, Headers: message.Headers{}.Append("id", id)}, "\xff")
@@ -69,7 +70,7 @@ func TestARequestAndItsReplyHaveEnvelopes(t *testing.T) {
 	var askers []*client
 	var addresses []message.Address
 	for _, name := range []string{"", "", "web", "web"} {
-		askers = append(askers, r.connect(Logon{Name: name, Protocol: http, Token: perRequestToken}).do(Request{Body: question.Body, Envelope: question.Envelope}))
+		askers = append(askers, r.connect(Logon{Name: name, Protocol: http, RunID: perRequestRunID}).do(Request{Body: question.Body, Envelope: question.Envelope}))
 		stored, _, _ := r.log[len(r.log)-1].Messages.Next()
 		addresses = append(addresses, stored.ReplyTo)
 	}

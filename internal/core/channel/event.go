@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/core/match"
@@ -20,7 +21,7 @@ type SubscriptionEvent interface {
 // Welcome accepts a logon.
 type Welcome struct {
 	Name string
-	// Resumed says that the channel knows this Token, with the calls that it has
+	// Resumed says that the channel knows this RunID, with the calls that it has
 	// made and the delivery numbers that it has been given.
 	Resumed bool
 	// LastSeq is the highest number stored under the name, and Writer the
@@ -73,7 +74,7 @@ type Result struct {
 type Subscribed struct {
 	Sub     SubID
 	Durable string // its full name, if there is one
-	Type    Type
+	Type    api.DurableType
 	Key     string // the durable's key field, if it has one
 	// Matcher, for a view of a dynamic durable, is what a later call must have in place of this
 	// one's, so that it cannot create the durable anew with another matcher.
@@ -111,7 +112,7 @@ type Deliver struct {
 	// delivered, this time included. It is zero elsewhere.
 	Deliveries int
 	// Number is, with Protocol.NumbersDeliveries, the first of as many fresh numbers as
-	// there are messages. They rise and are never given to the same Token twice.
+	// there are messages. They rise and are never given to the same RunID twice.
 	Number uint64
 	// Filter, if not nil, selects the messages to send: see Select.
 	Filter *match.Matcher

@@ -156,7 +156,7 @@ func (cmd PublishOnce) handle(c *Channel, s *Session) {
 	}
 	outcome := Published{First: p.first, Count: count, Duplicate: true}
 	if duplicate {
-		c.recordLazy(&repeated{s.name.key, uint64(count)})
+		c.recordLazy(&duplicatesCounted{s.name.key, uint64(count)})
 	} else {
 		outcome = c.publishSome(s, p.head(count))
 	}

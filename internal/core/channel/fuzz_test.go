@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
@@ -14,12 +15,12 @@ import (
 // has every kind of entry.
 func eventfulRig(t tester) *rig {
 	settings := withPolicy(Policy{MaxDeliveries: 2, MaxMessages: 200, DropOldest: true})
-	settings.Durables = withStatic(Static{Type: Standard, Match: matcher(`{"k":{"$gt":1}}`)}).Durables
+	settings.Durables = withStatic(Static{Type: api.Standard, Match: matcher(`{"k":{"$gt":1}}`)}).Durables
 	r := startRig(t, settings)
 	r.Claim(1)
 	c := r.connect(Logon{Name: "app", Protocol: eftl}).subscribe(mine, 2).subscribe(prices, 2).skip().subscribe(work, 3)
 	r.named("").do(PublishSeq(1, block(keyed(1, 2, 3, 2)...)), PublishSeq(1, block(blanks(300)...))).drop()
-	c.do(MapCall{Op: 1, Verb: MapSet, Map: "m", Key: "k", Value: []byte("{}")}, Ack{1, at(2)}, Release{Sub: 3, Positions: at(1)}, Release{Sub: 3, Positions: at(2), Unseen: true})
+	c.do(MapCall{Op: 1, Verb: api.MapSet, Map: "m", Key: "k", Value: []byte("{}")}, Ack{1, at(2)}, Release{Sub: 3, Positions: at(1)}, Release{Sub: 3, Positions: at(2), Unseen: true})
 	c.do(Ack{3, at(2, 3)}).do(Release{Sub: 3, Positions: at(1)})
 	c.do(AckGap{1, GapMark{r.durable("app.d").ID, 5}})
 	r.named("away").subscribe(mine, 1).drop()
@@ -57,7 +58,7 @@ func TestEventfulLogHasEveryKindOfRecord(t *testing.T) {
 func TestChannelStartsWithoutAnyOneBatchsRecords(t *testing.T) {
 	whole := eventfulRig(t)
 	for i := range whole.log {
-		r := &rig{t: t, rules: whole.rules, time: whole.time, floor: 1, saved: memoryStore{}, log: slices.Clone(whole.log), tokens: 100}
+		r := &rig{t: t, rules: whole.rules, time: whole.time, floor: 1, saved: memoryStore{}, log: slices.Clone(whole.log), runIDs: 100}
 		r.log[i].Records = nil
 		r.crash()
 		equal(t, "stored", r.Stats().Stored, whole.Stats().Stored)
@@ -74,7 +75,7 @@ func exercise(r *rig, c *Channel) {
 	if c.Start(r.time, r.rules, 1) != nil {
 		return
 	}
-	s := c.Logon(Logon{Name: "app", Protocol: eftl, Token: 2}, new(client))
+	s := c.Logon(Logon{Name: "app", Protocol: eftl, RunID: 2}, new(client))
 	for i, call := range []Call{mine, work, prices} {
 		c.Do(s, Subscribe{Sub: SubID(i), Call: call, Window: 5})
 	}

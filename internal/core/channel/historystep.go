@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/core/match"
 )
@@ -26,7 +27,7 @@ const (
 func (c *Channel) nextHistoryStep(d *durable, first bool) *historyStep {
 	step := &historyStep{env: c.env, first: first, state: d.rewinding, matcher: d.matcher, now: c.now.UnixMicro()}
 	step.found.id = d.id
-	if d.typ == LastValue {
+	if d.typ == api.LastValue {
 		step.keyField = d.keyField
 	}
 	return step

@@ -97,7 +97,7 @@ func (c *Channel) Unsaved() Unsaved {
 func (u *changes) noteRecord(kind recordKind) {
 	u.records++
 	switch kind {
-	case kindClocked, kindClaimed, kindEpochStarted:
+	case kindClocked, kindTermStarted, kindEpochStarted:
 	case kindLoggedOn, kindLoggedOff, kindDisconnected, kindConnectionsCleared:
 		u.level = max(u.level, UnsavedLogons)
 	default:

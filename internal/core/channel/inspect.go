@@ -9,6 +9,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -46,7 +47,7 @@ type DurableInfo struct {
 	ID      DurableID
 	Name    string // the full name
 	Client  string // whose it is, if it is dynamic and standard
-	Type    Type
+	Type    api.DurableType
 	Static  bool
 	Retired bool // static, but no longer configured
 	Session bool // it is the one of a session with topic filters

@@ -6,10 +6,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
-var perKey = Call{Durable: "orders", Type: Shared, Key: "k"}
+var perKey = Call{Durable: "orders", Type: api.Shared, Key: "k"}
 
 // serial subscribes with the promise to handle messages one at a time.
 func (c *client) serial(call Call, window int) *client {
@@ -40,7 +41,7 @@ func TestKeyMayBeATopicOrAHeader(t *testing.T) {
 		},
 	} {
 		r := newRig(t, defaults())
-		c := r.named("a").subscribe(Call{Durable: "orders", Type: Shared, Key: field}, 9)
+		c := r.named("a").subscribe(Call{Durable: "orders", Type: api.Shared, Key: field}, 9)
 		var messages message.Block
 		for _, v := range []string{"x", "x", "y"} {
 			messages = messages.AppendEnveloped(new(envelope(v)), []byte("bytes"))
@@ -162,8 +163,8 @@ func TestMessagesBehindAKeyCanBePushedOut(t *testing.T) {
 func TestKeyedDurableRefusesAnotherKey(t *testing.T) {
 	r := newRig(t, defaults())
 	r.named("a").subscribe(perKey, 1)
-	r.named("b").try(Call{Durable: "orders", Type: Shared, Key: "other"}, 1).expect("refused: durable differs")
-	answer := r.named("c").try(Call{Durable: "orders", Type: Shared}, 1).events[0].(Subscribed)
+	r.named("b").try(Call{Durable: "orders", Type: api.Shared, Key: "other"}, 1).expect("refused: durable differs")
+	answer := r.named("c").try(Call{Durable: "orders", Type: api.Shared}, 1).events[0].(Subscribed)
 	equal(t, "the key of a call that names none", answer.Key, "k")
 }
 
@@ -179,10 +180,10 @@ func TestNewMessageFollowsItsKeyToASerialMember(t *testing.T) {
 }
 
 func TestKeysStayInOrderWhenAStaticDurableChanges(t *testing.T) {
-	r := newRig(t, withStatic(Static{Type: Shared, Key: "k"}))
+	r := newRig(t, withStatic(Static{Type: api.Shared, Key: "k"}))
 	c := r.named("a").subscribe(Call{Durable: "auditor"}, 9)
 	r.publish(keyed(1, 1, 2)...)
-	r.configure(func(s *Settings) { s.Durables["audit"] = Static{Type: Shared, Key: "k", Match: matcher(`{"k":1}`)} })
+	r.configure(func(s *Settings) { s.Durables["audit"] = Static{Type: api.Shared, Key: "k", Match: matcher(`{"k":1}`)} })
 	c.skip().subscribe(Call{Durable: "auditor"}, 9).expect("[1 3] try 2").ack(1, 3).expect("[2]")
 }
 

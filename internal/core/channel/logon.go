@@ -14,11 +14,11 @@ import (
 	"github.com/callsign-mq/callsign/internal/base/limit"
 )
 
-// perRequestToken stands for all requests under one name.
-const perRequestToken Token = 1
+// perRequestRunID stands for all requests under one name.
+const perRequestRunID RunID = 1
 
-// NewToken returns a random token.
-func NewToken() Token { return perRequestToken + 1 + Token(rand.Uint64N(1<<64-2)) }
+// NewRunID returns a random one.
+func NewRunID() RunID { return perRequestRunID + 1 + RunID(rand.Uint64N(1<<64-2)) }
 
 var assignedName = regexp.MustCompile(`^callsign-[a-z]+-[0-9a-f]{12}-[0-9]+$`)
 
@@ -60,7 +60,7 @@ func (l *Logon) storedName() storedEntry {
 func (c *Channel) Logon(l Logon, events EventQueue) *Session {
 	s := &Session{logon: l, events: events, since: c.now.UnixNano()}
 	if l.Protocol.PerRequest {
-		s.logon.Token = perRequestToken
+		s.logon.RunID = perRequestRunID
 		if l.Name == "" {
 			c.sessions[s] = true
 			c.send(s, Welcome{Epoch: c.Epoch()})
@@ -110,7 +110,7 @@ func (c *Channel) keyFor(l Logon) string {
 	case !l.Protocol.SharesNames && !l.Protocol.PerRequest:
 		return fmt.Sprintf("%016x%s", 0, l.Name)
 	}
-	return fmt.Sprintf("%016x%s", uint64(l.Token), l.Name)
+	return fmt.Sprintf("%016x%s", uint64(l.RunID), l.Name)
 }
 
 // sameEpoch reports whether n's last logon is known to be the last. After a
@@ -124,7 +124,7 @@ func (c *Channel) admitName(l Logon, key string, assigning bool) *fault.Error {
 	if err := CheckName(l.Name); err != nil {
 		return err
 	}
-	if l.Token == 0 {
+	if l.RunID == 0 {
 		return fault.New(fault.Protocol, "a logon needs a token")
 	}
 	n := c.findName(key)
@@ -134,7 +134,7 @@ func (c *Channel) admitName(l Logon, key string, assigning bool) *fault.Error {
 	if err := c.checkOwner(l.Name, n, l.User); err != nil {
 		return err
 	}
-	if n != nil && l.Resume && n.token != l.Token && c.sameEpoch(n) {
+	if n != nil && l.Resume && n.runID != l.RunID && c.sameEpoch(n) {
 		return fault.New(fault.TakenOver, "another process has logged on as %q since this one did", l.Name)
 	}
 	if assigning {
@@ -168,7 +168,7 @@ func (c *Channel) takeOver(l Logon, key string) {
 	for _, old := range slices.Clone(c.sessionsByName[l.Name]) {
 		switch {
 		case old.name.key != key || old.logon.Protocol.PerRequest && l.Protocol.PerRequest:
-		case old.logon.Token == l.Token:
+		case old.logon.RunID == l.RunID:
 			c.end(old, fault.New(fault.Disconnected, "the client has reconnected from %s", l.Address), "")
 		default:
 			c.end(old, fault.New(fault.TakenOver, "another process logged on as %q from %s", l.Name, l.Address), l.Address)
@@ -180,14 +180,14 @@ func (c *Channel) welcome(s *Session, key string, assigning bool) {
 	l := s.logon
 	c.takeOver(l, key)
 	before := c.findName(key)
-	resumed := before != nil && before.token == l.Token && c.sameEpoch(before)
+	resumed := before != nil && before.runID == l.RunID && c.sameEpoch(before)
 	if before == nil && AwkwardName(l.Name) {
 		c.env.Logger.Warn("name has control characters or square brackets", "name", l.Name)
 	}
 	if !c.persistent() && l.Protocol.SharesNames && len(c.sessionsByName[l.Name]) > 0 {
 		c.env.Logger.Info("name is shared by several connections", "name", l.Name, "address", l.Address)
 	}
-	c.recordSync(&loggedOn{key, l.User, assigning, l.Token, l.Protocol.Name, l.Address})
+	c.recordSync(&loggedOn{key, l.User, assigning, l.RunID, l.Protocol.Name, l.Address})
 	n := c.findName(key)
 	n.lastEvent = max(n.lastEvent, n.reserved)
 	if l.Resume && !resumed && (c.persistent() || l.QueuesEvents) {
@@ -214,7 +214,7 @@ func (c *Channel) numberEvents(n *name, count int) uint64 {
 	first := n.lastEvent + 1
 	n.lastEvent += uint64(count)
 	if n.lastEvent > n.reserved {
-		c.recordSync(&reserved{n.key, n.lastEvent + ahead})
+		c.recordSync(&eventNumbersReserved{n.key, n.lastEvent + ahead})
 	}
 	return first
 }

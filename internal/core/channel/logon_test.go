@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 )
 
@@ -203,7 +204,7 @@ func TestGroupsDecideWhoMayPublishAndSubscribe(t *testing.T) {
 	r := newRig(t, settings)
 	r.connect(Logon{Identity: bob, Name: "b"}).try(mine, 1).do(
 		PublishOp(1, block("{}")), Request{Op: 2, Body: []byte("{}")}, Reply{Op: 3, Body: []byte("{}")}, Unsubscribe{Op: 4, Durable: "d"},
-		MapCall{Op: 5, Verb: MapGet, Map: "m"}, MapCall{Op: 6, Verb: MapDestroy, Map: "m"},
+		MapCall{Op: 5, Verb: api.MapGet, Map: "m"}, MapCall{Op: 6, Verb: api.MapDestroy, Map: "m"},
 	).expect("refused: forbidden", "refused 1: forbidden",
 		"failed 2: forbidden", "failed 3: forbidden", "failed 4: forbidden", "failed 5: forbidden", "failed 6: forbidden")
 

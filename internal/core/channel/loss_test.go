@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
@@ -32,7 +33,7 @@ func TestOnlyItsCreatorOrAnAdministratorDeletesADurable(t *testing.T) {
 }
 
 func TestStaticDurableBelongsToItsGroups(t *testing.T) {
-	r := newRig(t, withStatic(Static{Type: Shared}))
+	r := newRig(t, withStatic(Static{Type: api.Shared}))
 	r.publish("{}")
 	empty := Unsubscribe{Op: 1, Durable: "auditor"}
 	r.user(alice).do(empty).expect("failed 1: forbidden")
@@ -40,7 +41,7 @@ func TestStaticDurableBelongsToItsGroups(t *testing.T) {
 	contains(t, r.logged.String(), `msg="durable emptied" durable=audit messages=1`)
 
 	outsider := r.user(bob).subscribe(auditor, 1).expect("gap 1")
-	r.configure(func(s *Settings) { s.Durables["audit"] = Static{Type: Shared, Groups: Groups{"desk"}} })
+	r.configure(func(s *Settings) { s.Durables["audit"] = Static{Type: api.Shared, Groups: Groups{"desk"}} })
 	outsider.expect("ended: forbidden").try(auditor, 1).expect("refused: forbidden").do(empty).expect("failed 1: forbidden")
 	r.publish("{}")
 	r.user(alice).subscribe(auditor, 1).expect("gap 1", "[2]").do(Leave{Sub: 1, Delete: true}).expect("left")
@@ -210,7 +211,7 @@ func TestTimesRecoverFromAForwardJumpOfTheClock(t *testing.T) {
 func TestOthersLearnWhatAnUnsubscribeHasCostThem(t *testing.T) {
 	for want, call := range map[string]Call{"gap 2 after a deletion": work, "gap 2": auditor} {
 		for _, next := range []string{"worker", "cleaner"} {
-			r := newRig(t, withStatic(Static{Type: Shared}))
+			r := newRig(t, withStatic(Static{Type: api.Shared}))
 			r.named("worker").subscribe(call, 1).drop()
 			r.publish("{}", "{}")
 			r.named("cleaner").do(Unsubscribe{Op: 1, Durable: call.Durable, Type: call.Type}).expect("done 1")
@@ -236,7 +237,7 @@ func TestDeletedNameLearnsWhatItsDurablesHeld(t *testing.T) {
 func TestStaticDurableReportsThatItWasNotConfigured(t *testing.T) {
 	for name, purge := range map[string]bool{"empty": true, "with a backlog": false} {
 		t.Run(name, func(t *testing.T) {
-			settings := withStatic(Static{Type: Standard})
+			settings := withStatic(Static{Type: api.Standard})
 			r, want := newRig(t, settings), []string{"gap 0 after a deletion", "[1 3]"}
 			r.publish("{}")
 			if purge {

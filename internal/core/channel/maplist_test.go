@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
@@ -38,19 +39,19 @@ func TestListingHasExactlyTheKeysOfAMapWhereverTheyAreKept(t *testing.T) {
 	}
 	r := newRig(t, defaults())
 	c, model := r.named("c"), map[string]bool{}
-	c.do(MapCall{Verb: MapSet, Map: "n", Key: "other", Value: []byte("{}")})
+	c.do(MapCall{Verb: api.MapSet, Map: "n", Key: "other", Value: []byte("{}")})
 	var saving *Checkpoint
 	for step := range 2000 {
 		switch key, dice := text(3), random.IntN(100); {
 		case dice < 55:
 			model[key] = true
-			c.do(MapCall{Verb: MapSet, Map: "m", Key: key, Value: []byte("{}")})
+			c.do(MapCall{Verb: api.MapSet, Map: "m", Key: key, Value: []byte("{}")})
 		case dice < 88:
 			delete(model, key)
-			c.do(MapCall{Verb: MapRemove, Map: "m", Key: key})
+			c.do(MapCall{Verb: api.MapRemove, Map: "m", Key: key})
 		case dice < 89:
 			clear(model)
-			c.do(MapCall{Verb: MapDestroy, Map: "m"})
+			c.do(MapCall{Verb: api.MapDestroy, Map: "m"})
 		case saving == nil:
 			r.flush()
 			saving = wholeCheckpoint(r.Channel)
@@ -70,7 +71,7 @@ func TestAPageOfLongKeysEndsEarly(t *testing.T) {
 	r := newRig(t, defaults())
 	c := r.named("c")
 	for i := range 300 {
-		c.do(MapCall{Verb: MapSet, Map: "m", Key: fmt.Sprintf("%0*d", limit.MapKeyBytes, i), Value: []byte("{}")})
+		c.do(MapCall{Verb: api.MapSet, Map: "m", Key: fmt.Sprintf("%0*d", limit.MapKeyBytes, i), Value: []byte("{}")})
 		if i == 200 {
 			r.checkpoint()
 		}

@@ -3,6 +3,7 @@ package channel
 import (
 	"bytes"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
@@ -21,15 +22,15 @@ func (cmd MapCall) handle(c *Channel, s *Session) {
 	r := Result{Op: cmd.Op, Kind: OfMap, Err: c.checkMapCall(cmd.Map, cmd.Key)}
 	switch {
 	case r.Err != nil:
-	case cmd.Verb < MapGet || cmd.Verb > MapDestroy:
+	case cmd.Verb < api.MapGet || cmd.Verb > api.MapDestroy:
 		r.Err = fault.New(fault.BadRequest, "unknown map verb %d", cmd.Verb)
-	case cmd.Verb == MapSet && cmd.checked.pending(cmd.Value):
+	case cmd.Verb == api.MapSet && cmd.checked.pending(cmd.Value):
 		c.unfinished = func() Command {
 			cmd.checked = checkBody(cmd.Value)
 			return cmd
 		}
 		return
-	case cmd.Verb != MapGet:
+	case cmd.Verb != api.MapGet:
 		r.Err = c.once(s, cmd.Op, func() *fault.Error { return c.changeMap(s, cmd) })
 	default:
 		r.Err = c.mayUseMap(s, cmd.Map, false)
@@ -71,7 +72,7 @@ func (c *Channel) changeMap(s *Session, cmd MapCall) *fault.Error {
 		return err
 	}
 	r := &mapChanged{verb: cmd.Verb, name: cmd.Map, key: cmd.Key}
-	if cmd.Verb == MapSet {
+	if cmd.Verb == api.MapSet {
 		if err := cmd.checked.outcome(cmd.Value); err != nil {
 			return err
 		}
@@ -100,7 +101,7 @@ func (c *Channel) unsavedMapValue(name, key string) (value []byte, unsaved bool)
 }
 
 type mapChanged struct {
-	verb      MapVerb
+	verb      api.MapVerb
 	name, key string
 	value     []byte
 }
@@ -118,16 +119,16 @@ func (r *mapChanged) apply(c *Channel) {
 	if delta != nil {
 		c.unsaved.bytes -= delta.bytes
 	}
-	if delta == nil || r.verb == MapDestroy {
-		delta = &mapDelta{destroyed: r.verb == MapDestroy, values: map[string][]byte{}, bytes: len(r.name) + entryBytes}
+	if delta == nil || r.verb == api.MapDestroy {
+		delta = &mapDelta{destroyed: r.verb == api.MapDestroy, values: map[string][]byte{}, bytes: len(r.name) + entryBytes}
 		c.unsaved.maps[r.name] = delta
 	}
 	switch r.verb {
-	case MapSet:
+	case api.MapSet:
 		delta.put(r.name, r.key, bytes.Clone(r.value))
-	case MapRemove:
+	case api.MapRemove:
 		delta.put(r.name, r.key, nil)
-	case MapGet, MapDestroy:
+	case api.MapGet, api.MapDestroy:
 	}
 	c.unsaved.bytes += delta.bytes
 }

@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
@@ -75,14 +76,14 @@ func TestAgreesWithReference(t *testing.T) {
 }
 
 func newModel(t *rapid.T) *model {
-	settings := withStatic(Static{Type: Standard, Match: matcher(`{"_dest":"1"}`)})
-	settings.Templates[string(Shared)] = Template{Shared, Policy{Retry: Retry{time.Second, DefaultAckWait}}}
+	settings := withStatic(Static{Type: api.Standard, Match: matcher(`{"_dest":"1"}`)})
+	settings.Templates[string(api.Shared)] = Template{api.Shared, Policy{Retry: Retry{time.Second, DefaultAckWait}}}
 	// The reference ignores these, but a rebuilt channel must agree on them too.
-	settings.Durables["~bounded"] = Static{Type: Shared, Policy: Policy{MaxMessages: 3, DropOldest: true}}
-	settings.Durables["~fleeting"] = Static{Type: LastValue, Key: "k", Policy: Policy{MessageTTL: time.Minute}}
+	settings.Durables["~bounded"] = Static{Type: api.Shared, Policy: Policy{MaxMessages: 3, DropOldest: true}}
+	settings.Durables["~fleeting"] = Static{Type: api.LastValue, Key: "k", Policy: Policy{MessageTTL: time.Minute}}
 	m := &model{rig: startRig(t, settings), followerStore: memoryStore{}, ref: reference{
 		names:    map[string]plainName{},
-		durables: map[string]*plainDurable{"audit": {typ: Standard, topic: 1, static: true, owed: map[message.Position]int{}}},
+		durables: map[string]*plainDurable{"audit": {typ: api.Standard, topic: 1, static: true, owed: map[message.Position]int{}}},
 	}}
 	m.follower = m.rebuild(m.followerStore)
 	m.synced, m.batches = m.ref.clone(), len(m.log)
@@ -112,8 +113,8 @@ func (m *model) withProcess(t *rapid.T, act func(*process)) {
 }
 
 func (m *model) logon(t *rapid.T) {
-	m.tokens++
-	m.open(Logon{Identity: oneOf(t, "user", alice, alice, bob, root), Name: oneOf(t, "name", "a", "b", "c"), Protocol: native, Token: m.tokens})
+	m.runIDs++
+	m.open(Logon{Identity: oneOf(t, "user", alice, alice, bob, root), Name: oneOf(t, "name", "a", "b", "c"), Protocol: native, RunID: m.runIDs})
 }
 
 func (m *model) resume(t *rapid.T) {
@@ -131,14 +132,14 @@ func (m *model) open(l Logon) {
 	switch {
 	case exists && known.user != l.User && (len(holders) > 0 || m.ref.hasState(l.Name)):
 		p.answers = []string{"closed: name belongs to another user"}
-	case exists && l.Resume && known.token != l.Token:
+	case exists && l.Resume && known.runID != l.RunID:
 		p.answers = []string{"closed: name taken over"}
 	default:
 		for _, h := range holders {
-			m.close(h, map[bool]string{true: "connection lost", false: "name taken over"}[h.logon.Token == l.Token])
+			m.close(h, map[bool]string{true: "connection lost", false: "name taken over"}[h.logon.RunID == l.RunID])
 		}
 		p.online, p.answers = true, []string{fmt.Sprintf("welcome after %d", known.lastSeq)}
-		m.ref.names[l.Name] = plainName{l.User, l.Token, known.lastSeq, known.hasOps && known.token == l.Token}
+		m.ref.names[l.Name] = plainName{l.User, l.RunID, known.lastSeq, known.hasOps && known.runID == l.RunID}
 	}
 	p.session = m.Logon(l, p.client)
 	m.processes = append(m.processes, p)
@@ -200,7 +201,7 @@ func (m *model) send(t *rapid.T) {
 func (m *model) store(msg plainMessage) {
 	position := m.ref.store(msg)
 	for _, s := range m.subs {
-		if s.durable.typ == LastValue && s.durable.selects(msg) && cmp.Or(s.key, msg.key) == msg.key {
+		if s.durable.typ == api.LastValue && s.durable.selects(msg) && cmp.Or(s.key, msg.key) == msg.key {
 			s.queue = append(s.queue, position)
 		}
 	}
@@ -211,7 +212,7 @@ func (m *model) subscribe(t *rapid.T) {
 		p.lastSub++
 		call, topic := oneOf(t, "call", mine, work, work, perKey, perKey, perKey, prices, Call{Durable: "auditor"}), oneOf(t, "topic", 0, 0, 1, 2)
 		s := &plainSub{process: p, id: p.lastSub, name: call.Durable, window: rapid.IntRange(1, 4).Draw(t, "window"), held: map[message.Position]bool{}}
-		fresh := &plainDurable{typ: cmp.Or(call.Type, Standard), topic: topic, owed: map[message.Position]int{},
+		fresh := &plainDurable{typ: cmp.Or(call.Type, api.Standard), topic: topic, owed: map[message.Position]int{},
 			creator: p.logon.User, resting: map[message.Position]bool{}}
 		switch call {
 		case mine:
@@ -241,16 +242,16 @@ func (m *model) subscribe(t *rapid.T) {
 func (m *model) attach(s *plainSub) {
 	m.ref.durables[s.name] = s.durable
 	switch s.durable.typ {
-	case Standard:
+	case api.Standard:
 		for _, old := range m.membersOf(s.durable) {
 			old.process.answers = append(old.process.answers, "ended: displaced")
 			m.detach(old)
 		}
-	case LastValue:
+	case api.LastValue:
 		s.queue = append(slices.DeleteFunc(s.durable.backlog(), func(p message.Position) bool {
 			return s.key != 0 && m.ref.messages[p-1].key != s.key
 		}), 0)
-	case Shared:
+	case api.Shared:
 	}
 	m.subs = append(m.subs, s)
 }
@@ -258,7 +259,7 @@ func (m *model) attach(s *plainSub) {
 // abandon makes what a member of a shared durable holds wait, but for first deliveries.
 func (s *plainSub) abandon() {
 	for p := range s.held {
-		if s.durable.typ == Shared && s.durable.owed[p] > 1 {
+		if s.durable.typ == api.Shared && s.durable.owed[p] > 1 {
 			s.durable.resting[p] = true
 		}
 	}
@@ -300,7 +301,7 @@ func (m *model) settle(t *rapid.T) {
 	if s == nil {
 		return
 	}
-	consumes := s.durable.typ != LastValue
+	consumes := s.durable.typ != api.LastValue
 	release := consumes && oneOf(t, "release", false, false, false, true)
 	var positions message.Ranges
 	for _, p := range slices.Sorted(maps.Keys(s.held)) {
@@ -309,7 +310,7 @@ func (m *model) settle(t *rapid.T) {
 			delete(s.held, p)
 			if consumes && !release {
 				delete(s.durable.owed, p)
-			} else if s.durable.typ == Shared {
+			} else if s.durable.typ == api.Shared {
 				s.durable.resting[p] = true
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
@@ -61,7 +62,7 @@ func (m *model) checkEvents(t *rapid.T, p *process) {
 // next returns what a subscription may be given, in order. With runs, that includes what
 // follows the messages of a key that it holds.
 func (m *model) next(s *plainSub, runs bool) []message.Position {
-	if s.durable.typ == LastValue {
+	if s.durable.typ == api.LastValue {
 		return s.queue
 	}
 	return slices.DeleteFunc(s.durable.backlog(), func(p message.Position) bool {
@@ -83,17 +84,17 @@ func (m *model) receive(t *rapid.T, p *process, sub SubID, position message.Posi
 	}
 	s := m.subs[i]
 	next := m.next(s, s.serial)
-	if place := slices.Index(next, position); place < 0 || place > 0 && s.durable.typ != Shared {
+	if place := slices.Index(next, position); place < 0 || place > 0 && s.durable.typ != api.Shared {
 		t.Fatalf("%s delivered %d, but next are %v", s.name, position, next)
 	}
 	switch s.durable.typ {
-	case LastValue:
+	case api.LastValue:
 		s.queue = s.queue[1:]
-	case Shared:
+	case api.Shared:
 		s.durable.owed[position]++
 		equal(t, "a batch has recorded the delivery", len(m.log) > m.batches, true)
 		equal(t, fmt.Sprint("deliveries of ", position), deliveries, s.durable.owed[position])
-	case Standard:
+	case api.Standard:
 	}
 	if position != 0 {
 		s.held[position], s.had = true, append(s.had, position)
@@ -172,7 +173,7 @@ func (m *model) outwaitWorkers() {
 		clear(d.resting)
 	}
 	for _, s := range m.subs {
-		if s.durable.typ == Shared && len(s.held) > 0 {
+		if s.durable.typ == api.Shared && len(s.held) > 0 {
 			s.abandon()
 			s.process.issue(Ready{s.id}, "probe")
 		}

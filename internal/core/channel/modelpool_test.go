@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
@@ -20,7 +21,7 @@ func drawMessage(t *rapid.T) plainMessage {
 // transact has a subscription settle some of what it has had, whether or not it still
 // may, or send an earlier transaction again.
 func (m *model) transact(t *rapid.T) {
-	subs := slices.DeleteFunc(slices.Clone(m.subs), func(s *plainSub) bool { return len(s.had) == 0 || s.durable.typ == LastValue })
+	subs := slices.DeleteFunc(slices.Clone(m.subs), func(s *plainSub) bool { return len(s.had) == 0 || s.durable.typ == api.LastValue })
 	if len(subs) == 0 {
 		return
 	}
@@ -42,7 +43,7 @@ func (m *model) transact(t *rapid.T) {
 // another may have it.
 func (m *model) transactLate(t *rapid.T) {
 	s := m.holder(t)
-	if s == nil || s.durable.typ != Shared || s.serial {
+	if s == nil || s.durable.typ != api.Shared || s.serial {
 		return
 	}
 	p := oneOf(t, "position", slices.Sorted(maps.Keys(s.held))...)
@@ -102,7 +103,7 @@ func (m *model) heldBehind(s *plainSub, released message.Ranges) []message.Posit
 
 func (m *model) reject(t *rapid.T) {
 	s := m.holder(t)
-	if s == nil || s.durable.typ == LastValue {
+	if s == nil || s.durable.typ == api.LastValue {
 		return
 	}
 	p := oneOf(t, "position", slices.Sorted(maps.Keys(s.held))...)

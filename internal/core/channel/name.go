@@ -29,8 +29,8 @@ type name struct {
 	writer     uint64
 	duplicates uint64
 
-	// These belong to the program that has the token, and start again with the next.
-	token     Token
+	// These belong to the program that has the run ID, and start again with the next.
+	runID     RunID
 	ops       *posset.Set // the calls that took effect; nil until there is one
 	lastOp    Op
 	reserved  uint64 // no event number above it has been used
@@ -47,7 +47,7 @@ func (n *name) fields(c *codec.Coder) {
 	codec.Uint(c, &n.lastSeq)
 	codec.Uint(c, &n.writer)
 	codec.Uint(c, &n.duplicates)
-	codec.Uint(c, &n.token)
+	codec.Uint(c, &n.runID)
 	ops := n.doneOps()
 	ops.Code(c)
 	if c.Decoding() && !ops.Empty() {
@@ -143,7 +143,7 @@ type loggedOn struct {
 	key               string
 	user              string
 	assigned          bool
-	token             Token
+	runID             RunID
 	protocol, address string
 }
 
@@ -152,7 +152,7 @@ func (r *loggedOn) fields(c *codec.Coder) {
 	codec.String(c, &r.key)
 	codec.String(c, &r.user)
 	codec.Bool(c, &r.assigned)
-	codec.Uint(c, &r.token)
+	codec.Uint(c, &r.runID)
 	if c.More() {
 		codec.String(c, &r.protocol)
 		codec.String(c, &r.address)
@@ -169,8 +169,8 @@ func (r *loggedOn) apply(c *Channel) {
 		n.assigned = true
 		c.assigned++
 	}
-	if n.token != r.token {
-		n.token, n.ops, n.lastOp, n.reserved, n.lastEvent = r.token, nil, 0, 0, 0
+	if n.runID != r.runID {
+		n.runID, n.ops, n.lastOp, n.reserved, n.lastEvent = r.runID, nil, 0, 0, 0
 	}
 	if r.user != "" {
 		n.user = r.user
@@ -241,34 +241,34 @@ func (r *opsDone) apply(c *Channel) {
 	}
 }
 
-type repeated struct {
+type duplicatesCounted struct {
 	key   string
 	count uint64
 }
 
-func (*repeated) kind() recordKind { return kindRepeated }
-func (r *repeated) fields(c *codec.Coder) {
+func (*duplicatesCounted) kind() recordKind { return kindDuplicatesCounted }
+func (r *duplicatesCounted) fields(c *codec.Coder) {
 	codec.String(c, &r.key)
 	codec.Uint(c, &r.count)
 }
 
-func (r *repeated) apply(c *Channel) {
+func (r *duplicatesCounted) apply(c *Channel) {
 	c.changeName(r.key).duplicates += r.count
 	c.duplicates += r.count
 }
 
-// reserved sets event numbers aside before they are used.
-type reserved struct {
+// eventNumbersReserved sets event numbers aside before they are used.
+type eventNumbersReserved struct {
 	key  string
 	upTo uint64
 }
 
-func (*reserved) kind() recordKind { return kindReserved }
-func (r *reserved) fields(c *codec.Coder) {
+func (*eventNumbersReserved) kind() recordKind { return kindEventNumbersReserved }
+func (r *eventNumbersReserved) fields(c *codec.Coder) {
 	codec.String(c, &r.key)
 	codec.Uint(c, &r.upTo)
 }
-func (r *reserved) apply(c *Channel) { c.changeName(r.key).reserved = r.upTo }
+func (r *eventNumbersReserved) apply(c *Channel) { c.changeName(r.key).reserved = r.upTo }
 
 type nameDeleted struct {
 	key  string

@@ -102,7 +102,7 @@ func (c *Channel) startPresence() {
 	maps.Copy(connected, c.saving.names)
 	maps.Copy(connected, c.unsaved.names)
 	for _, n := range slices.SortedFunc(maps.Values(connected), func(a, b *name) int { return cmp.Compare(a.key, b.key) }) {
-		if n.connected && !n.deleted && n.token != perRequestToken {
+		if n.connected && !n.deleted && n.runID != perRequestRunID {
 			c.touchName(n) // spares the record another read
 			c.recordSync(&loggedOff{n.key, c.uptimeAtStart})
 			p := presence{Name: n.key, User: n.user, Cause: causeRestart}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
@@ -37,7 +38,7 @@ func (r *rig) announcements() (expect func(want ...string)) {
 }
 
 func TestEachLogonAndDisconnectIsAnnouncedInOrder(t *testing.T) {
-	r := newRig(t, withPresence(Durable))
+	r := newRig(t, withPresence(Persistent))
 	expect := r.announcements()
 	r.connect(Logon{Identity: alice, Name: "a/+#%"}).do(PublishSeq(1, block("{}")))
 	second := r.connect(Logon{Identity: alice, Name: "a/+#%"})
@@ -53,7 +54,7 @@ func TestEachLogonAndDisconnectIsAnnouncedInOrder(t *testing.T) {
 }
 
 func TestNobodyStaysOnlineAfterACrash(t *testing.T) {
-	r := newRig(t, withPresence(Durable))
+	r := newRig(t, withPresence(Persistent))
 	r.connect(Logon{Identity: alice, Name: "saved"})
 	left := r.named("left")
 	r.checkpoint()
@@ -76,7 +77,7 @@ func TestPresenceFollowsItsSettingAndLeavesAFullChannelAlone(t *testing.T) {
 	expect(`early "" true, presence turned on`)
 
 	r.configure(func(s *Settings) {
-		s.Durables = map[string]Static{"one": {Type: Standard, Policy: Policy{MaxMessages: 1}}}
+		s.Durables = map[string]Static{"one": {Type: api.Standard, Policy: Policy{MaxMessages: 1}}}
 	})
 	r.publish("{}")
 	r.named("unheard").drop()

@@ -184,7 +184,7 @@ func (c *Channel) publishSome(s *Session, p Publish) Published {
 		outcome.Duplicate = true
 	}
 	if outcome.Duplicate {
-		c.recordLazy(&repeated{s.name.key, uint64(outcome.Count)})
+		c.recordLazy(&duplicatesCounted{s.name.key, uint64(outcome.Count)})
 		return outcome
 	}
 	if outcome.Err == nil {

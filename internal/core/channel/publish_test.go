@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
@@ -145,42 +146,42 @@ func TestRequestThatNothingMatchesFailsAtOnce(t *testing.T) {
 
 func TestMapsAreAsDurableAsMessages(t *testing.T) {
 	r := newRig(t, defaults())
-	do := func(verb MapVerb, name, key, value, want string) {
+	do := func(verb api.MapVerb, name, key, value, want string) {
 		t.Helper()
 		r.connect(Logon{Protocol: http}).do(MapCall{Op: 0, Verb: verb, Map: name, Key: key, Value: []byte(value)}).expect(strings.TrimSpace("done 0 " + want))
 	}
 	for _, between := range []func(){func() {}, r.crash, r.checkpoint, r.restart} {
-		do(MapSet, "m", "a", `{"n":1}`, "")
-		do(MapSet, "m", "b", `{"n":2}`, "")
-		do(MapSet, "ma", "", `{"n":3}`, "")
+		do(api.MapSet, "m", "a", `{"n":1}`, "")
+		do(api.MapSet, "m", "b", `{"n":2}`, "")
+		do(api.MapSet, "ma", "", `{"n":3}`, "")
 		between()
-		do(MapGet, "m", "a", "", `{"n":1}`)
-		do(MapRemove, "m", "a", "", "")
+		do(api.MapGet, "m", "a", "", `{"n":1}`)
+		do(api.MapRemove, "m", "a", "", "")
 		between()
-		do(MapGet, "m", "a", "", "")
-		do(MapGet, "m", "b", "", `{"n":2}`)
-		do(MapDestroy, "m", "", "", "")
-		do(MapSet, "m", "c", `{"n":4}`, "")
+		do(api.MapGet, "m", "a", "", "")
+		do(api.MapGet, "m", "b", "", `{"n":2}`)
+		do(api.MapDestroy, "m", "", "", "")
+		do(api.MapSet, "m", "c", `{"n":4}`, "")
 		between()
-		do(MapGet, "m", "b", "", "")
-		do(MapGet, "m", "c", "", `{"n":4}`)
-		do(MapGet, "ma", "", "", `{"n":3}`)
+		do(api.MapGet, "m", "b", "", "")
+		do(api.MapGet, "m", "c", "", `{"n":4}`)
+		do(api.MapGet, "ma", "", "", `{"n":3}`)
 	}
 }
 
 func TestMapChangeSentAgainTakesEffectOnce(t *testing.T) {
 	r := newRig(t, defaults())
-	set := MapCall{Op: 1, Verb: MapSet, Map: "m", Key: "k", Value: []byte(`{"n":1}`)}
+	set := MapCall{Op: 1, Verb: api.MapSet, Map: "m", Key: "k", Value: []byte(`{"n":1}`)}
 	first := r.named("a").do(set)
-	r.named("b").do(MapCall{Op: 1, Verb: MapSet, Map: "m", Key: "k", Value: []byte(`{"n":2}`)})
-	first.redial().skip().do(set, MapCall{Op: 2, Verb: MapGet, Map: "m", Key: "k"}).expect("done 1", `done 2 {"n":2}`)
+	r.named("b").do(MapCall{Op: 1, Verb: api.MapSet, Map: "m", Key: "k", Value: []byte(`{"n":2}`)})
+	first.redial().skip().do(set, MapCall{Op: 2, Verb: api.MapGet, Map: "m", Key: "k"}).expect("done 1", `done 2 {"n":2}`)
 }
 
 func TestMapRefusals(t *testing.T) {
-	newRig(t, DefaultSettings(None)).named("a").do(MapCall{Op: 1, Verb: MapGet, Map: "m"}).expect("failed 1: channel has no persistence")
+	newRig(t, DefaultSettings(None)).named("a").do(MapCall{Op: 1, Verb: api.MapGet, Map: "m"}).expect("failed 1: channel has no persistence")
 	newRig(t, defaults()).named("a").do(
-		MapCall{Op: 1, Verb: MapGet}, MapCall{Op: 2, Verb: 9, Map: "m"}, MapCall{Op: 3, Verb: MapSet, Map: "m", Key: "k", Value: []byte("7")},
-		MapCall{Op: 4, Verb: MapGet, Map: "m", Key: strings.Repeat("k", limit.MapKeyBytes+1)},
+		MapCall{Op: 1, Verb: api.MapGet}, MapCall{Op: 2, Verb: 9, Map: "m"}, MapCall{Op: 3, Verb: api.MapSet, Map: "m", Key: "k", Value: []byte("7")},
+		MapCall{Op: 4, Verb: api.MapGet, Map: "m", Key: strings.Repeat("k", limit.MapKeyBytes+1)},
 	).expect("failed 1: bad request", "failed 2: bad request", "failed 3: bad message", "failed 4: limit exceeded")
 }
 

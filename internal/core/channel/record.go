@@ -28,10 +28,10 @@ type record interface {
 
 type recordKind uint8
 
-// sizedRecords starts the records of a batch. It is no kind.
-const sizedRecords recordKind = 0
+// formatMarker starts the records of a batch. It is no kind.
+const formatMarker recordKind = 0
 
-// These numbers are on disk. New kinds go at the end.
+// These numbers are on disk. Add a kind last, here and in blankRecords.
 const (
 	kindClocked recordKind = iota + 1
 	kindEpochStarted
@@ -40,8 +40,8 @@ const (
 	kindLoggedOff
 	kindNumbered
 	kindOpsDone
-	kindRepeated
-	kindReserved
+	kindDuplicatesCounted
+	kindEventNumbersReserved
 	kindNameDeleted
 	kindNameGiven
 	kindDefined
@@ -51,7 +51,7 @@ const (
 	kindHandedOut
 	kindGapAcknowledged
 	kindMapChanged
-	kindClaimed
+	kindTermStarted
 	kindRetryDelayed
 	kindTombstoned
 	kindTTLPageDone
@@ -76,46 +76,46 @@ const (
 )
 
 var blankRecords = map[recordKind]func() record{
-	kindClocked:            func() record { return new(clocked) },
-	kindEpochStarted:       func() record { return new(epochStarted) },
-	kindStored:             func() record { return new(stored) },
-	kindLoggedOn:           func() record { return new(loggedOn) },
-	kindLoggedOff:          func() record { return new(loggedOff) },
-	kindNumbered:           func() record { return new(numbered) },
-	kindOpsDone:            func() record { return new(opsDone) },
-	kindRepeated:           func() record { return new(repeated) },
-	kindReserved:           func() record { return new(reserved) },
-	kindNameDeleted:        func() record { return new(nameDeleted) },
-	kindNameGiven:          func() record { return new(nameGiven) },
-	kindDefined:            func() record { return new(defined) },
-	kindAttended:           func() record { return new(attended) },
-	kindRemoved:            func() record { return new(removed) },
-	kindMoved:              func() record { return new(moved) },
-	kindHandedOut:          func() record { return new(handedOut) },
-	kindGapAcknowledged:    func() record { return new(gapAcknowledged) },
-	kindMapChanged:         func() record { return new(mapChanged) },
-	kindClaimed:            func() record { return new(claimed) },
-	kindRetryDelayed:       func() record { return new(retryDelayed) },
-	kindTombstoned:         func() record { return new(tombstoned) },
-	kindTTLPageDone:        func() record { return new(ttlPageDone) },
-	kindTopicStatusSet:     func() record { return new(topicStatusSet) },
-	kindTopicSessionEnded:  func() record { return new(topicSessionEnded) },
-	kindWillSet:            func() record { return new(willSet) },
-	kindFilterSet:          func() record { return new(filterSet) },
-	kindFilterRemoved:      func() record { return new(filterRemoved) },
-	kindRetainedQueued:     func() record { return new(retainedQueued) },
-	kindRetainedDropped:    func() record { return new(retainedDropped) },
-	kindDeliveriesNumbered: func() record { return new(deliveriesNumbered) },
-	kindDeliveriesFinished: func() record { return new(deliveriesFinished) },
-	kindIDsChanged:         func() record { return new(idsChanged) },
-	kindParkingNoted:       func() record { return new(parkingNoted) },
-	kindDelayedAdded:       func() record { return new(delayedAdded) },
-	kindDelayedRemoved:     func() record { return new(delayedRemoved) },
-	kindDelayedCounted:     func() record { return new(delayedCounted) },
-	kindRewound:            func() record { return new(rewound) },
-	kindHistoryFound:       func() record { return new(historyFound) },
-	kindDisconnected:       func() record { return new(disconnected) },
-	kindConnectionsCleared: func() record { return new(connectionsCleared) },
+	kindClocked:              func() record { return new(clocked) },
+	kindEpochStarted:         func() record { return new(epochStarted) },
+	kindStored:               func() record { return new(stored) },
+	kindLoggedOn:             func() record { return new(loggedOn) },
+	kindLoggedOff:            func() record { return new(loggedOff) },
+	kindNumbered:             func() record { return new(numbered) },
+	kindOpsDone:              func() record { return new(opsDone) },
+	kindDuplicatesCounted:    func() record { return new(duplicatesCounted) },
+	kindEventNumbersReserved: func() record { return new(eventNumbersReserved) },
+	kindNameDeleted:          func() record { return new(nameDeleted) },
+	kindNameGiven:            func() record { return new(nameGiven) },
+	kindDefined:              func() record { return new(defined) },
+	kindAttended:             func() record { return new(attended) },
+	kindRemoved:              func() record { return new(removed) },
+	kindMoved:                func() record { return new(moved) },
+	kindHandedOut:            func() record { return new(handedOut) },
+	kindGapAcknowledged:      func() record { return new(gapAcknowledged) },
+	kindMapChanged:           func() record { return new(mapChanged) },
+	kindTermStarted:          func() record { return new(termStarted) },
+	kindRetryDelayed:         func() record { return new(retryDelayed) },
+	kindTombstoned:           func() record { return new(tombstoned) },
+	kindTTLPageDone:          func() record { return new(ttlPageDone) },
+	kindTopicStatusSet:       func() record { return new(topicStatusSet) },
+	kindTopicSessionEnded:    func() record { return new(topicSessionEnded) },
+	kindWillSet:              func() record { return new(willSet) },
+	kindFilterSet:            func() record { return new(filterSet) },
+	kindFilterRemoved:        func() record { return new(filterRemoved) },
+	kindRetainedQueued:       func() record { return new(retainedQueued) },
+	kindRetainedDropped:      func() record { return new(retainedDropped) },
+	kindDeliveriesNumbered:   func() record { return new(deliveriesNumbered) },
+	kindDeliveriesFinished:   func() record { return new(deliveriesFinished) },
+	kindIDsChanged:           func() record { return new(idsChanged) },
+	kindParkingNoted:         func() record { return new(parkingNoted) },
+	kindDelayedAdded:         func() record { return new(delayedAdded) },
+	kindDelayedRemoved:       func() record { return new(delayedRemoved) },
+	kindDelayedCounted:       func() record { return new(delayedCounted) },
+	kindRewound:              func() record { return new(rewound) },
+	kindHistoryFound:         func() record { return new(historyFound) },
+	kindDisconnected:         func() record { return new(disconnected) },
+	kindConnectionsCleared:   func() record { return new(connectionsCleared) },
 }
 
 // recordSync applies a record that must be on disk before anyone hears of its effect.
@@ -136,7 +136,7 @@ func (c *Channel) write(r record) {
 		return
 	}
 	if len(c.records.Buffer()) == 0 {
-		codec.Uint(c.records, new(sizedRecords))
+		codec.Uint(c.records, new(formatMarker))
 	}
 	kind := r.kind()
 	c.unsaved.noteRecord(kind)
@@ -147,7 +147,7 @@ func (c *Channel) write(r record) {
 // decodeRecords yields a batch's records, or ends with an error.
 func decodeRecords(data []byte) iter.Seq2[record, error] {
 	return func(yield func(record, error) bool) {
-		data, sized := bytes.CutPrefix(data, []byte{byte(sizedRecords)})
+		data, sized := bytes.CutPrefix(data, []byte{byte(formatMarker)})
 		for in := codec.UnendedDecoder(data); len(in.Buffer()) > 0; {
 			r, err := decodeRecord(in, sized)
 			if !yield(r, err) || err != nil {

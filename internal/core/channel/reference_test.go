@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
@@ -44,9 +45,9 @@ func (m plainMessage) entry(seq Seq) message.Entry {
 
 type plainName struct {
 	user    string
-	token   Token
+	runID   RunID
 	lastSeq Seq
-	hasOps  bool // the token has made a transaction
+	hasOps  bool // the run has made a transaction
 }
 
 type plainDelayed struct {
@@ -55,7 +56,7 @@ type plainDelayed struct {
 }
 
 type plainDurable struct {
-	typ     Type
+	typ     api.DurableType
 	topic   int // zero selects all
 	client  string
 	static  bool
@@ -82,7 +83,7 @@ func (ref *reference) store(m plainMessage) message.Position {
 	ref.messages = append(ref.messages, m)
 	position := message.Position(len(ref.messages))
 	for _, d := range ref.durables {
-		if d.typ == LastValue && d.selects(m) {
+		if d.typ == api.LastValue && d.selects(m) {
 			maps.DeleteFunc(d.owed, func(p message.Position, _ int) bool { return ref.messages[p-1].key == m.key })
 		}
 		if d.selects(m) {
@@ -93,7 +94,7 @@ func (ref *reference) store(m plainMessage) message.Position {
 }
 
 func (d *plainDurable) selects(m plainMessage) bool {
-	return cmp.Or(d.topic, m.topic) == m.topic && (d.typ != LastValue || m.key != 0)
+	return cmp.Or(d.topic, m.topic) == m.topic && (d.typ != api.LastValue || m.key != 0)
 }
 
 func (d *plainDurable) backlog() []message.Position { return slices.Sorted(maps.Keys(d.owed)) }

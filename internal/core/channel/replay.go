@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/base/posset"
@@ -12,18 +13,18 @@ import (
 
 // startOf returns the first position of a subscription without a durable.
 func (c *Channel) startOf(from From, ahead *subscribeAhead) (message.Position, *fault.Error) {
-	if from.Kind == FromUnset || from.Kind == FromNow {
+	if from.Kind == api.FromUnset || from.Kind == api.FromNow {
 		return c.head, nil
 	}
 	floor, completeAfter := c.env.History.Floor()
 	switch from.Kind {
-	case FromTime:
+	case api.FromTime:
 		if floor > 1 && from.Time.UnixMicro() <= completeAfter {
 			return 0, fault.New(fault.HistoryGone, "the log is complete only after %s; replay from a later time or from the start",
 				time.UnixMicro(completeAfter).UTC().Format(time.RFC3339Nano))
 		}
 		return max(ahead.start, floor), fault.From(ahead.startErr, fault.Damaged)
-	case FromBookmark:
+	case api.FromBookmark:
 		if err := c.checkBookmark(from.Bookmark); err != nil {
 			return 0, err
 		}

@@ -4,16 +4,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
-var fromStart = Call{From: From{Kind: FromStart}}
+var fromStart = Call{From: From{Kind: api.FromStart}}
 
 func after(epoch message.Epoch, p message.Position) Call {
-	return Call{From: From{Kind: FromBookmark, Bookmark: message.Bookmark{Epoch: epoch, Position: p}}}
+	return Call{From: From{Kind: api.FromBookmark, Bookmark: message.Bookmark{Epoch: epoch, Position: p}}}
 }
 
-func since(t time.Time) Call { return Call{From: From{Kind: FromTime, Time: t}} }
+func since(t time.Time) Call { return Call{From: From{Kind: api.FromTime, Time: t}} }
 
 func TestReplayGoesOnLiveFromEachStartingPoint(t *testing.T) {
 	r := newRig(t, defaults())
@@ -24,7 +25,7 @@ func TestReplayGoesOnLiveFromEachStartingPoint(t *testing.T) {
 		r.named("start").subscribe(fromStart, 10).expect("[1 2 3]"),
 		r.named("bookmark").subscribe(after(r.Epoch(), 1), 10).expect("[2 3]"),
 		r.named("time").subscribe(since(r.time), 10).expect("[3]"),
-		r.named("now").subscribe(Call{From: From{Kind: FromNow}}, 10).expect(),
+		r.named("now").subscribe(Call{From: From{Kind: api.FromNow}}, 10).expect(),
 	}
 	r.publish("{}")
 	for _, c := range clients {

@@ -65,7 +65,7 @@ func (cmd Request) handle(c *Channel, s *Session) {
 			return err
 		}
 		heard := c.matchAllCount > 0
-		c.selective.Match(&m, func(b *backlog) { heard = heard || !b.keyed || b.durable.hasKey(&m) })
+		c.selective.Match(&m, func(b *backlog) { heard = heard || !b.lastValue || b.durable.hasKey(&m) })
 		if !heard {
 			return fault.New(fault.NoResponder, "no subscription matches the request")
 		}
@@ -82,7 +82,7 @@ func (cmd Request) handle(c *Channel, s *Session) {
 
 // openInbox gives a session the inbox that its program has on every connection.
 func (c *Channel) openInbox(s *Session) {
-	digest := sha256.Sum256(fmt.Appendf(nil, "%d %q %q", s.logon.Token, s.logon.User, s.logon.Name))
+	digest := sha256.Sum256(fmt.Appendf(nil, "%d %q %q", s.logon.RunID, s.logon.User, s.logon.Name))
 	s.inbox = binary.LittleEndian.Uint64(digest[:]) | 1
 	c.inboxes[s.inbox] = s
 }
@@ -94,7 +94,7 @@ func (c *Channel) openOwnInbox(s *Session) {
 		delete(c.inboxes, s.inbox)
 	}
 	for try := 0; try == 0 || c.inboxes[s.inbox] != nil; try++ {
-		digest := sha256.Sum256(fmt.Appendf(nil, "%d %d %d %d", s.logon.Token, c.now.UnixNano(), c.head, try))
+		digest := sha256.Sum256(fmt.Appendf(nil, "%d %d %d %d", s.logon.RunID, c.now.UnixNano(), c.head, try))
 		s.inbox = binary.LittleEndian.Uint64(digest[:]) | 1
 	}
 	c.inboxes[s.inbox] = s

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -36,7 +37,7 @@ const (
 type Resolution struct {
 	Phase    Phase
 	Durable  string // the full name
-	Type     Type
+	Type     api.DurableType
 	Template string
 	Exists   bool
 	Warning  string // why this may not be what the caller meant
@@ -99,15 +100,15 @@ func (c *Channel) resolve(id Identity, client string, call Call, matcher parsedM
 		return r, r.agree(d, call)
 	}
 	switch {
-	case r.Type == LastValue && call.Key == "":
+	case r.Type == api.LastValue && call.Key == "":
 		return r, fault.New(fault.BadRequest, "last-value durable %q does not exist, and to create it the call needs a key: the field whose values it keeps apart", r.Durable)
-	case r.Type == Standard && call.Key != "":
+	case r.Type == api.Standard && call.Key != "":
 		return r, fault.New(fault.BadRequest, "a key is for shared and last-value durables, and %q would be %s; name such a type or leave the key out", r.Durable, r.Type)
-	case r.Type == Standard && call.Durable == streamName:
+	case r.Type == api.Standard && call.Durable == streamName:
 		return r, fault.New(fault.BadRequest, "%q stands for the name's session, which only its own client can read; look into it with `callsign durables peek`", streamName)
 	case len(c.byID) >= limit.Durables:
 		return r, fault.New(fault.Limit, "the channel has its limit of %d durables; delete some", limit.Durables)
-	case r.Type == LastValue:
+	case r.Type == api.LastValue:
 		r.matcher, r.keys = r.matcher.Split(call.Key)
 		if strings.HasPrefix(call.Key, "/") {
 			r.Warning = fmt.Sprintf("the key of %q is a field whose name starts with a slash; a key is a top-level field's plain name, not a path", r.Durable)
@@ -133,13 +134,13 @@ func (c *Channel) locate(client string, call Call, matcher *match.Matcher) (Reso
 		return r, fault.New(fault.BadRequest, "a durable's name and key must be UTF-8")
 	case max(len(call.Durable), len(call.Key), len(call.Type)) > limit.NameBytes:
 		return r, fault.New(fault.Limit, "a durable's name, type and key may each have %d bytes", limit.NameBytes)
-	case call.From.Kind > FromBookmark:
+	case call.From.Kind > api.FromBookmark:
 		return r, fault.New(fault.BadRequest, "unknown kind of starting point %d", call.From.Kind)
 	case !c.persistent() && call.Durable != "":
 		return r, fault.New(fault.NotPersistent, "durable %q needs a persistent channel; subscribe without a durable name, or set the channel's persistence to durable", call.Durable)
-	case !c.persistent() && call.From.Kind > FromNow:
+	case !c.persistent() && call.From.Kind > api.FromNow:
 		return r, fault.New(fault.NotPersistent, "this channel keeps no history to replay; start now, or set the channel's persistence to durable")
-	case call.Durable == "" && (!c.persistent() || call.From.Kind != FromUnset):
+	case call.Durable == "" && (!c.persistent() || call.From.Kind != api.FromUnset):
 		if call.Type != "" || call.Key != "" {
 			return r, fault.New(fault.BadRequest, "a type or a key needs a durable name")
 		}
@@ -159,11 +160,11 @@ func (c *Channel) locate(client string, call Call, matcher *match.Matcher) (Reso
 	var err *fault.Error
 	r.Template, r.Type, err = c.settings.template(call)
 	r.key = durableKey{name: call.Durable}
-	if r.Type == Standard {
+	if r.Type == api.Standard {
 		r.key.client = client
 	}
 	switch {
-	case r.Type == Standard && client == "":
+	case r.Type == api.Standard && client == "":
 		return r, fault.New(fault.BadRequest, "standard durable %q belongs to a client's name; give one", call.Durable)
 	case c.durables[r.key] != nil && (err == nil || c.durables[r.key].typ == r.Type):
 		// A durable outlives its template, so that its backlog can be drained.
@@ -173,11 +174,11 @@ func (c *Channel) locate(client string, call Call, matcher *match.Matcher) (Reso
 }
 
 // template picks the template for a call. The type is valid even on failure.
-func (s Settings) template(call Call) (string, Type, *fault.Error) {
+func (s Settings) template(call Call) (string, api.DurableType, *fault.Error) {
 	fallback, hasDefault := s.Templates[DefaultTemplate]
 	if call.Type == "" {
 		if !hasDefault {
-			return "", Standard, fault.New(fault.UnknownDurable,
+			return "", api.Standard, fault.New(fault.UnknownDurable,
 				"%q leads to no static durable and the channel has no default template; add it to the channel's map, or add templates.default", call.Durable)
 		}
 		return DefaultTemplate, fallback.Type, nil
@@ -186,9 +187,9 @@ func (s Settings) template(call Call) (string, Type, *fault.Error) {
 		return string(call.Type), t.Type, nil
 	}
 	switch {
-	case call.Type == Standard && hasDefault && fallback.Type == Standard:
-		return DefaultTemplate, Standard, nil
-	case call.Type != Standard && call.Type != Shared && call.Type != LastValue:
+	case call.Type == api.Standard && hasDefault && fallback.Type == api.Standard:
+		return DefaultTemplate, api.Standard, nil
+	case call.Type != api.Standard && call.Type != api.Shared && call.Type != api.LastValue:
 		return "", call.Type, fault.New(fault.NoTemplate, "there is no type %q; use standard, shared or last-value", call.Type)
 	}
 	return "", call.Type, fault.New(fault.NoTemplate, "the channel has no template for %s durables; add templates.%[1]s, or map %[2]q to a static durable", call.Type, call.Durable)
@@ -197,7 +198,7 @@ func (s Settings) template(call Call) (string, Type, *fault.Error) {
 // agree checks that a call matches the durable that exists.
 func (r *Resolution) agree(d *durable, call Call) *fault.Error {
 	asked, own := r.matcher, d.asked()
-	if d.typ == LastValue {
+	if d.typ == api.LastValue {
 		asked, r.keys = asked.Split(d.keyField)
 		own, _ = own.Split(d.keyField)
 	}
@@ -229,8 +230,8 @@ func (r *Resolution) mismatch(d *durable, what, has, wants string) *fault.Error 
 }
 
 func (c *Channel) locateEMS(client string, call Call, matcher *match.Matcher) (Resolution, *fault.Error) {
-	r := Resolution{Phase: PhaseEMS, Type: Standard, Template: DefaultTemplate, matcher: matcher}
-	if call.Type != "" && call.Type != Standard {
+	r := Resolution{Phase: PhaseEMS, Type: api.Standard, Template: DefaultTemplate, matcher: matcher}
+	if call.Type != "" && call.Type != api.Standard {
 		return r, fault.New(fault.Unsupported, "an ems channel has only standard durables, not %q; shared durables and last values need a channel whose persistence is durable", call.Type)
 	}
 	// A topic is the same with and without its prefix.

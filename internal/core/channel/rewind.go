@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -41,18 +42,18 @@ func (r *rewinding) lacksHistory() bool { return r.history.From < r.history.To }
 // are disconnected, with a cause that has them reconnect.
 func (c *Channel) Rewind(id DurableID, to From, yield Yield) (owedAgain int, err *fault.Error) {
 	ahead := new(subscribeAhead)
-	if to.Kind == FromTime && !yield(func() { ahead.start, ahead.startErr = c.env.History.PositionAt(to.Time.UnixMicro()) }) {
+	if to.Kind == api.FromTime && !yield(func() { ahead.start, ahead.startErr = c.env.History.PositionAt(to.Time.UnixMicro()) }) {
 		return 0, nil
 	}
 	d := c.byID[id]
 	switch {
 	case d == nil:
 		return 0, noSuchDurable(id)
-	case d.typ == LastValue:
+	case d.typ == api.LastValue:
 		return 0, fault.New(fault.BadRequest, "last-value durable %q consumes nothing, so it has nothing to rewind", d.fullName())
 	case d.isStream():
 		return 0, fault.New(fault.BadRequest, "durable %q is a session's, whose filters change, so it cannot be rewound", d.fullName())
-	case to.Kind == FromUnset || to.Kind > FromBookmark:
+	case to.Kind == api.FromUnset || to.Kind > api.FromBookmark:
 		return 0, fault.New(fault.BadRequest, "say how far to rewind: the start, a time or a bookmark")
 	}
 	start, err := c.startOf(to, ahead)
@@ -81,7 +82,7 @@ func (c *Channel) Rewind(id DurableID, to From, yield Yield) (owedAgain int, err
 // awaitHistory creates the durable of a call that starts from history. It reports whether
 // the call has to wait until some history has been read, and then leaves it unfinished.
 func (c *Channel) awaitHistory(s *Session, cmd Subscribe, r Resolution) (waits bool, err *fault.Error) {
-	if !r.Exists && cmd.From.Kind > FromNow {
+	if !r.Exists && cmd.From.Kind > api.FromNow {
 		start, err := c.startOf(cmd.From, cmd.ahead)
 		if err != nil || start >= c.head {
 			return false, err

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
@@ -14,16 +15,16 @@ func (call Call) startingAt(from From) Call {
 	return call
 }
 
-var theStart = From{Kind: FromStart}
+var theStart = From{Kind: api.FromStart}
 
 func TestNewDurableMayStartFromHistory(t *testing.T) {
 	r := newRig(t, defaults())
 	r.publish(keyed(1, 2)...)
 	r.wait(time.Second)
 	r.publish(keyed(1, 2)...)
-	bookmark := From{Kind: FromBookmark, Bookmark: message.Bookmark{Epoch: r.Epoch(), Position: 3}}
+	bookmark := From{Kind: api.FromBookmark, Bookmark: message.Bookmark{Epoch: r.Epoch(), Position: 3}}
 	r.named("a").subscribe(mine.startingAt(theStart), 9).expect("[1 2 3 4]")
-	r.named("b").subscribe(mine.startingAt(From{Kind: FromTime, Time: r.time}), 9).expect("[3 4]")
+	r.named("b").subscribe(mine.startingAt(From{Kind: api.FromTime, Time: r.time}), 9).expect("[3 4]")
 	r.named("c").subscribe(mine.startingAt(bookmark), 9).expect("[4]")
 	r.named("d").subscribe(work.matching(`{"k":2}`).startingAt(theStart), 9).expect("[2 4]")
 	r.named("e").subscribe(perKey.startingAt(theStart), 9).expect("[1 2]")
@@ -35,7 +36,7 @@ func TestNewDurableMayStartFromHistory(t *testing.T) {
 	r.named("g").subscribe(mine.startingAt(theStart), 9).expect("[4]")
 
 	r.floor = 3
-	r.named("h").try(mine.startingAt(From{Kind: FromTime, Time: r.time.Add(-time.Hour)}), 9).expect("refused: history gone")
+	r.named("h").try(mine.startingAt(From{Kind: api.FromTime, Time: r.time.Add(-time.Hour)}), 9).expect("refused: history gone")
 	equal(t, "durables", r.Stats().Durables, 7)
 }
 
@@ -85,7 +86,7 @@ func TestRewoundDurableDeliversAsIfItNeverHad(t *testing.T) {
 		r.restart()
 		c := r.named("a").subscribe(call, 9).ack(1, 2).do(Reject{1, at(4), "bad"}, Release{Sub: 1, Positions: at(5), Delay: new(time.Hour)}).skip()
 		id := r.sortedDurables()[0].id
-		owed, err := r.Rewind(id, From{Kind: FromBookmark, Bookmark: message.Bookmark{Epoch: r.Epoch(), Position: 1}}, NeverYield)
+		owed, err := r.Rewind(id, From{Kind: api.FromBookmark, Bookmark: message.Bookmark{Epoch: r.Epoch(), Position: 1}}, NeverYield)
 		r.must(asError(err))
 		equal(t, "owed again", owed, 2)
 		r.commit()
@@ -104,7 +105,7 @@ func TestRewindIsRefusedBeyondWhatTheLogRetains(t *testing.T) {
 	r.named("a").subscribe(mine, 9).skip().subscribe(prices, 9)
 	r.publish(blanks(3)...)
 	r.floor = 3
-	_, err := r.Rewind(r.durable("a.d").ID, From{Kind: FromBookmark, Bookmark: message.Bookmark{Epoch: r.Epoch(), Position: 1}}, NeverYield)
+	_, err := r.Rewind(r.durable("a.d").ID, From{Kind: api.FromBookmark, Bookmark: message.Bookmark{Epoch: r.Epoch(), Position: 1}}, NeverYield)
 	equal(t, "refusal", err.Code, fault.HistoryGone)
 	_, err = r.Rewind(r.durable("prices").ID, theStart, NeverYield)
 	equal(t, "refusal", err.Code, fault.BadRequest)

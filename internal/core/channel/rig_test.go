@@ -57,7 +57,7 @@ type rig struct {
 	saved       memoryStore
 	logged      strings.Builder
 	disconnects []Disconnect
-	tokens      Token
+	runIDs      RunID
 }
 
 // newRig starts a channel. When the test ends, the state that a restart would
@@ -73,7 +73,7 @@ func newRig(t *testing.T, settings Settings) *rig {
 }
 
 func startRig(t tester, settings Settings) *rig {
-	r := &rig{t: t, rules: settings, time: time.Date(2026, 6, 1, 12, 0, 0, 0, time.UTC), floor: 1, saved: memoryStore{}, tokens: perRequestToken}
+	r := &rig{t: t, rules: settings, time: time.Date(2026, 6, 1, 12, 0, 0, 0, time.UTC), floor: 1, saved: memoryStore{}, runIDs: perRequestRunID}
 	r.crash()
 	return r
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/core/access"
@@ -142,21 +143,21 @@ func (c *Channel) mayReply(s *Session, to message.Address) *fault.Error {
 
 // A source is what a subscription reads from.
 type source struct {
-	typ      Type // empty for no durable
+	typ      api.DurableType // empty for no durable
 	static   bool
 	selected *match.Matcher
 }
 
 // reading is Watching where nothing is taken out of a durable.
 func (from source) reading() access.Reading {
-	if from.typ == "" || from.typ == LastValue {
+	if from.typ == "" || from.typ == api.LastValue {
 		return access.Watching
 	}
 	return access.Subscribing
 }
 
 func (from source) check(rights *access.Rights) *fault.Error {
-	if from.typ == Shared || from.typ == Standard && from.static {
+	if from.typ == api.Shared || from.typ == api.Standard && from.static {
 		return rights.CheckAll(from.selected)
 	}
 	return rights.CheckSome(from.reading(), from.selected)
@@ -166,7 +167,7 @@ func (m *member) source() source {
 	switch d := m.durable; {
 	case d == nil:
 		return source{selected: m.filter}
-	case d.typ == LastValue:
+	case d.typ == api.LastValue:
 		return source{d.typ, d.static, match.All(d.matcher, m.backlog.matcher)}
 	default:
 		return source{d.typ, d.static, d.asked()}
@@ -187,13 +188,13 @@ func (c *Channel) mayResolve(id Identity, client string, r Resolution, planned m
 		return source{r.Type, false, r.matcher}.check(rights)
 	case d == nil:
 		collected := r.matcher
-		if r.Type == LastValue { // the entry for the key is the subscriber's, not the durable's
+		if r.Type == api.LastValue { // the entry for the key is the subscriber's, not the durable's
 			collected, _ = r.matcher.Split(r.call.Key)
 		}
 		return cmp.Or(rights.CheckAll(collected), rights.CheckSome(access.Subscribing, r.matcher), mayNameGroup(rights, r.key.name))
 	case d.client != "":
 		return source{d.typ, false, cmp.Or(r.matcher, d.asked())}.check(rights)
-	case d.typ != LastValue:
+	case d.typ != api.LastValue:
 		return source{d.typ, d.static, d.matcher}.check(rights)
 	}
 	if r.agree(d, r.call) != nil && rights.CheckAll(d.matcher) != nil { // that refusal would quote the durable's matcher
@@ -238,7 +239,7 @@ func watchable(rights *access.Rights) *match.Matcher {
 // as an observer.
 func (c *Channel) onlyWatches(s *Session, d *durable) bool {
 	rights := c.rightsOf(s)
-	return rights != nil && d != nil && d.typ == LastValue && rights.CheckSome(access.Subscribing, d.matcher) != nil
+	return rights != nil && d != nil && d.typ == api.LastValue && rights.CheckSome(access.Subscribing, d.matcher) != nil
 }
 
 // administers reports whether m is an administrator's look at a durable, to which no rule applies.
@@ -277,7 +278,7 @@ func (r reader) limits() *access.Rights {
 // is done with them. One that others use can hold such a message only from before its
 // matcher was changed, and keeps it for them.
 func (c *Channel) passOver(m *member, positions message.Ranges) {
-	if d := m.durable; d == nil || d.client != "" || d.typ == LastValue {
+	if d := m.durable; d == nil || d.client != "" || d.typ == api.LastValue {
 		m.dispatcher.acknowledge(c, m, c.releaseWindow(m, positions), positions)
 		return
 	}

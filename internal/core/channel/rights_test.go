@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/core/access"
@@ -53,12 +54,12 @@ func TestNewRulesApplyToWhatIsHandedOutButHasNotLeft(t *testing.T) {
 }
 
 func TestWhatAStaticDurableHeldBeforeItWasNarrowedStaysForOthers(t *testing.T) {
-	r := newRig(t, ruled(withStatic(Static{Type: Shared}), access.Rule{Subscribe: []string{"a"}}))
+	r := newRig(t, ruled(withStatic(Static{Type: api.Shared}), access.Rule{Subscribe: []string{"a"}}))
 	var call Call
 	r.publishEach("secret")
 	r.configure(func(s *Settings) {
 		for name, target := range s.StaticNames {
-			call.Durable, s.Durables = name, map[string]Static{target: {Type: Shared, Match: matcher(`{"_dest":"a"}`)}}
+			call.Durable, s.Durables = name, map[string]Static{target: {Type: api.Shared, Match: matcher(`{"_dest":"a"}`)}}
 		}
 	})
 	c := r.connect(Logon{Identity: bob, Name: "bob"}).subscribe(call, 10)
@@ -116,7 +117,7 @@ func TestASessionEndsWithItsCredentialAndBlamesNoMessage(t *testing.T) {
 
 func TestAnEntryForTheKeyDoesNotNarrowWhatANewLastValueDurableCollects(t *testing.T) {
 	r := newRig(t, ruled(defaults(), access.Rule{Subscribe: []string{"a"}}))
-	call := Call{Durable: "v", Type: LastValue, Key: "_dest", Matcher: `{"_dest":"a"}`}
+	call := Call{Durable: "v", Type: api.LastValue, Key: "_dest", Matcher: `{"_dest":"a"}`}
 	if _, err := r.Resolve(bob, "bob", call); err == nil || err.Code != fault.Forbidden {
 		t.Errorf("with the topic as its key: %v", err)
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
@@ -62,7 +63,7 @@ func delayedBy(delay time.Duration, bodies ...string) (b message.Block) {
 // makePoolRecords writes each kind of record that worker pools and delays have, and leaves
 // each kind of their entries for the store.
 func (r *rig) makePoolRecords() {
-	c := r.named("late").subscribe(Call{Durable: "late", Type: Shared, Key: "k", From: From{Kind: FromStart}}, 2)
+	c := r.named("late").subscribe(Call{Durable: "late", Type: api.Shared, Key: "k", From: From{Kind: api.FromStart}}, 2)
 	c.do(Reject{1, r.allPositions(), "no good"})
 	r.delay(c.session.sender(), delayedBy(24*time.Hour, "{}", "{}"))
 	r.CancelDelayed([]DelayID{r.Delayed(DelayID{}, 1, NeverYield)[0].ID}, NeverYield)

@@ -84,7 +84,7 @@ type matchGroup struct {
 func (b *backlog) workPerMessage() int {
 	const membersPerUnit = 4
 	switch {
-	case b.keyed:
+	case b.lastValue:
 		return b.durable.values.work
 	case b.gathers:
 		return 1 + len(b.group.backlogs)/membersPerUnit
@@ -101,7 +101,7 @@ func (g *matchGroup) add(b *backlog) {
 // durable looks at each message, so it gains nothing from one.
 func (c *Channel) addSelective(b *backlog) {
 	var peer *backlog
-	if !b.keyed {
+	if !b.lastValue {
 		peer = c.peerOf(b)
 	}
 	if peer == nil {
@@ -120,7 +120,7 @@ func (c *Channel) addSelective(b *backlog) {
 
 func (c *Channel) peerOf(b *backlog) *backlog {
 	for other := range c.selective.Equal(b.matcher) {
-		if !other.keyed && !other.filtered {
+		if !other.lastValue && !other.filtered {
 			return other
 		}
 	}

@@ -52,9 +52,9 @@ func idKey(prefix byte, id DurableID) []byte {
 	return binary.BigEndian.AppendUint64([]byte{prefix}, uint64(id))
 }
 
-// mapBound returns the key before (edge 0) or after (edge 1) a map's values.
-func mapBound(name string, edge byte) []byte {
-	return append(append(binary.BigEndian.AppendUint16([]byte{prefixMap}, uint16(len(name))), name...), edge)
+// mapBound returns the key before (side 0) or after (side 1) a map's values.
+func mapBound(name string, side byte) []byte {
+	return append(append(binary.BigEndian.AppendUint16([]byte{prefixMap}, uint16(len(name))), name...), side)
 }
 
 func mapKey(name, key string) []byte { return append(mapBound(name, 0), key...) }

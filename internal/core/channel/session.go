@@ -98,7 +98,7 @@ func (c *Channel) leaveName(s *Session, cause *fault.Error) {
 
 func (c *Channel) sortedSessions() []*Session {
 	return slices.SortedFunc(maps.Keys(c.sessions), func(a, b *Session) int {
-		return cmp.Or(cmp.Compare(a.logon.Name, b.logon.Name), cmp.Compare(a.logon.Token, b.logon.Token))
+		return cmp.Or(cmp.Compare(a.logon.Name, b.logon.Name), cmp.Compare(a.logon.RunID, b.logon.RunID))
 	})
 }
 

@@ -13,19 +13,9 @@ type Persistence string
 
 // The kinds of channel.
 const (
-	Durable Persistence = "durable"
-	EMS     Persistence = "ems"
-	None    Persistence = "none"
-)
-
-// A Type is a kind of durable. In a call, the empty Type names none.
-type Type = api.DurableType
-
-// The kinds of durable.
-const (
-	Standard  = api.Standard
-	Shared    = api.Shared
-	LastValue = api.LastValue
+	Persistent Persistence = "durable"
+	EMS        Persistence = "ems"
+	None       Persistence = "none"
 )
 
 // DefaultTemplate is the template for calls that name no type.
@@ -53,13 +43,13 @@ type Settings struct {
 
 // A Template makes dynamic durables.
 type Template struct {
-	Type Type
+	Type api.DurableType
 	Policy
 }
 
 // A Static is a durable that the configuration defines.
 type Static struct {
-	Type  Type
+	Type  api.DurableType
 	Key   string         // shared and last-value only
 	Match *match.Matcher // nil matches everything
 	// Groups, if not nil, are the only ones that may attach, and they may empty it.
@@ -67,8 +57,8 @@ type Static struct {
 	Policy
 }
 
-// A Policy bounds a durable. Zero means no bound, but for AckWait and Retry, where it
-// means the default.
+// A Policy is a durable's configured options. Zero means no bound, but for AckWait and Retry,
+// where it means the default. It is a map key, so it must stay comparable.
 type Policy struct {
 	AckWait       time.Duration // shared only
 	MaxDeliveries int           // shared only
@@ -90,9 +80,9 @@ func DefaultSettings(p Persistence) Settings {
 		AssignedNameTTL: 24 * time.Hour,
 		AllowDurables:   []string{"*"},
 		Templates: map[string]Template{
-			DefaultTemplate:   {Type: Standard},
-			string(Shared):    {Type: Shared, Policy: Policy{AckWait: DefaultAckWait}},
-			string(LastValue): {Type: LastValue},
+			DefaultTemplate:       {Type: api.Standard},
+			string(api.Shared):    {Type: api.Shared, Policy: Policy{AckWait: DefaultAckWait}},
+			string(api.LastValue): {Type: api.LastValue},
 		},
 	}
 }

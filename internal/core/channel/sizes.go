@@ -17,7 +17,7 @@ func roundedSize(m *message.Message) sizeCode { return sizeCodeOf(len(m.Body) + 
 // estimatedBelow returns below which position a durable's own average says more about its
 // messages than the table does. The table's sums are right for one that takes every message.
 func (c *Channel) estimatedBelow(d *durable) message.Position {
-	if d.matcher == nil && !d.keyed && !d.filtered && len(c.sizes.stretches) > 0 {
+	if d.matcher == nil && !d.lastValue && !d.filtered && len(c.sizes.stretches) > 0 {
 		return min(c.sizeTotals.exactFrom, c.sizes.stretches[0].From)
 	}
 	return c.sizeTotals.exactFrom

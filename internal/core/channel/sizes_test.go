@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -84,7 +85,7 @@ func TestBacklogOfLargeMessagesAfterTinyOnes(t *testing.T) {
 	for part := range slices.Chunk(bodies, 300) {
 		r.publish(part...)
 	}
-	c.skip().subscribe(Call{Durable: "late", From: From{Kind: FromStart}}, tiny)
+	c.skip().subscribe(Call{Durable: "late", From: From{Kind: api.FromStart}}, tiny)
 	for sub := range c.lastSub {
 		c.do(Ack{sub + 1, span(1, tiny)})
 	}

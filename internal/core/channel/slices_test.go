@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
@@ -57,20 +58,20 @@ func watchLock(r *rig) *lockWatch {
 func TestNothingIsReadWhileTheChannelStandsStill(t *testing.T) {
 	r := startRig(t, withPolicy(Policy{MessageTTL: time.Hour, IdleTTL: time.Minute}))
 	r.named("").drop()
-	r.named("desk").subscribe(mine, 1).do(MapCall{Verb: MapSet, Map: "m", Key: "k", Value: []byte("{}")}).drop()
+	r.named("desk").subscribe(mine, 1).do(MapCall{Verb: api.MapSet, Map: "m", Key: "k", Value: []byte("{}")}).drop()
 	r.wait(time.Minute)
 	r.named("other").subscribe(mine, 1)
 	r.restart()
 	w := watchLock(r)
 
-	c := &client{rig: r, logon: Logon{Name: "desk", Protocol: native, Token: 99}}
+	c := &client{rig: r, logon: Logon{Name: "desk", Protocol: native, RunID: 99}}
 	w.yield(func() { c.logon = r.ReadAhead(c.logon) })
 	c.session = r.Logon(c.logon, c)
-	r.Logon(Logon{Protocol: native, Token: 98}, new(client))
+	r.Logon(Logon{Protocol: native, RunID: 98}, new(client))
 	for _, cmd := range []Command{
-		MapCall{Op: 1, Verb: MapGet, Map: "m", Key: "k"},
+		MapCall{Op: 1, Verb: api.MapGet, Map: "m", Key: "k"},
 		Subscribe{Sub: 1, Call: mine},
-		Subscribe{Sub: 2, Call: Call{From: From{Kind: FromTime, Time: r.time}}},
+		Subscribe{Sub: 2, Call: Call{From: From{Kind: api.FromTime, Time: r.time}}},
 	} {
 		for rest := r.Do(c.session, cmd); rest != nil; rest = r.Do(c.session, cmd) {
 			w.yield(func() { cmd = rest() })
@@ -85,7 +86,7 @@ func TestNothingIsReadWhileTheChannelStandsStill(t *testing.T) {
 
 func TestEntryThatWasReadBeforeACheckpointIsReadAgain(t *testing.T) {
 	r := newRig(t, defaults())
-	stale := r.ReadAhead(Logon{Name: "app", Protocol: native, Token: 99})
+	stale := r.ReadAhead(Logon{Name: "app", Protocol: native, RunID: 99})
 	r.named("app").do(PublishSeq(7, block("{}"))).drop()
 	r.checkpoint()
 	c := &client{rig: r}

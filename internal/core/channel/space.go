@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 )
 
@@ -74,7 +75,7 @@ func RoomFor(cmd Command) int64 {
 	case Request:
 		return int64(len(cmd.Body) + len(cmd.Envelope))
 	case MapCall:
-		if cmd.Verb == MapSet {
+		if cmd.Verb == api.MapSet {
 			return stateCopies * int64(len(cmd.Map)+len(cmd.Key)+len(cmd.Value))
 		}
 	case Subscribe:
@@ -173,7 +174,7 @@ func (c *Channel) roomForDurable(r Resolution) *fault.Error {
 
 // chargeCollected counts what a message that a backlog has taken adds to the store.
 func (c *Channel) chargeCollected(b *backlog) {
-	if b.keyed {
+	if b.lastValue {
 		c.space.grown += lastValueBytes
 	} else if b.durable != nil {
 		c.space.grown += positionBytes

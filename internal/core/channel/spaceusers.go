@@ -9,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 )
 
@@ -64,7 +65,7 @@ func (c *Channel) SpaceUsers(storedBytes func(from, to []byte) int64, yield Yiel
 
 func (c *Channel) largestBacklogs(job *slicer) (largest []DurableInfo) {
 	if n := c.TopicStats().Retained; n > 0 {
-		largest = append(largest, DurableInfo{Name: "retained messages", Type: LastValue, Backlog: n, Bytes: uint64(n) * c.averageBytes()})
+		largest = append(largest, DurableInfo{Name: "retained messages", Type: api.LastValue, Backlog: n, Bytes: uint64(n) * c.averageBytes()})
 	}
 	for info := range c.Durables() {
 		if info.Backlog > 0 || info.Dead > 0 {
@@ -84,7 +85,7 @@ func listBacklogs(largest []DurableInfo) string {
 	var parts []string
 	for _, d := range largest {
 		held := fmt.Sprintf("%d messages", d.Backlog)
-		if d.Type == LastValue {
+		if d.Type == api.LastValue {
 			held = fmt.Sprintf("%d last values", d.Backlog)
 		} else if d.Dead > 0 {
 			held += fmt.Sprintf(" and %d dead letters", d.Dead)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -40,12 +41,12 @@ type subscribeAhead struct {
 }
 
 func (c *Channel) needsReadingAhead(call Call) bool {
-	return len(call.Matcher)+len(call.Where) > largeBytes || call.From.Kind == FromTime || call.Durable != "" && c.tombstoneCount > 0
+	return len(call.Matcher)+len(call.Where) > largeBytes || call.From.Kind == api.FromTime || call.Durable != "" && c.tombstoneCount > 0
 }
 
 func (c *Channel) readAheadFor(client string, call Call, tombstones bool) *subscribeAhead {
 	ahead := &subscribeAhead{matcher: call.parseMatchers()}
-	if call.From.Kind == FromTime {
+	if call.From.Kind == api.FromTime {
 		ahead.start, ahead.startErr = c.env.History.PositionAt(call.From.Time.UnixMicro())
 	}
 	if tombstones && len(call.Durable) <= limit.NameBytes {

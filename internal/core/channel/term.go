@@ -18,10 +18,10 @@ func (t Term) Alone() bool { return t>>32 == 0 }
 func (c *Channel) Term() Term { return c.term }
 
 // Claim starts a term with the batch that is being gathered.
-func (c *Channel) Claim(t Term) { c.recordSync(&claimed{t}) }
+func (c *Channel) Claim(t Term) { c.recordSync(&termStarted{t}) }
 
-type claimed struct{ term Term }
+type termStarted struct{ term Term }
 
-func (*claimed) kind() recordKind        { return kindClaimed }
-func (r *claimed) fields(c *codec.Coder) { codec.Uint(c, &r.term) }
-func (r *claimed) apply(c *Channel)      { c.term = r.term }
+func (*termStarted) kind() recordKind        { return kindTermStarted }
+func (r *termStarted) fields(c *codec.Coder) { codec.Uint(c, &r.term) }
+func (r *termStarted) apply(c *Channel)      { c.term = r.term }

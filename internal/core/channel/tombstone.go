@@ -26,9 +26,9 @@ func (t *tombstone) fields(c *codec.Coder) {
 // tombstones has changes by client and durable name. Nil is one that is gone.
 type tombstones map[string]map[string]*tombstone
 
-// tombstoneBound returns the key before (edge 0) or after (edge 1) a client's tombstones.
-func tombstoneBound(client string, edge byte) []byte {
-	return append(append(binary.BigEndian.AppendUint16([]byte{prefixTombstone}, uint16(len(client))), client...), edge)
+// tombstoneBound returns the key before (side 0) or after (side 1) a client's tombstones.
+func tombstoneBound(client string, side byte) []byte {
+	return append(append(binary.BigEndian.AppendUint16([]byte{prefixTombstone}, uint16(len(client))), client...), side)
 }
 
 func tombstoneKey(client, name string) []byte { return append(tombstoneBound(client, 0), name...) }

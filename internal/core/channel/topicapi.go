@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
@@ -87,7 +88,7 @@ type Filter struct {
 	// come on a subscription of their own, to be answered by Ack, Release or Reject. They
 	// are not numbered, so the Guarantee is at most AtLeastOnce.
 	Durable string
-	Type    Type
+	Type    api.DurableType
 	Key     string
 	// Temporary deletes the Durable once no topic session has a filter for it, unless it was
 	// made in another way. One that has dead letters is retired instead.

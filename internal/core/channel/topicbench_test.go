@@ -29,7 +29,7 @@ type benchChannel struct {
 
 func newBenchChannel(b *testing.B) *benchChannel {
 	c := New(Env{Store: memoryStore{}, History: &rig{floor: 1}, Logger: slog.New(slog.DiscardHandler), Disconnected: func(Disconnect) {}})
-	if err := c.Start(time.Now(), DefaultSettings(Durable), 1); err != nil {
+	if err := c.Start(time.Now(), DefaultSettings(Persistent), 1); err != nil {
 		b.Fatal(err)
 	}
 	return &benchChannel{Channel: c}
@@ -56,7 +56,7 @@ func (c *benchChannel) run(s *Session, cmd Command) {
 }
 
 func (c *benchChannel) open(name string, expiry time.Duration, events EventQueue) *Session {
-	s := c.Logon(Logon{Name: name, Protocol: byTopics, Token: 2}, events)
+	s := c.Logon(Logon{Name: name, Protocol: byTopics, RunID: 2}, events)
 	c.run(s, OpenTopicSession{Expiry: expiry})
 	return s
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -78,8 +79,8 @@ func (r *rig) messagesAt(positions message.Ranges) iter.Seq2[message.Position, *
 }
 
 func (r *rig) openAs(l Logon, cmd OpenTopicSession) *topicClient {
-	r.tokens++
-	l.Token, l.Protocol = r.tokens, byTopics
+	r.runIDs++
+	l.RunID, l.Protocol = r.runIDs, byTopics
 	c := &topicClient{rig: r}
 	c.session = r.Logon(r.ReadAhead(l), c)
 	return c.do(cmd)
@@ -116,7 +117,7 @@ func on(topic string, g Guarantee) FilterRequest {
 
 func inGroup(group, topic string) FilterRequest {
 	name := group + ":" + topic
-	return FilterRequest{Filter: Filter{Name: name, Topic: topic, Guarantee: ExactlyOnce, Durable: name, Type: Shared, Temporary: true}}
+	return FilterRequest{Filter: Filter{Name: name, Topic: topic, Guarantee: ExactlyOnce, Durable: name, Type: api.Shared, Temporary: true}}
 }
 
 // add adds filters that must be accepted.
@@ -247,7 +248,7 @@ func eventfulTopics(r *rig) {
 
 // exerciseTopics is the part of exercise for topic sessions.
 func exerciseTopics(c *Channel) {
-	s := c.Logon(Logon{Name: "device", Protocol: byTopics, Token: 3}, new(client))
+	s := c.Logon(Logon{Name: "device", Protocol: byTopics, RunID: 3}, new(client))
 	all := IDRuns{{1, StreamIDs}}
 	for _, cmd := range []Command{
 		OpenTopicSession{Expiry: time.Hour}, AddFilters{Filters: []FilterRequest{on("t/+", AtLeastOnce)}}, ConfirmDeliveries{all},

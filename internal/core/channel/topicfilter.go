@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -90,7 +91,7 @@ func (f *Filter) compile() (*match.Matcher, *fault.Error) {
 func (f Filter) clone() Filter {
 	same := f.Topic == f.Name
 	f.Name, f.Matcher, f.Durable, f.Key = strings.Clone(f.Name), strings.Clone(f.Matcher), strings.Clone(f.Durable), strings.Clone(f.Key)
-	f.Type = Type(strings.Clone(string(f.Type)))
+	f.Type = api.DurableType(strings.Clone(string(f.Type)))
 	if same {
 		f.Topic = f.Name
 	} else {

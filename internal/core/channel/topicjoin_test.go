@@ -4,20 +4,21 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
 const firstKey = `{"k":1}`
 
 func toDurable(name string) FilterRequest {
-	return FilterRequest{Filter: Filter{Name: name, Durable: name, Type: Shared, Matcher: firstKey, Guarantee: AtLeastOnce}}
+	return FilterRequest{Filter: Filter{Name: name, Durable: name, Type: api.Shared, Matcher: firstKey, Guarantee: AtLeastOnce}}
 }
 
 // leaveHistoryUnread makes durables from the start, for a subscriber that then reads nothing.
 func (r *rig) leaveHistoryUnread(durables ...string) {
 	for _, name := range durables {
 		c := r.named("starter")
-		r.Do(c.session, Subscribe{Sub: 1, Call: Call{Durable: name, Type: Shared, Matcher: firstKey, From: theStart}})
+		r.Do(c.session, Subscribe{Sub: 1, Call: Call{Durable: name, Type: api.Shared, Matcher: firstKey, From: theStart}})
 		c.drop()
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/core/match"
 )
 
-func durableRig(t *testing.T) *rig { return newRig(t, DefaultSettings(Durable)) }
+func durableRig(t *testing.T) *rig { return newRig(t, DefaultSettings(Persistent)) }
 
 // bothRestarts runs a test with a restart from the log, and with one from a checkpoint.
 func bothRestarts(t *testing.T, test func(t *testing.T, r *rig, restart func())) {

@@ -3,6 +3,7 @@ package channel
 import (
 	"slices"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/core/match"
@@ -266,11 +267,11 @@ func (c *Channel) resolveStream(s *Session) (Resolution, *fault.Error) {
 		return Resolution{Exists: true, key: key}, c.maySelect(s, nil)
 	}
 	call := Call{Durable: streamName}
-	if c.settings.Templates[DefaultTemplate].Type != Standard {
-		call.Type = Standard
+	if c.settings.Templates[DefaultTemplate].Type != api.Standard {
+		call.Type = api.Standard
 	}
 	r, err := c.locate(s.logon.Name, call, nil)
-	r.key, r.Type, r.Durable = key, Standard, key.fullName()
+	r.key, r.Type, r.Durable = key, api.Standard, key.fullName()
 	switch {
 	case err != nil:
 		return r, err

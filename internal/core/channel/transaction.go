@@ -3,6 +3,7 @@ package channel
 import (
 	"slices"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -40,7 +41,7 @@ type TransactionAck struct {
 
 // A MapChange is a MapCall within a transaction. Its verb is not MapGet.
 type MapChange struct {
-	Verb  MapVerb
+	Verb  api.MapVerb
 	Map   string
 	Key   string
 	Value []byte
@@ -109,9 +110,9 @@ func (t Transaction) check() (checked checkedTransaction) {
 
 func (m MapChange) check() *fault.Error {
 	switch m.Verb {
-	case MapSet:
+	case api.MapSet:
 		return message.Validate(m.Value)
-	case MapRemove, MapDestroy:
+	case api.MapRemove, api.MapDestroy:
 		return nil
 	default:
 		return fault.New(fault.BadRequest, "a transaction can only set, remove and destroy in maps")
@@ -152,7 +153,7 @@ func (c *Channel) transact(s *Session, t Transaction) (duplicate bool, err *faul
 	case s.name == nil && (t.Op != 0 || t.After != 0 || t.Seq != 0):
 		return false, fault.New(fault.BadRequest, "a numbered transaction needs a name")
 	case t.Seq != 0 && t.Seq <= s.name.lastSeq:
-		c.recordLazy(&repeated{s.name.key, uint64(count)})
+		c.recordLazy(&duplicatesCounted{s.name.key, uint64(count)})
 		return true, nil
 	}
 	if err := c.judge(s, t); err != nil {

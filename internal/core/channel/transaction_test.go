@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
@@ -18,12 +19,12 @@ const input = `{"in":1}`
 func stage(op Op, positions ...message.Position) Transaction {
 	return Transaction{
 		Op: op, Acks: []TransactionAck{{Sub: 1, Positions: at(positions...)}}, Messages: block(`{"out":1}`),
-		Changes: []MapChange{{MapSet, "totals", "n", []byte(`{"n":1}`)}},
+		Changes: []MapChange{{api.MapSet, "totals", "n", []byte(`{"n":1}`)}},
 	}
 }
 
 func (r *rig) total() string {
-	return string(r.named("reader").do(MapCall{Op: 1, Verb: MapGet, Map: "totals", Key: "n"}).events[0].(Result).Body)
+	return string(r.named("reader").do(MapCall{Op: 1, Verb: api.MapGet, Map: "totals", Key: "n"}).events[0].(Result).Body)
 }
 
 func TestTransactionTakesEffectInOneBatchAndOnce(t *testing.T) {
@@ -45,7 +46,7 @@ func TestRefusedTransactionChangesNothing(t *testing.T) {
 		"conflict":       func(tx *Transaction) { tx.Acks[0].Positions = at(1, 2) },
 		"bad message":    func(tx *Transaction) { tx.Messages = block("{}", "[") },
 		"full":           func(tx *Transaction) { tx.Messages = block(input, input) },
-		"bad request":    func(tx *Transaction) { tx.Changes = append(tx.Changes, MapChange{Verb: MapGet, Map: "m"}) },
+		"bad request":    func(tx *Transaction) { tx.Changes = append(tx.Changes, MapChange{Verb: api.MapGet, Map: "m"}) },
 		"limit exceeded": func(tx *Transaction) { tx.Messages = block(blanks(limit.TransactionItems)...) },
 	} {
 		t.Run(want, func(t *testing.T) {

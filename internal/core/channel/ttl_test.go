@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
@@ -102,7 +103,7 @@ func TestMessagesPastTheirTTLLeaveDurablesThatNobodyReads(t *testing.T) {
 }
 
 func TestNoSubscriptionIsSentAMessageThatExpiredOnItsWay(t *testing.T) {
-	for name, call := range map[string]Call{"standard": mine, "shared": work, "last value": prices, "replay": {From: From{Kind: FromStart}}} {
+	for name, call := range map[string]Call{"standard": mine, "shared": work, "last value": prices, "replay": {From: From{Kind: api.FromStart}}} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, defaults())
 			c := r.named("app").subscribe(call, 2)

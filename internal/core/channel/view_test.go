@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
@@ -178,7 +179,7 @@ func TestWhereIsRefusedWhereItCannotWork(t *testing.T) {
 	r := newViewRig(t, defaults())
 	c := r.named("c")
 	c.try(work.where("{}"), 1).expect("refused: bad request")
-	c.try(Call{Where: "{}", From: From{Kind: FromNow}}, 1).expect("refused: bad request")
+	c.try(Call{Where: "{}", From: From{Kind: api.FromNow}}, 1).expect("refused: bad request")
 	c.try(mine.where("{}"), 1).expect("refused: bad request")
 	c.try(prices.where(`{"a":{"$no":1}}`), 1).expect("refused: bad matcher")
 	c.try(openOrders.conflated(MaxConflation+1), 1).expect("refused: limit exceeded")

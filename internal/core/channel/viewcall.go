@@ -3,6 +3,7 @@ package channel
 import (
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/core/match"
 )
@@ -31,12 +32,12 @@ func (call Call) asView() (Call, *fault.Error) {
 	switch {
 	case !call.isView():
 		return call, nil
-	case call.Durable == "" || call.Type != "" && call.Type != LastValue:
+	case call.Durable == "" || call.Type != "" && call.Type != api.LastValue:
 		return call, fault.New(fault.BadRequest, "a where and conflation are for a last-value durable; name one, or select messages with a matcher")
 	case call.Conflate < 0 || call.Conflate > MaxConflation:
 		return call, fault.New(fault.Limit, "conflation takes an interval of up to %v, not %v", MaxConflation, call.Conflate)
 	}
-	call.Type = LastValue
+	call.Type = api.LastValue
 	return call, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/core/channel"
@@ -127,8 +128,8 @@ func (r *reader) reply(f *frame) {
 	r.commands.Do(channel.Reply{Op: channel.Op(f.seq), To: message.Address{Inbox: inbox, Op: f.number("req")}, Body: f.message()})
 }
 
-var mapVerbs = map[op]channel.MapVerb{
-	opMapGet: channel.MapGet, opMapSet: channel.MapSet, opMapRemove: channel.MapRemove, opMapDestroy: channel.MapDestroy,
+var mapVerbs = map[op]api.MapVerb{
+	opMapGet: api.MapGet, opMapSet: api.MapSet, opMapRemove: api.MapRemove, opMapDestroy: api.MapDestroy,
 }
 
 // earlyMapCalls is how many of a connection's first map calls are remembered. The

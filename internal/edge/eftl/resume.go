@@ -60,7 +60,7 @@ func (l *ledger) saveResumeState() (events int) {
 // A program is one run of a client, across its connections.
 type program struct {
 	channel, name string
-	token         channel.Token
+	runID         channel.RunID
 }
 
 // A connection is a program's latest session, open or recently dropped.
@@ -80,12 +80,12 @@ type registry struct {
 	events int
 }
 
-// connections serves every server in the process; tokens keep them apart.
+// connections serves every server in the process; run IDs keep them apart.
 var connections = registry{latest: map[program]*connection{}}
 
 // arrive registers a session that has been welcomed, and gives it its resumeState.
 func (r *registry) arrive(s *session, w channel.Welcome) *connection {
-	c := &connection{session: s, program: program{s.env.Channel, w.Name, s.logon.Token}, generation: w.Logons}
+	c := &connection{session: s, program: program{s.env.Channel, w.Name, s.logon.RunID}, generation: w.Logons}
 	r.mu.Lock()
 	before := r.latest[c.program]
 	r.removeLocked(before)

@@ -156,7 +156,7 @@ func (s *session) logOn(f frame) (err *fault.Error) {
 	}
 	credentials := edge.Credentials{User: f.text("user"), Password: f.text("password")}
 	if credentials == (edge.Credentials{}) {
-		credentials = s.env.Basic
+		credentials = s.env.Authorization
 	}
 	s.dialect = dialect(f.text("client_type"))
 	s.logon.Protocol, s.logon.QueuesEvents = Protocol, s.dialect.queuesEvents()
@@ -167,9 +167,9 @@ func (s *session) logOn(f frame) (err *fault.Error) {
 	s.token = f.text("id_token")
 	s.logon.Resume = s.token != ""
 	if !s.logon.Resume {
-		s.token = strconv.FormatUint(uint64(channel.NewToken()), 16)
+		s.token = strconv.FormatUint(uint64(channel.NewRunID()), 16)
 	}
-	s.logon.Token = channel.Token(xxh3.HashString(s.token) | 1<<63)
+	s.logon.RunID = channel.RunID(xxh3.HashString(s.token) | 1<<63)
 
 	s.core, err = s.env.Logon(credentials, s.logon, &sink{session: s, out: encoder{s.conn.NewWriter(), s.dialect}})
 	return err

@@ -1,6 +1,7 @@
 package eftl
 
 import (
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/budget"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -78,7 +79,7 @@ func (k *sink) subscribed(sub *subscription, e channel.Subscribed) {
 		k.out.started(sub.id)
 	}
 	k.out.subscribed(sub.id)
-	if k.logon.Window == 0 && e.Type != channel.Shared {
+	if k.logon.Window == 0 && e.Type != api.Shared {
 		k.due = append(k.due, channel.SetWindow{Sub: sub.sub, Window: soleWindow})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -71,7 +72,7 @@ func (r *reader) subscribe(f *frame) {
 	if repeated {
 		return
 	}
-	call := channel.Call{Durable: f.text("durable"), Type: channel.Type(f.text("type")), Key: f.text("key"), Matcher: f.text("matcher")}
+	call := channel.Call{Durable: f.text("durable"), Type: api.DurableType(f.text("type")), Key: f.text("key"), Matcher: f.text("matcher")}
 	// eFTL has no frame for a gap. Its error frames end the subscription or the connection.
 	r.commands.Do(channel.Subscribe{Sub: sub.sub, Call: call, Window: cmp.Or(r.logon.Window, sharedWindow), Paused: stopped, IgnoresGaps: true})
 }

@@ -68,10 +68,10 @@ func (c *connection) connect(p mqttwire.Packet) error {
 
 	credentials := edge.Credentials{User: strings.Clone(request.User), Password: string(request.Password)}
 	if credentials == (edge.Credentials{}) {
-		credentials = c.env.Basic
+		credentials = c.env.Authorization
 	}
 	session, refusal := c.env.Logon(credentials, channel.Logon{
-		Name: strings.Clone(request.ClientID), Protocol: Protocol, Token: channel.NewToken(),
+		Name: strings.Clone(request.ClientID), Protocol: Protocol, RunID: channel.NewRunID(),
 		Window: min(int(request.ReceiveMaximum), joinedIDs),
 	}, c.out)
 	if refusal != nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"strings"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/topic"
@@ -111,7 +112,7 @@ func filterRequest(common channel.Filter, f mqttwire.Filter) (channel.FilterRequ
 		if !topic.ValidName(group) || r.Topic == "" {
 			return r, mqttwire.Errorf(mqttwire.BadFilter, "%.200q is not of the form %s<group>/<filter>", r.Name, sharePrefix)
 		}
-		r.Durable, r.Type, r.Temporary = groupDurable(r.Name), channel.Shared, true
+		r.Durable, r.Type, r.Temporary = groupDurable(r.Name), api.Shared, true
 	}
 	if err := topic.CheckFilter(r.Topic); err != nil {
 		return r, mqttwire.Errorf(mqttwire.BadFilter, "%v", err)

@@ -42,7 +42,7 @@ type site struct {
 
 func newSite(t *testing.T, adjust ...func(*edge.Env)) *site {
 	t.Helper()
-	orders := broker.ChannelConfig{Rules: channel.DefaultSettings(channel.Durable), RetainAge: time.Hour, RetainBytes: 1 << 30}
+	orders := broker.ChannelConfig{Rules: channel.DefaultSettings(channel.Persistent), RetainAge: time.Hour, RetainBytes: 1 << 30}
 	open := orders
 	open.Rules.ImplicitLogon = true
 	b, err := broker.Open(broker.Config{
@@ -61,7 +61,7 @@ func newSite(t *testing.T, adjust ...func(*edge.Env)) *site {
 			Broker: b, Channel: r.URL.Path[1:], Address: r.RemoteAddr,
 			LogonTimeout: edge.DefaultLogonTimeout, Native: edge.DefaultNativeHeartbeat, Logger: slog.New(slog.DiscardHandler),
 		}
-		env.Basic.User, env.Basic.Password, _ = r.BasicAuth()
+		env.Authorization.User, env.Authorization.Password, _ = r.BasicAuth()
 		for _, f := range adjust {
 			f(&env)
 		}
@@ -133,7 +133,7 @@ func (s *site) try(logon wire.Logon) *peer {
 // logOn returns a welcomed client of "orders".
 func (s *site) logOn(name string) *peer {
 	s.t.Helper()
-	p := s.try(wire.Logon{Name: name, Token: uint64(channel.NewToken())})
+	p := s.try(wire.Logon{Name: name, Token: uint64(channel.NewRunID())})
 	next[*wire.Welcome](p)
 	return p
 }

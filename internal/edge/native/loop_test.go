@@ -31,7 +31,7 @@ func TestAChannelWhoseDiskHangsHoldsUpNoOther(t *testing.T) {
 		}
 		return nil
 	}))
-	config := broker.ChannelConfig{Rules: channel.DefaultSettings(channel.Durable), RetainAge: time.Hour, RetainBytes: 1 << 30}
+	config := broker.ChannelConfig{Rules: channel.DefaultSettings(channel.Persistent), RetainAge: time.Hour, RetainBytes: 1 << 30}
 	b, err := broker.Open(broker.Config{
 		Dir: "data", FS: fs, Logger: slog.New(slog.DiscardHandler),
 		Channels: map[string]broker.ChannelConfig{"orders": config, "prices": config},
@@ -42,7 +42,7 @@ func TestAChannelWhoseDiskHangsHoldsUpNoOther(t *testing.T) {
 	defer resume()
 
 	first, second := s.logOn("first"), s.logOn("second")
-	other := s.dial("prices").send(&wire.Logon{Version: wire.Version, Name: "other", Token: uint64(channel.NewToken())})
+	other := s.dial("prices").send(&wire.Logon{Version: wire.Version, Name: "other", Token: uint64(channel.NewRunID())})
 	next[*wire.Welcome](other)
 
 	hanging.Store(true)

@@ -53,7 +53,7 @@ func (c *connection) Open(conn *connloop.Conn) {
 		return
 	}
 	// Only a client that has proved itself may start with a large frame.
-	_, l.refusal = l.Authenticate(l.Basic.User, l.Basic.Password)
+	_, l.refusal = l.Authenticate(l.Authorization.User, l.Authorization.Password)
 	if l.refusal == nil {
 		c.socket.SetReadLimit(wire.MaxFrameBytes)
 	}
@@ -121,7 +121,7 @@ func (c *connection) logOn(first []byte) (*broker.Session, *fault.Error) {
 		return nil, fault.New(fault.Protocol, "got %s before Logon; log on first, or use a channel "+
 			"with implicit_logon and valid credentials in the upgrade request", wire.TypeOf(first))
 	}
-	return l.Logon(l.Basic, channel.Logon{Protocol: Protocol, Token: channel.NewToken()}, l.out)
+	return l.Logon(l.Authorization, channel.Logon{Protocol: Protocol, RunID: channel.NewRunID()}, l.out)
 }
 
 func (c *connection) explicitLogon(frame []byte) (*broker.Session, *fault.Error) {
@@ -133,12 +133,12 @@ func (c *connection) explicitLogon(frame []byte) (*broker.Session, *fault.Error)
 		return nil, fault.New(fault.Protocol, "the client speaks version %d, and this server version %d", f.Version, wire.Version)
 	}
 	logon := channel.Logon{
-		Name: f.Name, Protocol: Protocol, Token: channel.Token(f.Token), Resume: f.Resume, Outbox: f.Outbox,
+		Name: f.Name, Protocol: Protocol, RunID: channel.RunID(f.Token), Resume: f.Resume, Outbox: f.Outbox,
 	}
 	if f.Envelopes {
 		logon.Protocol.Envelopes, c.logon.out.chunkFrame = true, wire.TypeWholeMessages
 	}
-	credentials := c.logon.Basic
+	credentials := c.logon.Authorization
 	if f.User != "" || f.Password != "" {
 		credentials = edge.Credentials{User: f.User, Password: f.Password}
 	}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/jsonscan"
 	"github.com/callsign-mq/callsign/internal/base/limit"
@@ -129,9 +130,9 @@ func (b *commitBody) readChange() *fault.Error {
 	if err := in.Decode(&change); err != nil || change.Remove == (change.Value != nil) {
 		return fault.New(fault.BadRequest, `map change %d: expected an object with "map", "key", and either "value" or "remove":true`, len(b.changes)+1)
 	}
-	verb := channel.MapSet
+	verb := api.MapSet
 	if change.Remove {
-		verb = channel.MapRemove
+		verb = api.MapRemove
 	}
 	b.changes = append(b.changes, channel.MapChange{Verb: verb, Map: change.Map, Key: change.Key, Value: change.Value})
 	return nil

@@ -3,6 +3,7 @@ package rest
 import (
 	"bytes"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/core/channel"
@@ -62,7 +63,7 @@ func (x *exchange) findType() {
 		return
 	}
 	_ = ch.View(func(core *channel.Channel) { // the call itself reports a channel that is down
-		for _, typ := range []channel.Type{"", channel.Shared, channel.LastValue} {
+		for _, typ := range []api.DurableType{"", api.Shared, api.LastValue} {
 			r, err := core.Resolve(x.who, x.eftlName(), channel.Call{Durable: x.call.Durable, Type: typ})
 			if err == nil && r.Exists {
 				x.call.Type = typ

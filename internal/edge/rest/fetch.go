@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/core/channel"
@@ -15,7 +16,7 @@ type fetchResult struct {
 	output
 	session  *session
 	messages *messageWriter
-	typ      channel.Type
+	typ      api.DurableType
 	unacked  receipt // what has been written
 	count    int
 	tail     fetched
@@ -129,7 +130,7 @@ func (x *exchange) attach(s *session, earlier []*receipt) (channel.Subscribed, *
 	x.acknowledgeAndResume(s, earlier)
 	s.core.Commit()
 	answer, err := s.awaitSubscribed()
-	if err == nil && answer.Type == channel.Shared {
+	if err == nil && answer.Type == api.Shared {
 		err = x.fetches.checkRoom()
 	}
 	return answer, err
@@ -153,8 +154,8 @@ func (x *exchange) newResult(s *session, from source, answer channel.Subscribed)
 	h := &fetchResult{output: output{w: x.w, buf: []byte(`{"messages":[`)}, session: s, typ: answer.Type, messages: x.messageWriter(s)}
 	h.tail.Created, h.tail.Warning = answer.Created, answer.Warning
 	h.unacked = receipt{source: from, epoch: s.welcome.Epoch, rewinds: answer.Rewinds}
-	if answer.Type == channel.Shared || answer.Type == channel.Standard && x.envelope {
-		h.unacked.fetch, h.unacked.shared, h.unacked.itemized = x.fetches.newID(), answer.Type == channel.Shared, x.envelope
+	if answer.Type == api.Shared || answer.Type == api.Standard && x.envelope {
+		h.unacked.fetch, h.unacked.shared, h.unacked.itemized = x.fetches.newID(), answer.Type == api.Shared, x.envelope
 	}
 	if h.unacked.itemized {
 		h.messages.receipts = newReceiptPrefix(h.unacked.String())
@@ -167,7 +168,7 @@ func (x *exchange) newResult(s *session, from source, answer channel.Subscribed)
 // A gap does not end the wait, or a program that overlooks it would poll without pause.
 func (h *fetchResult) collect(cancel <-chan struct{}) {
 	s := h.session
-	if h.typ == channel.LastValue {
+	if h.typ == api.LastValue {
 		h.copyUntil(channel.SnapshotEnd{Sub: theSub})
 	}
 	for h.count == 0 {
@@ -207,7 +208,7 @@ func (h *fetchResult) add(it item) {
 		h.buf = h.messages.append(h.buf, &it.Delivery, position, m)
 		h.spill()
 	}
-	if h.typ == channel.LastValue { // which consumes nothing, and opens the window
+	if h.typ == api.LastValue { // which consumes nothing, and opens the window
 		h.session.do(ack(message.Ranges{it.Range()}))
 	} else {
 		h.unacked.add(it.Range(), it.Deliveries)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/edge/eftlcode"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
@@ -22,13 +23,13 @@ type gotten struct {
 	outcome
 }
 
-func mapRoute(verb channel.MapVerb) route {
+func mapRoute(verb api.MapVerb) route {
 	return route{code: eftlcode.Map, handle: func(x *exchange) *fault.Error {
 		return x.callMap(verb, func(value []byte) *fault.Error {
-			if verb == channel.MapGet && value == nil && x.r.PathValue("key") == "" {
+			if verb == api.MapGet && value == nil && x.r.PathValue("key") == "" {
 				return fault.New(fault.NotFound, "map %q has no empty key; to list its keys, leave the last slash out", x.r.PathValue("map"))
 			}
-			if verb == channel.MapGet && value == nil {
+			if verb == api.MapGet && value == nil {
 				return fault.New(fault.NotFound, "map %q has no key %q", x.r.PathValue("map"), x.r.PathValue("key"))
 			}
 			x.reply(nil, gotten{Value: value})
@@ -97,17 +98,17 @@ func (x *exchange) listKeys() *fault.Error {
 
 // createMap only checks that the map could be used: it comes into being with its first key.
 func (x *exchange) createMap() *fault.Error {
-	return x.succeed(x.callMap(channel.MapGet, func([]byte) *fault.Error { return nil }))
+	return x.succeed(x.callMap(api.MapGet, func([]byte) *fault.Error { return nil }))
 }
 
 // callMap passes the value to use while the session is open, and the budget counts it.
-func (x *exchange) callMap(verb channel.MapVerb, use func(value []byte) *fault.Error) *fault.Error {
+func (x *exchange) callMap(verb api.MapVerb, use func(value []byte) *fault.Error) *fault.Error {
 	body, err := x.readBody(limit.MessageBytes)
 	if err != nil {
 		return err
 	}
 	body = bytes.TrimSpace(body)
-	if len(body) > 0 && verb != channel.MapSet {
+	if len(body) > 0 && verb != api.MapSet {
 		return fault.New(fault.BadRequest, "this call takes no body; to set a value, post it to kvmap/<map>/<key>")
 	}
 	s, err := x.logOn("")

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/notation"
@@ -122,7 +123,7 @@ func (p *parameters) set(key, value string) error {
 	case "name", "client_id":
 		p.name = value
 	case "type":
-		p.call.Type = channel.Type(value)
+		p.call.Type = api.DurableType(value)
 	case "key":
 		p.call.Key = value
 	case "matcher":

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
@@ -46,7 +47,7 @@ type receipt struct {
 // A source is the part of a request that leads to a durable.
 type source struct {
 	name, durable string
-	typ           channel.Type
+	typ           api.DurableType
 }
 
 // A repeat is messages that a shared durable has delivered equally often.

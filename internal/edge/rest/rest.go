@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"net/http"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/edge/eftlcode"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
@@ -57,10 +58,10 @@ var routes = map[string]route{
 	"GET /{channel}/v1/subscribe/{durable...}":    {(*exchange).consume, eftlcode.Subscribe, durableAnd("max", "timeout"), false},
 	"DELETE /{channel}/v1/subscribe/{durable...}": {(*exchange).unsubscribe, eftlcode.Subscribe, durableAnd(), false},
 
-	"GET /{channel}/v1/kvmap/{map}/{key...}":    mapRoute(channel.MapGet),
-	"POST /{channel}/v1/kvmap/{map}/{key...}":   mapRoute(channel.MapSet),
-	"DELETE /{channel}/v1/kvmap/{map}/{key...}": mapRoute(channel.MapRemove),
-	"DELETE /{channel}/v1/kvmap/{map}":          mapRoute(channel.MapDestroy),
+	"GET /{channel}/v1/kvmap/{map}/{key...}":    mapRoute(api.MapGet),
+	"POST /{channel}/v1/kvmap/{map}/{key...}":   mapRoute(api.MapSet),
+	"DELETE /{channel}/v1/kvmap/{map}/{key...}": mapRoute(api.MapRemove),
+	"DELETE /{channel}/v1/kvmap/{map}":          mapRoute(api.MapDestroy),
 	"GET /{channel}/v1/kvmap/{map}":             {handle: (*exchange).listKeys, code: eftlcode.Map, parameters: []string{"prefix", "limit", "after"}},
 	"POST /{channel}/v1/kvmap/{map}":            {handle: (*exchange).createMap, code: eftlcode.Map},
 }
@@ -84,8 +85,8 @@ type exchange struct {
 // serve checks the password first, so that a stranger's body is never read.
 func (x *exchange) serve() *fault.Error {
 	var err *fault.Error
-	if x.who, err = x.env.Authenticate(x.env.Basic.User, x.env.Basic.Password); err != nil {
-		x.env.NoteRefusal("http", "", x.env.Basic.User, err)
+	if x.who, err = x.env.Authenticate(x.env.Authorization.User, x.env.Authorization.Password); err != nil {
+		x.env.NoteRefusal("http", "", x.env.Authorization.User, err)
 		return err
 	}
 	if err := x.readParameters(); err != nil {

@@ -59,7 +59,7 @@ func (x *exchange) open(name string) (*session, *fault.Error) {
 	s.finished.L = &s.mu
 	protocol := channel.Protocol{Name: "http", PerRequest: true, Envelopes: x.envelope}
 	var err *fault.Error
-	s.core, err = x.env.Logon(x.env.Basic, channel.Logon{Name: name, Protocol: protocol}, s)
+	s.core, err = x.env.Logon(x.env.Authorization, channel.Logon{Name: name, Protocol: protocol}, s)
 	return s, err
 }
 

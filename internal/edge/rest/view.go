@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"net/http"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/jsonscan"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -39,8 +40,8 @@ func (x *exchange) readViewParameters() *fault.Error {
 
 // watchValues streams a last-value durable.
 func (x *exchange) watchValues() *fault.Error {
-	x.call.Type = cmp.Or(x.call.Type, channel.LastValue)
-	if x.call.Type != channel.LastValue {
+	x.call.Type = cmp.Or(x.call.Type, api.LastValue)
+	if x.call.Type != api.LastValue {
 		return fault.New(fault.BadRequest, "watch takes only a last-value durable; use fetch for others")
 	}
 	if x.from != "" {

@@ -138,9 +138,9 @@ func (a *api) admit(c *call, groups channel.Groups) error {
 	name := c.PathValue("channel")
 	env := a.Env(c.Request, name)
 	var denied *fault.Error
-	c.who, denied = env.Authenticate(env.Basic.User, env.Basic.Password)
+	c.who, denied = env.Authenticate(env.Authorization.User, env.Authorization.Password)
 	if denied != nil {
-		if env.Basic != (edge.Credentials{}) {
+		if env.Authorization != (edge.Credentials{}) {
 			a.Logger.Warn("request refused", "address", c.RemoteAddr, "cause", denied.Error())
 		}
 		return denied

@@ -24,11 +24,11 @@ func (noMail) Post(channel.Event) {}
 func (s *site) createMany(count int) {
 	s.check(s.server.Close())
 	b := must(broker.Open(broker.Config{Dir: s.options.Data, Channels: map[string]broker.ChannelConfig{
-		"channel": {Rules: channel.DefaultSettings(channel.Durable), RetainAge: time.Hour, RetainBytes: 1 << 30},
+		"channel": {Rules: channel.DefaultSettings(channel.Persistent), RetainAge: time.Hour, RetainBytes: 1 << 30},
 	}}))(s)
 	s.check(b.Channel("channel").Change(func(core *channel.Channel) {
 		logOn := func(name string) *channel.Session {
-			return core.Logon(channel.Logon{Name: name, Protocol: channel.Protocol{Name: "native"}, Token: channel.NewToken()}, noMail{})
+			return core.Logon(channel.Logon{Name: name, Protocol: channel.Protocol{Name: "native"}, RunID: channel.NewRunID()}, noMail{})
 		}
 		fleet := logOn("fleet")
 		for i := range count {

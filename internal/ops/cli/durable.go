@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/ops/admin"
 )
 
@@ -139,7 +139,7 @@ func parsePoint(text string, notes *console) (admin.Point, error) {
 		return admin.Point{}, usagef("give --to with start, a time, a duration ago such as 10m, or a bookmark")
 	}
 	point, err := parsePointFlag("to", text, notes)
-	if point.Kind == channel.FromTime { // the server knows neither our zone nor our clock
+	if point.Kind == api.FromTime { // the server knows neither our zone nor our clock
 		text = point.Time.UTC().Format(time.RFC3339Nano)
 	}
 	return admin.Point{To: text}, err

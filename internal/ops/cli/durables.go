@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/ops/admin"
 )
 
@@ -109,10 +109,10 @@ func showDurable(r remote, d admin.Durable, _ []string) error {
 	facts.add("Key", shown(d.Key))
 	facts.add("Backlog", fmt.Sprintf("%s, about %s", countOf(int64(d.Backlog), "message"), humanize.IBytes(d.BacklogBytes)))
 	facts.add("Oldest", oldest(d.Load))
-	if d.Type == string(channel.Shared) {
+	if d.Type == string(api.Shared) {
 		facts.add("Retrying", number(d.Retrying))
 	}
-	if d.Type == string(channel.Shared) && d.Key != "" {
+	if d.Type == string(api.Shared) && d.Key != "" {
 		facts.add("Keys", fmt.Sprintf("%s in use, %s stuck", number(d.Keys), number(d.StuckKeys)))
 		facts.add("Without the key", countOf(int64(d.Keyless), "message")+" since the server started, in no order")
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/topic"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/core/match"
@@ -136,11 +137,11 @@ func (f *subFlags) options(notes *console) ([]callsign.SubscribeOption, error) {
 
 func startOption(from channel.From) callsign.SubscribeOption {
 	switch from.Kind {
-	case channel.FromStart:
+	case api.FromStart:
 		return callsign.FromStart()
-	case channel.FromBookmark:
+	case api.FromBookmark:
 		return callsign.FromBookmark(from.Bookmark)
-	case channel.FromTime:
+	case api.FromTime:
 		return callsign.FromTime(from.Time)
 	}
 	return callsign.FromNow()

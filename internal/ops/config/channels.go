@@ -54,19 +54,19 @@ func readChannels(n Node) map[string]broker.ChannelConfig {
 
 // keysNeeding lists the channel keys that only some kinds of persistence can use.
 var keysNeeding = map[string][]channel.Persistence{
-	"retain":         {channel.Durable, channel.EMS},
-	"max_size":       {channel.Durable, channel.EMS},
-	"templates":      {channel.Durable, channel.EMS},
-	"durables":       {channel.Durable},
-	"map":            {channel.Durable},
+	"retain":         {channel.Persistent, channel.EMS},
+	"max_size":       {channel.Persistent, channel.EMS},
+	"templates":      {channel.Persistent, channel.EMS},
+	"durables":       {channel.Persistent},
+	"map":            {channel.Persistent},
 	"allow_durables": {channel.EMS},
 }
 
 func readChannel(n Node) broker.ChannelConfig {
-	c := defaultChannel(channel.Durable)
+	c := defaultChannel(channel.Persistent)
 	rules := &c.Rules
 	present := n.Read(Fields{
-		"persistence":       func(n Node) { rules.Persistence = OneOf(n, channel.Durable, channel.EMS, channel.None) },
+		"persistence":       func(n Node) { rules.Persistence = OneOf(n, channel.Persistent, channel.EMS, channel.None) },
 		"implicit_logon":    func(n Node) { rules.ImplicitLogon = n.Bool() },
 		"assigned_name_ttl": func(n Node) { rules.AssignedNameTTL = n.PositiveDuration() },
 		"publish":           func(n Node) { rules.Publish = readGroups(n) },
@@ -142,7 +142,7 @@ func readTemplates(n Node, p channel.Persistence) map[string]channel.Template {
 	}
 	templates := map[string]channel.Template{}
 	fields := Fields{}
-	for _, key := range []string{channel.DefaultTemplate, string(channel.Standard), string(channel.Shared), string(channel.LastValue)} {
+	for _, key := range []string{channel.DefaultTemplate, string(api.Standard), string(api.Shared), string(api.LastValue)} {
 		fields[key] = func(n Node) { templates[key] = readTemplate(n, key, p) }
 	}
 	n.Read(fields)
@@ -150,9 +150,9 @@ func readTemplates(n Node, p channel.Persistence) map[string]channel.Template {
 }
 
 func readTemplate(n Node, key string, p channel.Persistence) channel.Template {
-	t := channel.Template{Type: channel.Type(key)}
+	t := channel.Template{Type: api.DurableType(key)}
 	if key == channel.DefaultTemplate {
-		t.Type = channel.Standard
+		t.Type = api.Standard
 	}
 	fields := policyFields(&t.Type, &t.Policy)
 	fields["idle_ttl"] = func(n Node) { t.IdleTTL = n.Duration() }
@@ -162,7 +162,7 @@ func readTemplate(n Node, key string, p channel.Persistence) channel.Template {
 	case t.Type == "": // misspelled, and reported
 	case key != channel.DefaultTemplate && string(t.Type) != key:
 		present["type"].Fail("only the default template can choose its type")
-	case p == channel.EMS && (key != channel.DefaultTemplate || t.Type != channel.Standard):
+	case p == channel.EMS && (key != channel.DefaultTemplate || t.Type != api.Standard):
 		n.Fail("an ems channel has only the default template, and only standard durables")
 	}
 	return t
@@ -178,7 +178,7 @@ func readStatics(n Node) map[string]channel.Static {
 }
 
 func readStatic(n Node) channel.Static {
-	s := channel.Static{Type: channel.Standard}
+	s := channel.Static{Type: api.Standard}
 	fields := policyFields(&s.Type, &s.Policy)
 	fields["key"] = func(n Node) {
 		s.Key = n.Text()
@@ -196,19 +196,19 @@ func readStatic(n Node) channel.Static {
 	}
 	present := n.Read(fields)
 	settlePolicy(present, s.Type, &s.Policy)
-	if s.Type == channel.LastValue {
+	if s.Type == api.LastValue {
 		n.Require(present, "key")
 	}
-	if node, ok := present["key"]; ok && s.Type == channel.Standard {
+	if node, ok := present["key"]; ok && s.Type == api.Standard {
 		node.Fail("only a last-value or shared durable can use this, and this one is standard")
 	}
 	return s
 }
 
 // policyFields reads what templates and static durables have in common.
-func policyFields(t *channel.Type, p *channel.Policy) Fields {
+func policyFields(t *api.DurableType, p *channel.Policy) Fields {
 	return Fields{
-		"type":           func(n Node) { *t = OneOf(n, channel.Standard, channel.Shared, channel.LastValue) },
+		"type":           func(n Node) { *t = OneOf(n, api.Standard, api.Shared, api.LastValue) },
 		"ack_wait":       func(n Node) { p.AckWait = n.PositiveDuration() },
 		"max_deliveries": func(n Node) { p.MaxDeliveries = n.Int(0) },
 		"retry":          func(n Node) { p.Retry = readRetry(n) },
@@ -234,9 +234,9 @@ func readRetry(n Node) channel.Retry {
 }
 
 // settlePolicy applies what depends on the type, once all keys have been read.
-func settlePolicy(present map[string]Node, t channel.Type, p *channel.Policy) {
-	onlyFor(channel.Shared, t, present, "ack_wait", "max_deliveries", "retry")
-	if t == channel.Shared && p.AckWait == 0 {
+func settlePolicy(present map[string]Node, t api.DurableType, p *channel.Policy) {
+	onlyFor(api.Shared, t, present, "ack_wait", "max_deliveries", "retry")
+	if t == api.Shared && p.AckWait == 0 {
 		p.AckWait = channel.DefaultAckWait
 	}
 	_, bounded := present["max_messages"]
@@ -245,7 +245,7 @@ func settlePolicy(present map[string]Node, t channel.Type, p *channel.Policy) {
 	}
 }
 
-func onlyFor(needed, actual channel.Type, present map[string]Node, keys ...string) {
+func onlyFor(needed, actual api.DurableType, present map[string]Node, keys ...string) {
 	for _, key := range keys {
 		if node, ok := present[key]; ok && actual != needed && actual != "" {
 			node.Fail("only a %s durable can use this, and this one is %s", needed, actual)

@@ -66,8 +66,8 @@ func Default() *Config {
 		Listen: DefaultListen,
 		Data:   DefaultData,
 		Channels: map[string]broker.ChannelConfig{
-			"channel": defaultChannel(channel.Durable),
-			"map":     defaultChannel(channel.Durable),
+			"channel": defaultChannel(channel.Persistent),
+			"map":     defaultChannel(channel.Persistent),
 			"live":    defaultChannel(channel.None),
 		},
 		RememberLogons:   true,

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/core/channel"
@@ -45,12 +46,12 @@ type Verdict struct {
 
 // A Resolution is what would become of a subscription.
 type Resolution struct {
-	Call     Subscription  `json:"call"`
-	Phase    channel.Phase `json:"phase,omitempty"`
-	Durable  string        `json:"durable,omitempty"` // the full name
-	Type     channel.Type  `json:"type,omitempty"`
-	Template string        `json:"template,omitempty"`
-	Exists   bool          `json:"exists,omitempty"`
+	Call     Subscription    `json:"call"`
+	Phase    channel.Phase   `json:"phase,omitempty"`
+	Durable  string          `json:"durable,omitempty"` // the full name
+	Type     api.DurableType `json:"type,omitempty"`
+	Template string          `json:"template,omitempty"`
+	Exists   bool            `json:"exists,omitempty"`
 	Verdict
 }
 
@@ -216,7 +217,7 @@ func (c checker) subscribe(s Subscription) Resolution {
 	if displaces {
 		warn("an earlier subscription in the form has the same standard durable, and this one would displace it")
 	}
-	if c.form.Name == "" && r.Type == channel.Standard && r.Phase != channel.PhaseStatic {
+	if c.form.Name == "" && r.Type == api.Standard && r.Phase != channel.PhaseStatic {
 		warn("this durable belongs to an assigned name, so a restarted program will not find it")
 	}
 	return result

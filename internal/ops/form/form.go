@@ -5,6 +5,7 @@
 package form
 
 import (
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/core/match"
 	"github.com/callsign-mq/callsign/internal/ops/config"
@@ -30,18 +31,18 @@ func (f Form) Calls() int {
 
 // A Subscription is one subscribe call.
 type Subscription struct {
-	Line    int          `json:"line,omitempty"` // in the form's file
-	Durable string       `json:"durable,omitempty"`
-	Type    channel.Type `json:"type,omitempty"`
-	Key     string       `json:"key,omitempty"`
-	Match   string       `json:"match,omitempty"` // JSON text
-	From    string       `json:"from,omitempty"`
+	Line    int             `json:"line,omitempty"` // in the form's file
+	Durable string          `json:"durable,omitempty"`
+	Type    api.DurableType `json:"type,omitempty"`
+	Key     string          `json:"key,omitempty"`
+	Match   string          `json:"match,omitempty"` // JSON text
+	From    string          `json:"from,omitempty"`
 }
 
 // Whether a time or a bookmark is still in the log is not part of the agreement,
 // so a form names only the kind of starting point.
-var startingPoints = map[string]channel.FromKind{
-	"now": channel.FromNow, "start": channel.FromStart, "time": channel.FromTime, "bookmark": channel.FromBookmark,
+var startingPoints = map[string]api.FromKind{
+	"now": api.FromNow, "start": api.FromStart, "time": api.FromTime, "bookmark": api.FromBookmark,
 }
 
 func (s Subscription) call() channel.Call {
@@ -87,7 +88,7 @@ func readSubscription(n config.Node) Subscription {
 	s := Subscription{Line: n.Line()}
 	n.Read(config.Fields{
 		"durable": optional(func(n config.Node) { s.Durable = n.Text() }),
-		"type":    optional(func(n config.Node) { s.Type = config.OneOf(n, channel.Standard, channel.Shared, channel.LastValue) }),
+		"type":    optional(func(n config.Node) { s.Type = config.OneOf(n, api.Standard, api.Shared, api.LastValue) }),
 		"key":     optional(func(n config.Node) { s.Key = n.Text() }),
 		"from":    optional(func(n config.Node) { s.From = config.OneOf(n, "now", "start", "time", "bookmark") }),
 		"match": func(n config.Node) {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 )
@@ -19,7 +20,7 @@ func (c checker) remedy(s Subscription, r channel.Resolution, code fault.Code) s
 	case code == fault.Forbidden:
 		return c.admit("subscribe", c.settings.Subscribe)
 	case code == fault.NotPersistent || code == fault.Unsupported:
-		return c.channelSetting(string(channel.Durable), "persistence")
+		return c.channelSetting(string(channel.Persistent), "persistence")
 	case code == fault.DurableRequired:
 		return c.channelSetting(string(channel.None)+"  # only if nobody needs this channel's durables", "persistence")
 	case code == fault.UnknownDurable && r.Phase == channel.PhaseEMS:
@@ -39,9 +40,9 @@ func (c checker) redefine(s Subscription, name string) string {
 	static := c.settings.Durables[name]
 	typ := cmp.Or(s.Type, static.Type)
 	fields := []string{"type: " + string(typ)}
-	if key := cmp.Or(s.Key, static.Key); typ == channel.LastValue && key != "" {
+	if key := cmp.Or(s.Key, static.Key); typ == api.LastValue && key != "" {
 		fields = append(fields, "key: "+scalar(key))
-	} else if typ == channel.LastValue || s.Key != "" {
+	} else if typ == api.LastValue || s.Key != "" {
 		return ""
 	}
 	if matcher := cmp.Or(s.Match, static.Match.String()); matcher != "{}" {

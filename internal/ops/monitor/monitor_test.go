@@ -66,7 +66,7 @@ func TestSamplesGiveRatesAndKeepTenMinutes(t *testing.T) {
 
 		time.Sleep(time.Second)
 		if err := ch.Change(func(core *channel.Channel) {
-			s := core.Logon(channel.Logon{Name: "desk", Protocol: channel.Protocol{Name: "native"}, Token: channel.NewToken()}, noMail{})
+			s := core.Logon(channel.Logon{Name: "desk", Protocol: channel.Protocol{Name: "native"}, RunID: channel.NewRunID()}, noMail{})
 			core.Do(s, channel.Subscribe{Sub: 1, Window: 4})
 			for seq := range channel.Seq(10) {
 				core.Do(s, channel.PublishSeq(seq+1, message.Block{}.Append([]byte(`{}`))))

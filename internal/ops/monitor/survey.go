@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/core/channel"
@@ -64,7 +65,7 @@ func sumUp(ch *broker.Channel) (Backlogs, error) {
 		if d.Static && !d.Retired {
 			static, oldest = append(static, d), append(oldest, d.Oldest)
 		}
-		if d.Type == channel.LastValue {
+		if d.Type == api.LastValue {
 			return true
 		}
 		sum.Total.Messages += d.Backlog

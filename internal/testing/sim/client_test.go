@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/edge/eftl"
@@ -36,7 +37,7 @@ type client struct {
 
 func (w *world) newClient(r *rand.Rand, name string, protocol channel.Protocol, pace int) *client {
 	return &client{world: w, rand: fork(r), pace: pace,
-		logon: channel.Logon{Identity: channel.Identity{User: "ops"}, Name: name, Protocol: protocol, Token: channel.Token(r.Uint64() | 2)}}
+		logon: channel.Logon{Identity: channel.Identity{User: "ops"}, Name: name, Protocol: protocol, RunID: channel.RunID(r.Uint64() | 2)}}
 }
 
 // populate starts the clients.
@@ -53,15 +54,15 @@ func (w *world) populate(r *rand.Rand) {
 		// It is owed a few scattered messages for long, which compaction must keep.
 		{client: w.newClient(r, "idler", eftl.Protocol, 60), feed: w.history.Feed("rare", history.Standard, rareKey), idle: true,
 			call: channel.Call{Durable: "rare", Matcher: matchingKey(rareKey)}},
-		{client: w.newClient(r, "worker-1", native.Protocol, 30), feed: jobs, releases: true, call: channel.Call{Durable: "jobs", Type: channel.Shared}},
+		{client: w.newClient(r, "worker-1", native.Protocol, 30), feed: jobs, releases: true, call: channel.Call{Durable: "jobs", Type: api.Shared}},
 		// One message that always fails must not stop a worker that takes one at a time.
 		{client: w.newClient(r, "cleaner", native.Protocol, 4), feed: w.history.Feed("chores", history.Shared, rareKey), window: 1, failsForGood: true,
-			call: channel.Call{Durable: "chores", Type: channel.Shared, Matcher: matchingKey(rareKey)}},
-		{client: w.newClient(r, "worker-2", eftl.Protocol, 30), feed: jobs, call: channel.Call{Durable: "jobs", Type: channel.Shared}},
+			call: channel.Call{Durable: "chores", Type: api.Shared, Matcher: matchingKey(rareKey)}},
+		{client: w.newClient(r, "worker-2", eftl.Protocol, 30), feed: jobs, call: channel.Call{Durable: "jobs", Type: api.Shared}},
 		{client: w.newClient(r, "screen", native.Protocol, 40), feed: w.history.Feed("prices", history.LastValue, ""),
-			call: channel.Call{Durable: "prices", Type: channel.LastValue, Key: history.KeyField}},
+			call: channel.Call{Durable: "prices", Type: api.LastValue, Key: history.KeyField}},
 		{client: w.newClient(r, "replayer", native.Protocol, 40), feed: w.history.Feed("replay", history.Replay, ""),
-			call: channel.Call{From: channel.From{Kind: channel.FromStart}}},
+			call: channel.Call{From: channel.From{Kind: api.FromStart}}},
 	} {
 		s.start(s)
 	}
@@ -71,7 +72,7 @@ func (w *world) populate(r *rand.Rand) {
 	w.startTopicClients(r)
 	w.startViews(r)
 
-	other := &meddler{client: w.newClient(r, "meddler", native.Protocol, 40), call: channel.Call{Durable: "jobs", Type: channel.Shared}}
+	other := &meddler{client: w.newClient(r, "meddler", native.Protocol, 40), call: channel.Call{Durable: "jobs", Type: api.Shared}}
 	other.logon.User = "guest"
 	other.start(other)
 	h := &hoarder{client: w.newClient(r, "hoarder", native.Protocol, 40), keys: 30, valueBytes: 500, perAction: 4}
@@ -91,7 +92,7 @@ func (w *world) startLossy(r *rand.Rand) {
 		{client: w.newClient(r, "courier-1", native.Protocol, 40), feed: fresh, window: 2, releases: true, call: channel.Call{Durable: "fresh"}},
 		{client: w.newClient(r, "courier-2", native.Protocol, 40), feed: fresh, window: 2, call: channel.Call{Durable: "fresh"}},
 		{client: w.newClient(r, "visitor", native.Protocol, 10), feed: w.history.Feed("visits", history.Standard, "d").Lossy(),
-			call: channel.Call{Durable: "visits", Type: channel.Standard, Matcher: matchingKey("d")}},
+			call: channel.Call{Durable: "visits", Type: api.Standard, Matcher: matchingKey("d")}},
 	} {
 		s.away = 150
 		s.start(s)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/testing/history"
@@ -99,7 +100,7 @@ func (h *hoarder) receive(r Received) {
 	}
 }
 
-func (h *hoarder) call(verb channel.MapVerb, key string, value []byte, done func(channel.Result)) channel.Command {
+func (h *hoarder) call(verb api.MapVerb, key string, value []byte, done func(channel.Result)) channel.Command {
 	h.lastOp++
 	h.answers[h.lastOp] = done
 	return channel.MapCall{Op: h.lastOp, Verb: verb, Map: "hoard", Key: key, Value: value}
@@ -119,7 +120,7 @@ func (h *hoarder) act() {
 	}
 	for range min(3, len(h.entries)) {
 		e := pick(h.rand, h.entries...)
-		commands = append(commands, h.call(channel.MapGet, e.key, nil, func(r channel.Result) {
+		commands = append(commands, h.call(api.MapGet, e.key, nil, func(r channel.Result) {
 			e.counter.Holds(int(gjson.GetBytes(r.Body, "n").Int()))
 		}))
 	}
@@ -138,7 +139,7 @@ func (h *hoarder) set() channel.Command {
 	_, _ = rand.NewChaCha8([32]byte{byte(h.rand.Uint32()), byte(h.rand.Uint32()), byte(h.rand.Uint32())}).Read(noise)
 	n := e.counter.Next()
 	value := fmt.Appendf(nil, `{"n":%d,"pad":"%s"}`, n, base64.StdEncoding.EncodeToString(noise))
-	return h.call(channel.MapSet, e.key, value, func(channel.Result) { e.counter.Holds(n) })
+	return h.call(api.MapSet, e.key, value, func(channel.Result) { e.counter.Holds(n) })
 }
 
 func (h *hoarder) destroy() channel.Command {
@@ -146,7 +147,7 @@ func (h *hoarder) destroy() channel.Command {
 	for _, e := range h.entries {
 		removed = append(removed, e.counter.Removing())
 	}
-	return h.call(channel.MapDestroy, "", nil, func(channel.Result) {
+	return h.call(api.MapDestroy, "", nil, func(channel.Result) {
 		h.gone = true
 		for _, confirm := range removed {
 			confirm()

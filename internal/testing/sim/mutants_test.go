@@ -24,7 +24,7 @@ var safeguards = []safeguard{
 	{"hold after a refusal", "internal/core/channel/publish.go", "s.refusalUnseen = p.OnRefusal == AwaitAckRefusal", ""},
 	{"senders of a batch from the log", "internal/core/channel/record.go", "c.unroutedSenders = b.Senders", ""},
 	{"generation check on commands", "internal/core/channel/channel.go", "if !s.ended {", "if _, publish := cmd.(Publish); publish && s.name != nil || !s.ended {"},
-	{"generation check on logon", "internal/core/channel/logon.go", "l.Resume && n.token != l.Token", "false"},
+	{"generation check on logon", "internal/core/channel/logon.go", "l.Resume && n.runID != l.RunID", "false"},
 	{"sync of confirmed acknowledgements", "internal/core/channel/session.go", "c.flushAcks()\n\tc.send(s, Result{", "c.send(s, Result{"},
 	{"notice of a drop", "internal/core/channel/gap.go", "m := d.memberForGaps()", "m := (*member)(nil)"},
 	{"notice kept until acknowledged", "internal/core/channel/gap.go", "d.informed, d.notices = m, append(d.notices, notice)", "c.ackGaps(d, d.dropped)"},

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/core/match"
@@ -39,8 +40,8 @@ func (w *world) pipelineRules(r *rand.Rand, rules *channel.Settings) {
 		policy.AckWait = time.Hour
 	}
 	rules.Durables = map[string]channel.Static{
-		"orders":  {Type: channel.Shared, Key: "account", Match: testkit.Value(match.Parse(`{"kind":"order"}`)), Policy: policy},
-		"results": {Type: channel.Standard, Match: testkit.Value(match.Parse(`{"kind":["fill","reminder"]}`)), Policy: channel.Policy{MaxMessages: pick(r, 0, 0, 10)}},
+		"orders":  {Type: api.Shared, Key: "account", Match: testkit.Value(match.Parse(`{"kind":"order"}`)), Policy: policy},
+		"results": {Type: api.Standard, Match: testkit.Value(match.Parse(`{"kind":["fill","reminder"]}`)), Policy: channel.Policy{MaxMessages: pick(r, 0, 0, 10)}},
 	}
 	rules.StaticNames = map[string]string{"orders": "orders", "results": "results"}
 }
@@ -73,7 +74,7 @@ func (w *world) rewindResults() {
 		_ = s.Channels()[0].ChangeInSlices(func(core *channel.Channel, yield channel.Yield) { // a fault may strike it
 			for _, d := range slices.Collect(core.Durables()) {
 				if d.Name == "results" {
-					_, _ = core.Rewind(d.ID, channel.From{Kind: channel.FromStart}, yield)
+					_, _ = core.Rewind(d.ID, channel.From{Kind: api.FromStart}, yield)
 				}
 			}
 		})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/edge/native"
@@ -134,7 +135,7 @@ type mapper struct {
 
 func (m *mapper) dialing() { m.setting = map[channel.Op]int{} }
 
-func (m *mapper) call(verb channel.MapVerb, value []byte) {
+func (m *mapper) call(verb api.MapVerb, value []byte) {
 	m.lastOp++
 	m.send(channel.MapCall{Op: m.lastOp, Verb: verb, Map: "counters", Key: "n", Value: value})
 }
@@ -142,7 +143,7 @@ func (m *mapper) call(verb channel.MapVerb, value []byte) {
 func (m *mapper) receive(r Received) {
 	switch e := r.Event.(type) {
 	case channel.Welcome:
-		m.call(channel.MapGet, nil)
+		m.call(api.MapGet, nil)
 	case channel.Result:
 		if n, set := m.setting[e.Op]; set && e.Err == nil {
 			m.counter.Holds(n)
@@ -155,5 +156,5 @@ func (m *mapper) receive(r Received) {
 func (m *mapper) act() {
 	n := m.counter.Next()
 	m.setting[m.lastOp+1] = n
-	m.call(channel.MapSet, fmt.Appendf(nil, `{"n":%d}`, n))
+	m.call(api.MapSet, fmt.Appendf(nil, `{"n":%d}`, n))
 }

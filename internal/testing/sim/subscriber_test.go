@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/core/channel"
@@ -46,7 +47,7 @@ type delivery struct {
 func (s *subscriber) dialing() {}
 
 func (s *subscriber) subscribe() {
-	if s.call.From.Kind != channel.FromBookmark {
+	if s.call.From.Kind != api.FromBookmark {
 		s.reader = s.feed.Reader()
 	}
 	s.sub, s.held, s.gaps, s.unconfirmed, s.syncing = s.sub+1, nil, nil, nil, map[channel.Op][]func(){}
@@ -99,14 +100,14 @@ func (s *subscriber) delivered(r Received) {
 		s.poison = id
 	}
 	if s.call.Durable == "" {
-		s.call.From = channel.From{Kind: channel.FromBookmark, Bookmark: message.Bookmark{Epoch: s.epoch, Position: r.Position}}
+		s.call.From = channel.From{Kind: api.FromBookmark, Bookmark: message.Bookmark{Epoch: s.epoch, Position: r.Position}}
 	}
 }
 
 func (s *subscriber) ended(err *fault.Error) {
 	switch {
 	case err.Code == fault.HistoryGone && s.call.Durable == "":
-		s.call.From = channel.From{Kind: channel.FromStart}
+		s.call.From = channel.From{Kind: api.FromStart}
 	case err.Code == fault.Full:
 		s.refused = true
 		return
@@ -126,7 +127,7 @@ func (s *subscriber) act() {
 		return
 	}
 	commands := slices.Concat(s.releaseSome(), s.acknowledgeSome(), s.acknowledgeGap())
-	if s.call.Durable != "" && s.call.Type != channel.LastValue && len(s.unconfirmed) > 0 && !s.sometimes(2) {
+	if s.call.Durable != "" && s.call.Type != api.LastValue && len(s.unconfirmed) > 0 && !s.sometimes(2) {
 		s.lastOp++
 		s.syncing[s.lastOp], s.unconfirmed = s.unconfirmed, nil
 		commands = append(commands, channel.Sync{Op: s.lastOp})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/core/channel"
@@ -18,7 +19,7 @@ const conflation = 10 * beat
 
 var (
 	withEnvelopes = channel.Protocol{Name: "views", Envelopes: true}
-	bookCall      = channel.Call{Durable: "book", Type: channel.LastValue, Key: history.KeyField, Matcher: `{"$headers":{"state":true}}`}
+	bookCall      = channel.Call{Durable: "book", Type: api.LastValue, Key: history.KeyField, Matcher: `{"$headers":{"state":true}}`}
 )
 
 // A book is what the trader has done, for the viewers to hold their tables against.

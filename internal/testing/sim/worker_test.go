@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/core/channel"
@@ -139,7 +140,7 @@ func (w *worker) transaction(c *commit) channel.Transaction {
 	tx := channel.Transaction{Op: c.op, After: c.after, Acks: []channel.TransactionAck{{Sub: w.sub, Positions: positionsOf(c.jobs)}}}
 	for _, j := range c.jobs {
 		tx.Messages = tx.Messages.Append(j.body("fill", c.attempt.name))
-		tx.Changes = append(tx.Changes, channel.MapChange{Verb: channel.MapSet, Map: "accounts", Key: fmt.Sprint(j.account), Value: []byte("{}")})
+		tx.Changes = append(tx.Changes, channel.MapChange{Verb: api.MapSet, Map: "accounts", Key: fmt.Sprint(j.account), Value: []byte("{}")})
 	}
 	return tx
 }

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/core/channel"
@@ -121,12 +122,12 @@ func (w *world) settle() (err error) {
 // configure draws the channel's bounds. Small ones mean small segments, so that
 // a few hundred messages bring rolls, compactions and refusals.
 func (w *world) configure(r *rand.Rand) {
-	rules := channel.DefaultSettings(channel.Durable)
-	rules.Templates[string(channel.Standard)] = channel.Template{Type: channel.Standard, Policy: channel.Policy{IdleTTL: time.Second}}
+	rules := channel.DefaultSettings(channel.Persistent)
+	rules.Templates[string(api.Standard)] = channel.Template{Type: api.Standard, Policy: channel.Policy{IdleTTL: time.Second}}
 	rules.Durables = map[string]channel.Static{
-		"audit":  {Type: channel.Standard, Policy: channel.Policy{MaxMessages: pick(r, 0, 0, 30)}},
-		"newest": {Type: channel.Standard, Match: withKey("b"), Policy: channel.Policy{MaxMessages: pick(r, 5, 20), DropOldest: true}},
-		"fresh":  {Type: channel.Shared, Match: withKey("c"), Policy: channel.Policy{MessageTTL: pick(r, 10*beat, time.Second)}},
+		"audit":  {Type: api.Standard, Policy: channel.Policy{MaxMessages: pick(r, 0, 0, 30)}},
+		"newest": {Type: api.Standard, Match: withKey("b"), Policy: channel.Policy{MaxMessages: pick(r, 5, 20), DropOldest: true}},
+		"fresh":  {Type: api.Shared, Match: withKey("c"), Policy: channel.Policy{MessageTTL: pick(r, 10*beat, time.Second)}},
 	}
 	rules.StaticNames = map[string]string{"audit": "audit", "newest": "newest", "fresh": "fresh"}
 	config := &broker.ChannelConfig{
@@ -141,11 +142,11 @@ func (w *world) configure(r *rand.Rand) {
 	}
 	for i := range unread {
 		rules.Durables[fmt.Sprint("unread-", i)] = channel.Static{
-			Type: channel.Standard, Match: withKey(string(rune('a' + i%2))), Policy: channel.Policy{MessageTTL: ttl},
+			Type: api.Standard, Match: withKey(string(rune('a' + i%2))), Policy: channel.Policy{MessageTTL: ttl},
 		}
 	}
 	if w.load != (load{}) { // only the disk is to refuse
-		config.MaxBytes, rules.Durables["audit"] = 0, channel.Static{Type: channel.Standard}
+		config.MaxBytes, rules.Durables["audit"] = 0, channel.Static{Type: api.Standard}
 	}
 	if w.ledger != nil {
 		w.pipelineRules(r, &config.Rules)
