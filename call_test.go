@@ -71,6 +71,26 @@ func TestCloseWaitsForRepliesThatNobodyWaitedFor(t *testing.T) {
 	wantError(t, taken[0].ReplyAsync(ctx, numbered(0)), callsign.ErrClosed)
 }
 
+func TestCloseReportsRepliesThatMayBeLost(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, "")
+	p := startProxy(t, r)
+	asker, responder := connect(t, r.url), connect(t, p.url, callsign.Name("responder"))
+	sub := subscribe(t, responder, callsign.FromStart())
+	ctx, giveUp := context.WithCancel(patient(t))
+	asked := meanwhile(func() error { _, err := asker.Request(ctx, numbered(1)); return err })
+	request := take(t, sub, 1)[0]
+	must(t, sub.Close(ctx))
+	p.block()
+	must(t, request.ReplyAsync(ctx, numbered(2)))
+	connect(t, r.url, callsign.Name("responder"))
+	p.mend()
+	wantError(t, awaitStop(t, responder), callsign.ErrTakenOver)
+	wantError(t, responder.Close(ctx), callsign.ErrUnknownOutcome)
+	giveUp()
+	wantError(t, receive(t, asked), context.Canceled)
+}
+
 func TestARequestIsStoredOnceAndAnsweredAcrossAReconnect(t *testing.T) {
 	t.Parallel()
 	r := startRig(t, "")

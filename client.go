@@ -36,7 +36,8 @@ type Client struct {
 
 	oldServer atomic.Bool // the last Welcome had no revision
 
-	asyncReplies chan struct{} // has an element for each that is under way
+	asyncReplies   chan struct{} // has an element for each that is under way
+	repliesInDoubt atomic.Int64  // those that were under way when the client stopped
 
 	stopping context.Context // its cause is why the client stops
 	stop     context.CancelCauseFunc

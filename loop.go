@@ -78,7 +78,7 @@ func (s *Subscription) yieldRun(ctx context.Context, yield func(Message, error) 
 		if !yield(m, nil) {
 			return false
 		}
-		if !s.running || ctx.Err() != nil {
+		if !s.inRun || ctx.Err() != nil {
 			break
 		}
 	}
@@ -131,7 +131,7 @@ func (s *Subscription) next(ctx context.Context, handled bool) (receiver.Event, 
 		if s.mode == AckNone {
 			s.receiver.Ack(&m.meta)
 		}
-		s.running = s.mode == AckAuto && s.view == nil && s.receiver.BeginRun(&s.run)
+		s.inRun = s.mode == AckAuto && s.view == nil && s.receiver.BeginRun(&s.run)
 	case receiver.GapFound:
 		gap := GapError(s.receiver.TakeGap())
 		return event, &gap

@@ -2,6 +2,7 @@ package callsign
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
@@ -67,8 +68,8 @@ func (m Message) SendReply(ctx context.Context, e Envelope, body []byte) error {
 }
 
 // ReplyAsync is [Message.Reply] that copies body and returns, so that one loop can answer
-// many requests in each round trip. [Client.Close] waits for such replies. One that the
-// server refuses is logged.
+// many requests in each round trip. [Client.Close] waits for such replies, and reports those
+// that may be lost. One that the server refuses is logged.
 //
 // It still waits while 256 replies are under way, for a reply of more than 16 KiB, and
 // for one to a response topic.
@@ -131,7 +132,10 @@ func (c *Client) replyAsync(ctx context.Context, frame *wire.Reply) error {
 	}
 	go func() {
 		defer func() { <-c.asyncReplies }()
-		if _, err := c.awaitCall(context.Background(), pending); err != nil && c.Err() == nil {
+		switch _, err := c.awaitCall(context.Background(), pending); {
+		case errors.Is(err, ErrUnknownOutcome):
+			c.repliesInDoubt.Add(1)
+		case err != nil:
 			c.options.logger.Warn("a reply has failed", "cause", err)
 		}
 	}()
@@ -151,6 +155,9 @@ func (c *Client) awaitAsyncReplies(ctx context.Context) error {
 		case <-ctx.Done():
 			return fmt.Errorf("%w for %d replies: %w", ErrUnknownOutcome, maxAsyncReplies-taken, context.Cause(ctx))
 		}
+	}
+	if n := c.repliesInDoubt.Load(); n > 0 {
+		return fmt.Errorf("%w for %d replies: %w", ErrUnknownOutcome, n, c.Err())
 	}
 	return nil
 }

@@ -52,7 +52,7 @@ type Subscription struct {
 	// These belong to the loop, which claims them by setting reading.
 	reading      bool
 	current      Message // the last that was handed over; whoever ends a run updates it
-	running      bool    // a run began after current
+	inRun        bool    // a run began after current
 	snapshotDone bool
 }
 

@@ -43,7 +43,7 @@ type committer struct {
 	group     groupWait
 
 	slowCommits atomic.Int64 // in a row
-	loopWaits   atomic.Bool  // for the commit lock, or holds it
+	takenByLoop atomic.Bool  // a connection loop holds the commit lock, or waits for it
 }
 
 // run serves requests until the core is halted.
@@ -78,7 +78,7 @@ func (c *committer) commitOrRequest(before func()) {
 		return
 	}
 	c.coalescer.countRequest()
-	if c.coalescer.expectsMore() || !small {
+	if c.coalescer.expectsMore() || c.group.isDue() || !small {
 		c.request()
 		return
 	}
@@ -99,15 +99,15 @@ func (c *committer) busy() (busy bool) {
 	return busy
 }
 
-// commitIfQuick commits for a connection loop. It waits for a commit that is under way,
+// commitOnLoop commits for a connection loop. It waits for a commit that is under way,
 // or else the loop's requests would keep the worker committing for ever. Further loops
 // go on reading meanwhile.
-func (c *committer) commitIfQuick() {
-	if c.slowCommits.Load() >= maxSlowCommits || c.group.expected.Load() > 0 {
+func (c *committer) commitOnLoop() {
+	if c.slowCommits.Load() >= maxSlowCommits || c.group.isDue() {
 		c.request()
 		return
 	}
-	taken := c.loopWaits.Swap(true)
+	taken := c.takenByLoop.Swap(true)
 	if taken {
 		c.request()
 		return
@@ -115,7 +115,7 @@ func (c *committer) commitIfQuick() {
 	c.mu.Lock()
 	claimed := postAll(c.storeBatch(nil))
 	c.mu.Unlock()
-	c.loopWaits.Store(false)
+	c.takenByLoop.Store(false)
 	writeDirectly(claimed)
 }
 
@@ -192,8 +192,10 @@ func (c *committer) storeBatch(capture func(*channel.Channel)) []channel.Address
 	if output.Batch.Index != 0 {
 		err = c.store(output.Batch, term)
 		c.channel.Commits.since(began)
-		c.noteAnswers(answers, time.Since(began))
+	} else {
+		answers = 0
 	}
+	c.noteAnswers(answers, time.Since(began))
 	if err != nil {
 		c.fail(err)
 		return nil

@@ -29,7 +29,10 @@ type groupWait struct {
 	skipping int
 }
 
-// noteAnswers follows a batch's replication, before its answers leave.
+// isDue reports whether the next commit is to wait, and so must be left to the committer's goroutine.
+func (g *groupWait) isDue() bool { return g.expected.Load() > 0 }
+
+// noteAnswers follows each commit, before its answers leave. It counts only those that waited for a replication.
 func (c *committer) noteAnswers(answers int, took time.Duration) {
 	g := &c.group
 	g.expected.Store(0)
@@ -50,7 +53,7 @@ func (c *committer) noteAnswers(answers int, took time.Duration) {
 // awaitGroup precedes a commit. The caller holds the commit lock, and takes the requests.
 func (c *committer) awaitGroup() {
 	g := &c.group
-	if g.expected.Load() == 0 {
+	if !g.isDue() {
 		return
 	}
 	deadline := time.NewTimer(g.longest)

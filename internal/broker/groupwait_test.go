@@ -63,3 +63,29 @@ func TestOwnerSeldomWaitsForClientsThatDoNotComeBack(t *testing.T) {
 		}
 	})
 }
+
+func TestOwnerDoesNotWaitAfterACommitThatStoredNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := groupCommitter(t, replicatingOwner{})
+		c.groupWaitAfter(100)
+		c.role.set(soleOwner{}) // which needs no replicator
+		c.commit(nil)
+		began := time.Now()
+		c.awaitGroup()
+		if waited := time.Since(began); waited > 0 {
+			t.Errorf("it waited again, for %v", waited)
+		}
+	})
+}
+
+func TestFirstClientBackDoesNotCommitAlone(t *testing.T) {
+	c := groupCommitter(t, replicatingOwner{})
+	c.noteAnswers(100, time.Second)
+	c.core.do(func(core *channel.Channel) {
+		core.Logon(channel.Logon{Name: "first", Protocol: channel.Protocol{Name: "native"}, RunID: channel.NewRunID()}, nowhere{})
+	})
+	c.commitOrRequest(func() { t.Fatal("it has begun a commit") })
+	if len(c.requests) == 0 {
+		t.Error("it has not asked for a commit")
+	}
+}

@@ -46,6 +46,6 @@ func (d DeferredCommit) Start() {
 // commits are slow it is Start.
 func (d DeferredCommit) Run() {
 	if d.commits != nil && d.commits.busy() {
-		d.commits.commitIfQuick()
+		d.commits.commitOnLoop()
 	}
 }

@@ -27,7 +27,9 @@ func (e *engine) tick() {
 	// All idle channels tick at the same moments, so that the process wakes once for them.
 	var idleFor time.Duration
 	untilShared := began.Add(tickEvery).Truncate(idleTickEvery).Add(idleTickEvery).Sub(began)
-	running := e.core.doInSlices(func(core *channel.Channel, yield channel.Yield) { idleFor = core.Idle(idleAfter, untilShared, yield) })
+	running := e.core.doInSlices(func(core *channel.Channel, yield channel.Yield) {
+		idleFor = core.PlanNextTick(idleAfter, untilShared, yield)
+	})
 	if e.channel.broker.disk.isFull() { // upkeep has room to make
 		idleFor = 0
 	}

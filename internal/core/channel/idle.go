@@ -22,10 +22,10 @@ func (c *Channel) noteActivity() {
 	}
 }
 
-// Idle returns how long the driver may wait before the next Tick, up to most. That is zero
+// PlanNextTick returns how long the driver may wait before the next Tick, up to most. That is zero
 // until nothing has happened for the time quiet. If anything happens during the wait, the
 // channel asks for JobTick.
-func (c *Channel) Idle(quiet, most time.Duration, yield Yield) time.Duration {
+func (c *Channel) PlanNextTick(quiet, most time.Duration, yield Yield) time.Duration {
 	a := &c.activity
 	if a.recent || a.quietSince.IsZero() {
 		a.recent, a.quietSince = false, c.now

@@ -26,10 +26,7 @@ func (k *sink) Event(event channel.Event) {
 		k.connection = connections.arrive(k.session, e)
 		k.out.welcome(e, k.token, k.env.EFTL)
 	case channel.Published:
-		for i := range uint64(e.Count) {
-			k.out.answer(&publishAnswer, e.First+i, nil, e.Err)
-			k.out.spill()
-		}
+		k.published(e)
 	case channel.Result:
 		k.out.answer(answerTo(e.Kind), uint64(e.Op), e.Body, e.Err)
 	case channel.Subscribed:
@@ -44,6 +41,16 @@ func (k *sink) Event(event channel.Event) {
 		k.out.probe(e.Sub)
 	case channel.Closed:
 		k.closed(e.Err)
+	}
+}
+
+func (k *sink) published(e channel.Published) {
+	mayWait := e.Err != nil || e.Count > broker.MaxDirectPublishes // see broker.DirectSink
+	for i := range uint64(e.Count) {
+		k.out.answer(&publishAnswer, e.First+i, nil, e.Err)
+		if mayWait {
+			k.out.spill()
+		}
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/callsign-mq/callsign/internal/base/message"
 )
 
-// Append writes and syncs b, whose Index must follow LastIndex and whose First
-// must not be below Head. It keeps no reference to b. With DeferSync it only writes.
+// Append writes b and, unless DeferSync is set, syncs it. Its Index must follow LastIndex,
+// and its First must not be below Head. Append keeps no reference to b.
 //
 // If a write or a sync fails, b may or may not be stored, and every later write
 // fails too. Only opening the log again can tell what the disk holds.
@@ -95,7 +95,7 @@ func (l *Log) Seal() error {
 }
 
 func (l *Log) seal() error {
-	if err := l.syncWritten(); err != nil {
+	if err := l.syncLocked(); err != nil {
 		return err
 	}
 	end := l.lockedActive().end

@@ -48,8 +48,8 @@ func (l *Log) awaitSync() error {
 	return l.fail(l.deferred.err)
 }
 
-// syncWritten is Sync for a caller that holds writeMu, and leaves the header alone.
-func (l *Log) syncWritten() error {
+// syncLocked is Sync for a caller that holds writeMu, and leaves the header alone.
+func (l *Log) syncLocked() error {
 	if err := l.awaitSync(); err != nil || !l.writer.unsynced {
 		return err
 	}

@@ -124,7 +124,7 @@ func (p *poller) beginTurn(id uint64) *Conn {
 // makeIdle leaves c to the loop. If it reports false, c is still the caller's.
 func (p *poller) makeIdle(c *Conn) bool {
 	if !c.onLoop {
-		sockio.Unpoll(c.socket)
+		sockio.LeaveRuntimePoller(c.socket)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

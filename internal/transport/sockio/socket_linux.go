@@ -12,17 +12,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A socket is a TCP connection that can leave the runtime's poller: see Unpoll. It comes
+// A socket is a TCP connection that can leave the runtime's poller: see LeaveRuntimePoller. It comes
 // back by itself when a call has to wait, or a deadline is set.
 type socket struct {
-	mu     sync.Mutex // held during a call on fd, which never waits
-	polled *polled    // nil while the runtime does not know the socket
-	fd     int32      // valid unless polled or closed
-	closed bool
+	mu        sync.Mutex // held during a call on fd, which never waits
+	inRuntime *inRuntime // nil while the runtime does not know the socket
+	fd        int32      // valid unless inRuntime or closed
+	closed    bool
 }
 
-// polled is a socket in the runtime's poller. The socket's mu guards the counts and flags.
-type polled struct {
+// inRuntime is a socket in the runtime's poller. The socket's mu guards the counts and flags.
+type inRuntime struct {
 	descriptor
 	raw                         syscall.RawConn
 	calls                       int // under way
@@ -37,26 +37,26 @@ type descriptor interface {
 	SetWriteDeadline(time.Time) error
 }
 
-func newPolled(d descriptor) *polled {
+func newInRuntime(d descriptor) *inRuntime {
 	raw, _ := d.SyscallConn() // it fails only for nil
-	return &polled{descriptor: d, raw: raw}
+	return &inRuntime{descriptor: d, raw: raw}
 }
 
-// Wrap returns conn in a form that Unpoll works on. Nothing else may use conn afterwards.
-func Wrap(conn *net.TCPConn) net.Conn { return &socket{polled: newPolled(conn)} }
+// Wrap returns conn in a form that LeaveRuntimePoller works on. Nothing else may use conn afterwards.
+func Wrap(conn *net.TCPConn) net.Conn { return &socket{inRuntime: newInRuntime(conn)} }
 
-// Unpoll takes a socket out of the runtime's poller, for a caller that is about to wait for
+// LeaveRuntimePoller takes a socket out of the runtime's poller, for a caller that is about to wait for
 // it in one of its own. Otherwise each packet would wake a thread that has nothing to do.
-// The socket gets another descriptor. Unpoll does nothing if raw does not come from Wrap,
+// The socket gets another descriptor. LeaveRuntimePoller does nothing if raw does not come from Wrap,
 // or the socket is in use or has a deadline.
-func Unpoll(raw syscall.RawConn) {
+func LeaveRuntimePoller(raw syscall.RawConn) {
 	s, ok := raw.(*rawSocket)
 	if !ok {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p := s.polled
+	p := s.inRuntime
 	if p == nil || p.calls > 0 || p.readDeadline || p.writeDeadline {
 		return
 	}
@@ -64,31 +64,31 @@ func Unpoll(raw syscall.RawConn) {
 	_ = p.raw.Control(func(old uintptr) { fd, _ = unix.FcntlInt(old, unix.F_DUPFD_CLOEXEC, 0) })
 	if fd >= 0 {
 		_ = p.Close() // the connection stays open
-		s.polled, s.fd = nil, int32(fd)
+		s.inRuntime, s.fd = nil, int32(fd)
 	}
 }
 
-// poll returns the socket in the runtime's poller, or nil if it was closed outside that.
+// enterRuntimePoller returns the socket in the runtime's poller, or nil if it was closed outside that.
 // The caller holds mu.
-func (s *socket) poll() *polled {
-	if s.polled == nil && !s.closed {
-		s.polled = newPolled(os.NewFile(uintptr(s.fd), "tcp"))
+func (s *socket) enterRuntimePoller() *inRuntime {
+	if s.inRuntime == nil && !s.closed {
+		s.inRuntime = newInRuntime(os.NewFile(uintptr(s.fd), "tcp"))
 	}
-	return s.polled
+	return s.inRuntime
 }
 
 // call first tries attempt, if that is not nil and the socket is outside the runtime's poller.
 // Unless that reports true, it runs wait.
-func (s *socket) call(op string, attempt func(fd uintptr) bool, wait func(*polled) error) error {
+func (s *socket) call(op string, attempt func(fd uintptr) bool, wait func(*inRuntime) error) error {
 	s.mu.Lock()
-	if attempt != nil && s.polled == nil && !s.closed {
+	if attempt != nil && s.inRuntime == nil && !s.closed {
 		done := attempt(uintptr(s.fd))
 		if done {
 			s.mu.Unlock()
 			return nil
 		}
 	}
-	p := s.poll()
+	p := s.enterRuntimePoller()
 	if p == nil {
 		s.mu.Unlock()
 		return describe(op, net.ErrClosed)
@@ -119,7 +119,7 @@ func describe(op string, err error) error {
 }
 
 func (s *socket) Read(b []byte) (n int, err error) {
-	err = s.call("read", nil, func(p *polled) error {
+	err = s.call("read", nil, func(p *inRuntime) error {
 		n, err = p.Read(b)
 		return err
 	})
@@ -127,7 +127,7 @@ func (s *socket) Read(b []byte) (n int, err error) {
 }
 
 func (s *socket) Write(b []byte) (n int, err error) {
-	err = s.call("write", nil, func(p *polled) error {
+	err = s.call("write", nil, func(p *inRuntime) error {
 		n, err = p.Write(b)
 		return err
 	})
@@ -136,7 +136,7 @@ func (s *socket) Write(b []byte) (n int, err error) {
 
 func (s *socket) Close() error {
 	s.mu.Lock()
-	wasClosed, p := s.closed, s.polled
+	wasClosed, p := s.closed, s.inRuntime
 	s.closed = true
 	s.mu.Unlock()
 	switch {
@@ -159,29 +159,29 @@ func (s *socket) SetDeadline(t time.Time) error {
 }
 
 func (s *socket) SetReadDeadline(t time.Time) error {
-	return s.setDeadline(t, func(p *polled) error {
+	return s.setDeadline(t, func(p *inRuntime) error {
 		p.readDeadline = !t.IsZero()
 		return p.SetReadDeadline(t)
 	})
 }
 
 func (s *socket) SetWriteDeadline(t time.Time) error {
-	return s.setDeadline(t, func(p *polled) error {
+	return s.setDeadline(t, func(p *inRuntime) error {
 		p.writeDeadline = !t.IsZero()
 		return p.SetWriteDeadline(t)
 	})
 }
 
-func (s *socket) setDeadline(t time.Time, set func(*polled) error) error {
+func (s *socket) setDeadline(t time.Time, set func(*inRuntime) error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case s.closed:
 		return describe("set", net.ErrClosed)
-	case s.polled == nil && t.IsZero():
+	case s.inRuntime == nil && t.IsZero():
 		return nil
 	}
-	return describe("set", set(s.poll()))
+	return describe("set", set(s.enterRuntimePoller()))
 }
 
 func (s *socket) LocalAddr() net.Addr  { return s.address(net.Conn.LocalAddr, unix.Getsockname) }
@@ -191,7 +191,7 @@ func (s *socket) RemoteAddr() net.Addr { return s.address(net.Conn.RemoteAddr, u
 // address is zero if the system no longer knows it.
 func (s *socket) address(remembered func(net.Conn) net.Addr, ask func(fd int) (unix.Sockaddr, error)) net.Addr {
 	s.mu.Lock()
-	p := s.polled
+	p := s.inRuntime
 	s.mu.Unlock()
 	if p != nil {
 		if accepted, ok := p.descriptor.(net.Conn); ok {
@@ -220,13 +220,13 @@ func (r *rawSocket) Control(f func(fd uintptr)) error {
 		f(fd)
 		return true
 	}
-	return (*socket)(r).call("raw-control", attempt, func(p *polled) error { return p.raw.Control(f) })
+	return (*socket)(r).call("raw-control", attempt, func(p *inRuntime) error { return p.raw.Control(f) })
 }
 
 func (r *rawSocket) Read(f func(fd uintptr) bool) error {
-	return (*socket)(r).call("raw-read", f, func(p *polled) error { return p.raw.Read(f) })
+	return (*socket)(r).call("raw-read", f, func(p *inRuntime) error { return p.raw.Read(f) })
 }
 
 func (r *rawSocket) Write(f func(fd uintptr) bool) error {
-	return (*socket)(r).call("raw-write", f, func(p *polled) error { return p.raw.Write(f) })
+	return (*socket)(r).call("raw-write", f, func(p *inRuntime) error { return p.raw.Write(f) })
 }

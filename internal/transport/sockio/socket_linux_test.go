@@ -32,10 +32,10 @@ func unpolled(t *testing.T) (*socket, net.Conn) {
 }
 
 func (s *socket) unpoll() (left bool) {
-	Unpoll((*rawSocket)(s))
+	LeaveRuntimePoller((*rawSocket)(s))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.polled == nil
+	return s.inRuntime == nil
 }
 
 func TestASocketOutsideThePollerIsStillANetConn(t *testing.T) {

@@ -10,5 +10,5 @@ import (
 // Wrap returns conn, since only Linux has a poller of our own.
 func Wrap(conn *net.TCPConn) net.Conn { return conn }
 
-// Unpoll does nothing.
-func Unpoll(syscall.RawConn) {}
+// LeaveRuntimePoller does nothing.
+func LeaveRuntimePoller(syscall.RawConn) {}

@@ -81,7 +81,7 @@ func (c *Conn) decryptNow(justRead bool) error {
 	r := &c.in
 	c.records.access = readSocketOnce
 	if justRead {
-		c.records.access = leaveSocket
+		c.records.access = bufferedOnly
 	}
 	err := c.readBetweenFrames()
 	if err == nil {

@@ -36,8 +36,8 @@ type socketAccess uint8
 
 const (
 	waitForSocket  socketAccess = iota
-	readSocketOnce              // without waiting, and then leaveSocket
-	leaveSocket
+	readSocketOnce              // without waiting, and then bufferedOnly
+	bufferedOnly
 )
 
 // errNoInput is the kind of error that TLS survives.
@@ -69,7 +69,7 @@ func tlsClient(socket net.Conn, host string, config *tls.Config) *tls.Conn {
 
 func (r *records) Read(p []byte) (int, error) {
 	if r.in == nil {
-		if r.access == leaveSocket {
+		if r.access == bufferedOnly {
 			return 0, errNoInput
 		}
 		if r.raw == nil {
@@ -95,7 +95,7 @@ func (r *records) receive() (err error) {
 		r.in, err = readDirect(r.raw, &r.share, r.want)
 		return err
 	}
-	r.access = leaveSocket
+	r.access = bufferedOnly
 	r.in, err = readNow(r.raw, &r.share, r.want)
 	if errors.Is(err, errIdle) {
 		return errNoInput
@@ -109,7 +109,7 @@ func (r *records) arrived() int { return len(r.in) - r.next }
 // readArrived appends to buf, up to the length end, what transport can decrypt without
 // waiting. An error is left for the next read, to which TLS repeats it.
 func (r *records) readArrived(transport net.Conn, buf []byte, end int) []byte {
-	r.access = leaveSocket
+	r.access = bufferedOnly
 	for err := error(nil); err == nil && len(buf) < end; {
 		buf, err = readInto(transport, buf, end)
 	}
