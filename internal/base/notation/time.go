@@ -25,8 +25,11 @@ var (
 	// Go prints a reading of its monotonic clock after a time, and JavaScript the zone's name.
 	remarkPattern = regexp.MustCompile(` (M=[-+][\d.]+|\(.*\))$`)
 	yearLast      = regexp.MustCompile(`^\d\d?[-/.]\d\d?[-/.]\d{2,4}\b`)
-	bareNumber    = regexp.MustCompile(`^\d+$`)
-	unixPattern   = regexp.MustCompile(`^@(?:(\d{1,10})(?:\.(\d{1,9}))?|(\d{10})((?:\d{3}){1,3}))$`)
+	// What follows the dash could be an offset. It is taken for one only as programs print it:
+	// after seconds, or in a time that a T joins to its date.
+	spanOfTime  = regexp.MustCompile(`(^| )\d\d?(:\d\d|(:\d\d)? ?[AP]M)-\d`)
+	bareNumber  = regexp.MustCompile(`^\d+$`)
+	unixPattern = regexp.MustCompile(`^@(?:(\d{1,10})(?:\.(\d{1,9}))?|(\d{10})((?:\d{3}){1,3}))$`)
 )
 
 // ErrNotATime is ParseTime's error for text that does not look like one.
@@ -47,6 +50,8 @@ func ParseTime(text string, writer Writer) (time.Time, error) {
 		return parseUnix(text)
 	case bareNumber.MatchString(text):
 		return time.Time{}, fmt.Errorf("a bare number is ambiguous; write Unix time as @%s, or a date as 2030-01-31", text)
+	case spanOfTime.MatchString(text):
+		return time.Time{}, errors.New(`that looks like a span of time; give one time, with a space before any offset, as in "9:30 -05:00"`)
 	}
 	weekday := weekdayPattern.FindString(text)
 	text = text[len(weekday):]
