@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"runtime"
 	"strings"
 	"testing"
@@ -36,7 +37,11 @@ func newOperator(t *testing.T) operator {
 
 func (o operator) run(args ...string) (status int, stdout, stderr string) {
 	if o.url != "" {
-		args = append(args, "--url", o.url)
+		flagsEnd := slices.Index(args, "--")
+		if flagsEnd < 0 {
+			flagsEnd = len(args)
+		}
+		args = slices.Concat(args[:flagsEnd], []string{"--url", o.url}, args[flagsEnd:])
 	}
 	var out, errs bytes.Buffer
 	status = cli.Run(o.Context(), args, o.stdin, &out, &errs)

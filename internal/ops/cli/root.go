@@ -55,7 +55,7 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 
-	cmd, err := root.ExecuteContextC(ctx)
+	cmd, err := execute(ctx, root, args)
 	if err == nil {
 		return 0
 	}
@@ -65,6 +65,16 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return exitUsage
 	}
 	return exitFailure
+}
+
+// execute returns the command that args name, and its error.
+func execute(ctx context.Context, root *cobra.Command, args []string) (*cobra.Command, error) {
+	if cmd, _, err := root.Find(args); err == nil {
+		if err := refuseValueAfterSwitch(cmd, args); err != nil {
+			return cmd, err
+		}
+	}
+	return root.ExecuteContextC(ctx)
 }
 
 func newRoot() *cobra.Command {
