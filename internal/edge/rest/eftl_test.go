@@ -27,6 +27,10 @@ func TestEFTLsPollWaitsAtLeastASecond(t *testing.T) {
 	if waited := time.Since(began); waited < time.Second {
 		t.Errorf("it returned after %v", waited)
 	}
+	r.post("publish", lines(1))
+	r.call(http.StatusOK, http.MethodGet, "subscribe/d?timeout=-1", "")
+	r.call(http.StatusBadRequest, http.MethodGet, "subscribe/d?timeout=-x", "")
+	r.refused(http.StatusBadRequest, "timeout is", "fetch/d?name=a&timeout=-1", "")
 }
 
 func TestParametersTakeTheCommandLinesNotations(t *testing.T) {

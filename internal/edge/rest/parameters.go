@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -92,6 +93,7 @@ func (x *exchange) readParameters() *fault.Error {
 			}
 		case len(list) > 1 || key == "name" && values.Has("client_id"):
 			return fault.New(fault.BadRequest, "%s is given twice", key)
+		case key == "timeout" && x.r.Method == http.MethodGet && isNegative(list[0]): // eFTL's call has a least wait
 		default:
 			if err := x.set(key, list[0]); err != nil {
 				return fault.New(fault.BadRequest, "%s is %.40q; %v", key, list[0], err)
@@ -165,6 +167,12 @@ func (p *parameters) set(key, value string) error {
 		}
 	}
 	return nil
+}
+
+func isNegative(duration string) bool {
+	size, negative := strings.CutPrefix(duration, "-")
+	_, err := notation.ParseSeconds(size)
+	return negative && err == nil
 }
 
 func setFlag(flag *bool, value string) (err error) {
