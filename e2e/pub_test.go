@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"compress/gzip"
 	"fmt"
 	"strings"
 	"testing"
@@ -18,6 +19,17 @@ func utf16(t *testing.T, order unicode.Endianness, mark unicode.BOMPolicy, text 
 		t.Fatal(err)
 	}
 	return encoded
+}
+
+func gzipped(t *testing.T, text string) string {
+	t.Helper()
+	var packed strings.Builder
+	w := gzip.NewWriter(&packed)
+	fmt.Fprint(w, text)
+	if err := w.Close(); err != nil {
+		t.Fatal(err)
+	}
+	return packed.String()
 }
 
 func TestPubReadsFilesAsPeopleSaveThem(t *testing.T) {
@@ -61,6 +73,7 @@ func TestPubStopsAtBadInputAndSaysHowFarItGot(t *testing.T) {
 		"an array cut short": {`[{"n":1},`, lines(1, 1), []string{"line 1:", "inside an array"}},
 		"indented":           {lines(1, 1) + "{\n  \"a\": 1,\n  \"b\": oops\n}\n", lines(1, 1), []string{"line 4:", "not valid JSON"}},
 		"never closed":       {lines(1, 1) + "{\"n\":2\n" + lines(3, 4), lines(1, 1), []string{"line 2:", "not valid JSON"}},
+		"gzip":               {gzipped(t, lines(1, 2)), "", []string{"line 1:", "gzip", "unpack"}},
 		"unmarked UTF-16":    {utf16(t, unicode.LittleEndian, unicode.IgnoreBOM, lines(1, 2)), "", []string{"line 1:", "UTF-16"}},
 	} {
 		t.Run(name, func(t *testing.T) {
