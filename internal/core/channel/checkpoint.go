@@ -187,6 +187,7 @@ func (c *Channel) captureBeforeChange(b *backlog) {
 		large := *d
 		large.rareState = new(*d.rareState)
 		large.dead, large.tries, large.notBefore = d.dead.Clone(), d.tries.Clone(), d.notBefore.Clone()
+		large.purged = d.purged.Clone()
 		change.large = &large
 	}
 	cp.durables = append(cp.durables, change)

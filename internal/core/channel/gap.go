@@ -6,16 +6,20 @@ import (
 
 	"github.com/callsign-mq/callsign/internal/base/codec"
 	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/base/posset"
 )
 
 // gaps is what a durable has dropped, and how much of that its subscribers know.
 type gaps struct {
 	dropped      uint64
-	droppedAcked uint64 // how much of dropped
+	droppedAcked uint64 // how much of dropped needs no notice
 	// absence says why an earlier durable of this name was deleted, or why this one
 	// has not been collecting, until a subscriber has acknowledged that. What an earlier
 	// one held counts as dropped.
 	absence string
+	// purged has the drops that were purges, since the last acknowledgement. A rewind that brings
+	// them back takes them out of the notice. What a policy drops is not kept, as that has no end.
+	purged posset.Set
 
 	// The rest is not recorded. If all the drops that wait to be reported were one name's
 	// doing, causedBy is that name.
@@ -107,7 +111,27 @@ func (c *Channel) ackGaps(d *durable, total uint64) {
 	}
 }
 
+// rememberPurge precedes the drop of all that is owed below a position.
+func (d *durable) rememberPurge(end message.Position) {
+	if d.lastValue || d.isStream() { // they cannot be rewound
+		return
+	}
+	purged := d.owed.Clone()
+	purged.Remove(message.Range{From: end, To: posset.End})
+	d.purged.AddSet(&purged)
+}
+
+// undoPurge leaves messages that are owed again out of the next Gap.
+func (g *gaps) undoPurge(owedAgain message.Ranges) {
+	before := g.purged.Len()
+	g.purged.Remove(owedAgain...)
+	g.droppedAcked += uint64(before - g.purged.Len())
+}
+
 func (g *gaps) acknowledgeGaps(total uint64) {
+	if total > g.droppedAcked {
+		g.purged = posset.Set{}
+	}
 	g.droppedAcked, g.absence = max(g.droppedAcked, min(total, g.dropped)), ""
 	g.notices = slices.DeleteFunc(g.notices, func(n gapNotice) bool { return n.total <= g.droppedAcked })
 	if len(g.notices) == 0 {

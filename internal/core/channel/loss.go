@@ -65,7 +65,11 @@ func (c *Channel) drop(d *durable, cause LossCause, within message.Ranges) {
 	before := d.dropped
 	d.causedBy = ""
 	d.values.dropping(c, cause, within)
-	c.move(d, moveDropped, within)
+	how := moveDropped
+	if cause == LostToPurge {
+		how = movePurged
+	}
+	c.move(d, how, within)
 	c.noteLoss(d, cause, int(d.dropped-before))
 	c.sendGap(d)
 }
@@ -139,7 +143,7 @@ func (c *Channel) empty(d *durable, cause LossCause, why string) {
 	c.move(d, moveDiscarded, d.dead.Within(c.allPositions()...))
 	if !d.owed.Empty() {
 		d.values.dropping(c, cause, c.allPositions())
-		c.move(d, moveDropped, c.allPositions())
+		c.move(d, movePurged, c.allPositions())
 		c.sendGap(d)
 	}
 }

@@ -20,6 +20,7 @@ const (
 	moveRequeued                    // dead letters that are owed again
 	moveDiscarded                   // dead letters that are gone
 	moveRewound                     // to be delivered anew; only dispatchers hear of this one
+	movePurged                      // moveDropped, for all below a position, where a rewind may undo it
 )
 
 // move records what happened to some of a durable's messages. Only an
@@ -65,11 +66,14 @@ func (r *moved) apply(c *Channel) {
 		// A late acknowledgement shows that a dead letter was dealt with after all.
 		c.removeLetters(d, r.positions)
 		d.dispatcher.moved(c, r.how, r.positions)
-	case moveDropped:
+	case moveDropped, movePurged:
+		if r.how == movePurged {
+			d.rememberPurge(r.positions.End())
+		}
 		before := d.owed.Len()
 		c.settle(d, r.positions)
 		d.dropped += uint64(before - d.owed.Len())
-		d.dispatcher.moved(c, r.how, r.positions)
+		d.dispatcher.moved(c, moveDropped, r.positions)
 	case moveParked:
 		d.dead.Add(d.owed.Within(r.positions...)...)
 		d.deadBytes += c.settle(d, r.positions)

@@ -209,6 +209,7 @@ func (r *historyFound) apply(c *Channel) {
 	d.dropped += r.lost
 	if d.values == nil {
 		c.addOwed(d, r.positions, r.bytes)
+		d.undoPurge(r.positions)
 	} else if n == len(r.values) {
 		for i, p := range slices.Collect(r.positions.All()) {
 			d.values.restore(c, r.values[i], p, share(r.bytes, 1, n))

@@ -110,3 +110,43 @@ func TestRewindIsRefusedBeyondWhatTheLogRetains(t *testing.T) {
 	_, err = r.Rewind(r.durable("prices").ID, theStart, NeverYield)
 	equal(t, "refusal", err.Code, fault.BadRequest)
 }
+
+func TestAGapLeavesOutWhatARewindBroughtBackAfterAPurge(t *testing.T) {
+	restarts := map[string]func(*rig){"running": func(*rig) {}, "log": (*rig).crash, "checkpoint": (*rig).restart}
+	for name, restart := range restarts {
+		for after, want := range [][]string{{"[1 3 4]"}, {"gap 1", "[3 4]"}} {
+			t.Run(name, func(t *testing.T) {
+				r := newRig(t, defaults())
+				call := mine.matching(`{"k":1}`)
+				r.named("a").subscribe(call, 9).drop()
+				r.publish(keyed(1, 2, 1, 1)...)
+				id := r.durable("a.d").ID
+				_, err := r.PurgeBefore(id, 4)
+				r.must(asError(err))
+				r.commit()
+				restart(r)
+				_, err = r.Rewind(id, From{Kind: api.FromBookmark, Bookmark: message.Bookmark{Epoch: r.Epoch(), Position: message.Position(after)}}, NeverYield)
+				r.must(asError(err))
+				r.commit()
+				restart(r)
+				r.named("a").subscribe(call, 9).expect(want...)
+			})
+		}
+	}
+}
+
+func TestARewindCancelsNoNoticeOfAnotherLoss(t *testing.T) {
+	r := newRig(t, defaults())
+	call := mine.matching(`{"k":1}`)
+	c := r.named("a").subscribe(call, 9)
+	r.publish(keyed(1)...)
+	id := r.durable("a.d").ID
+	_, err := r.Purge(id)
+	r.must(asError(err))
+	c.do(AckGap{1, GapMark{id, 1}}).drop()
+	r.publishAll(expiring(time.Second, keyed(1)[0]))
+	r.wait(time.Minute)
+	_, err = r.Rewind(id, theStart, NeverYield)
+	r.must(asError(err))
+	r.named("a").subscribe(call, 9).expect("gap 1", "[1]")
+}

@@ -248,7 +248,7 @@ func dump(c *Channel) string {
 	}
 	for _, d := range c.sortedDurables() {
 		c.catchUp(&d.backlog)
-		fmt.Fprintln(&out, *d.definition, d.owed.Within(all), d.owedBytes, d.deadBytes, d.attended, d.idleSince, d.dropped, d.droppedAcked, d.absence, d.sent, d.tries, d.notBefore, d.dead.Within(all), d.history, d.deletesOnly, d.rewinds)
+		fmt.Fprintln(&out, *d.definition, d.owed.Within(all), d.owedBytes, d.deadBytes, d.attended, d.idleSince, d.dropped, d.droppedAcked, d.purged.Within(all), d.absence, d.sent, d.tries, d.notBefore, d.dead.Within(all), d.history, d.deletesOnly, d.rewinds)
 		if d.values != nil {
 			values := maps.Clone(d.values.newest)
 			for key, p := range values {

@@ -44,7 +44,7 @@ const (
 )
 
 // checkpointVersion is in the totals, which every checkpoint writes. Version 1 has none.
-const checkpointVersion = 4
+const checkpointVersion = 5
 
 func nameKey(name string) []byte { return append([]byte{prefixName}, name...) }
 
@@ -123,6 +123,9 @@ func (d *durable) progressFields(c *codec.Coder) {
 	}
 	if c.More() {
 		codec.Uint(c, &d.deadBytes)
+	}
+	if c.More() {
+		d.purged.Code(c)
 	}
 }
 

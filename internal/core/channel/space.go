@@ -190,7 +190,7 @@ func (d *durable) checkpointBytes() int64 {
 	if d.deleted {
 		return entryBytes
 	}
-	size := int64(entryBytes+d.textBytes()+triesBytes*(d.tries.Len()+d.notBefore.Len())+len(d.creator)+len(d.absence)) + d.owed.CodedBytes() + d.dead.CodedBytes()
+	size := int64(entryBytes+d.textBytes()+triesBytes*(d.tries.Len()+d.notBefore.Len())+len(d.creator)+len(d.absence)) + d.owed.CodedBytes() + d.dead.CodedBytes() + d.purged.CodedBytes()
 	if d.values != nil {
 		size += lastValueBytes * int64(d.values.unsavedKeys())
 	}
