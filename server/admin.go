@@ -18,6 +18,7 @@ func (s *Server) adminRoutes(mux *http.ServeMux) {
 	console.Register(mux)
 	m := monitor.New(s.broker)
 	s.background.Go(func() { m.Run(s.running) })
+	s.background.Go(func() { s.broker.WatchForFreezes(s.running) })
 	admin.Register(mux, admin.Options{
 		Broker: s.broker, Monitor: m, Cluster: cluster, Metrics: metrics.Handler(s.broker, m, cluster),
 		Logger: s.logger, Env: s.env, Auth: s.users, Reload: s.reloadWithWarnings,

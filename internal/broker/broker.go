@@ -63,6 +63,7 @@ type Broker struct {
 	channels  atomic.Pointer[map[string]*Channel]
 	unused    atomic.Pointer[[]string]
 	copyTurns copyTurns
+	freezes   freezeClock
 }
 
 // Open locks the data folder and brings every channel up to date. One whose files are

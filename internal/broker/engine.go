@@ -82,7 +82,7 @@ func (e *engine) load() error {
 	}
 	core, err := e.storage.load(channel.Env{
 		Logger: ch.logger, Disconnected: ch.disconnected, Refused: ch.Refusals.Add, Log: engineLog{e}, Wake: e.wake,
-		Interruption: ch.interruption(recovered),
+		Interruption: ch.interruption(recovered), LastFreeze: ch.broker.LastFreeze,
 	})
 	if err != nil {
 		return err

@@ -51,6 +51,7 @@ type Env struct {
 	Logger       *slog.Logger
 	Disconnected func(Disconnect)
 	Refused      func(Refusal) // it must not block, and may be nil
+	LastFreeze   func() Freeze // it must not block, and may be nil
 	// Interruption says why the last run ended, in case that left clients connected.
 	Interruption string
 }

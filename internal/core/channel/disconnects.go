@@ -87,6 +87,7 @@ type disconnectHistory struct {
 
 // report notes the end of a session, or the refusal of its logon.
 func (c *Channel) report(s *Session, cause *fault.Error, successor string) {
+	cause = c.blameFreeze(cause)
 	l := s.logon
 	if len(l.Name) > limit.NameBytes { // it was refused, and could be of any size
 		l.Name = cutReason(l.Name, limit.NameBytes) + "..."

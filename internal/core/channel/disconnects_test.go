@@ -42,6 +42,17 @@ func TestDisconnectsSurviveAndACrashLeavesItsOwn(t *testing.T) {
 	}
 }
 
+func TestAFreezeIsStoredAsTheCauseOfWhatBrokeAtItsEnd(t *testing.T) {
+	r := newRig(t, defaults())
+	freeze := Freeze{End: r.time, Length: time.Minute}
+	r.env.LastFreeze = func() Freeze { return freeze }
+	r.connect(Logon{Identity: alice, Name: "desk"}).drop()
+	r.wait(freezeAftermath)
+	r.connect(Logon{Identity: bob, Name: "later"}).drop()
+	r.restart()
+	equal(t, "history", r.historyText(), "later bob native host3 connection lost; desk alice native host2 unavailable")
+}
+
 func TestAShutdownLeavesOneDisconnectForEachClient(t *testing.T) {
 	r := newRig(t, defaults())
 	r.connect(Logon{Identity: alice, Name: "desk"})

@@ -1,31 +1,15 @@
 package admin
 
 import (
-	"fmt"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/ops/monitor"
 )
 
-// pauseAftermath is how long after a pause the server is still finding out who has left.
-const pauseAftermath = 5 * time.Second
-
-// describeDisconnects adds the server's own pause to the reason of a connection that broke
-// at the end of one, so that the client is not blamed.
-func (a *api) describeDisconnects(records []channel.Disconnect) []Disconnect {
-	pauses := a.Monitor.Pauses()
+func describeDisconnects(records []channel.Disconnect) []Disconnect {
 	return convert(records, func(d channel.Disconnect) Disconnect {
-		described := Disconnect{d.Time, d.Name, d.User, d.Protocol, d.Address, d.Cause.Code.Error(), d.Cause.Reason, d.Successor}
-		for _, p := range pauses {
-			broke := d.Cause.Code == fault.Timeout || d.Cause.Code == fault.Disconnected
-			if broke && d.Time.After(p.End().Add(-time.Second)) && d.Time.Before(p.End().Add(pauseAftermath)) {
-				described.Cause = fault.Unavailable.Error()
-				described.Reason = fmt.Sprintf("the server itself did not run for %v (then: %s)", p.Length.Round(time.Second), d.Cause.Reason)
-			}
-		}
-		return described
+		return Disconnect{d.Time, d.Name, d.User, d.Protocol, d.Address, d.Cause.Code.Error(), d.Cause.Reason, d.Successor}
 	})
 }
 
@@ -39,7 +23,7 @@ func (a *api) listDisconnects(c *call) (Page[Disconnect], error) {
 		return Page[Disconnect]{}, err
 	}
 	var k key
-	for _, d := range a.describeDisconnects(c.channel.Disconnects()) {
+	for _, d := range describeDisconnects(c.channel.Disconnects()) {
 		// Many can share an instant, and the ID tells those apart.
 		if rank := -d.Time.UnixNano(); rank == k.Rank {
 			k.ID++
@@ -65,7 +49,7 @@ func (a *api) listTakeovers(c *call) (Page[Takeovers], error) {
 			k.Rank -= 1 << 62
 		}
 		if p.selects(t.Name, t.Hosts...) {
-			p.offer(t.Name, k, Takeovers{t.Name, t.Fight, len(t.Events), t.Hosts, a.describeDisconnects(lastFew(t.Events))})
+			p.offer(t.Name, k, Takeovers{t.Name, t.Fight, len(t.Events), t.Hosts, describeDisconnects(lastFew(t.Events))})
 		}
 	}
 	return p.page(), nil

@@ -14,7 +14,7 @@ const recentShown = 10
 
 func (a *api) listNames(c *call) (Page[Name], error) {
 	past := map[string][]Disconnect{}
-	for _, d := range a.describeDisconnects(c.channel.Disconnects()) {
+	for _, d := range describeDisconnects(c.channel.Disconnects()) {
 		past[d.Name] = append(past[d.Name], d)
 	}
 	found, err := findNames(c)

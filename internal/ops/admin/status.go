@@ -21,10 +21,8 @@ const ownerPatience = 2 * time.Second
 func (a *api) status(c *call) (Status, error) {
 	status := Status{Version: version.String(), Started: a.started, Channels: a.summaries(c, a.Broker.Channels()), Time: time.Now(), Users: c.who.User != ""}
 	status.Disk.TotalBytes, status.Disk.FreeBytes = a.Broker.DiskBytes()
-	for _, p := range a.Monitor.Pauses() {
-		if time.Since(p.End()) < recently {
-			status.Pause = Pause{p.End(), seconds(p.Length)}
-		}
+	if freeze := a.Broker.LastFreeze(); time.Since(freeze.End) < recently {
+		status.Pause = Pause{freeze.End, seconds(freeze.Length)}
 	}
 	if a.Cluster != nil {
 		status.Cluster = new(a.Cluster.State())

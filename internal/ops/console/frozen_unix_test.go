@@ -27,4 +27,10 @@ func TestAFrozenServerIsNoticedAndBlamesNoClient(t *testing.T) {
 	b.miss("tr", "timed out")
 	b.visit("Overview")
 	b.see(".notice", "The server did not run for")
+
+	srv.Stop()
+	srv.Start()
+	b = openBrowser(t, "http://"+srv.Addr+"/#/channel/disconnects")
+	b.see("tr", "desk", "the server is stopping")
+	b.see("tr", "desk", "unavailable", "the server itself did not run")
 }

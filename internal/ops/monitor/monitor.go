@@ -29,7 +29,6 @@ type Rates struct{ Published, Delivered, Acknowledged float64 }
 // A Monitor keeps the recent past of a broker's channels.
 type Monitor struct {
 	broker *broker.Broker
-	clock  pauseClock
 
 	mu      sync.Mutex
 	records map[*broker.Channel]*record
@@ -51,9 +50,6 @@ func New(b *broker.Broker) *Monitor {
 
 // Run takes samples until ctx ends.
 func (m *Monitor) Run(ctx context.Context) {
-	var timing sync.WaitGroup
-	defer timing.Wait()
-	timing.Go(func() { m.clock.run(ctx) }) // a slow sample is no pause
 	ticker := time.NewTicker(sampleEvery)
 	defer ticker.Stop()
 	for {
