@@ -123,10 +123,22 @@ func (p *plan) staying() []*plannedNode {
 	return nodes
 }
 
-// replicas returns how many holders a channel should have.
+// replicas returns how many holders a channel should have, of the nodes that there are.
 func (p *plan) replicas(c *plannedChannel) int {
 	staying := count(slices.Collect(maps.Values(p.nodes)), func(n *plannedNode) bool { return !n.leaving })
 	return max(limit.LeastReplicas, min(cmp.Or(c.configured, limit.MostReplicas), staying))
+}
+
+// obstacle returns why a channel cannot get the holders that it is to have, or nil.
+func (p *plan) obstacle(c *plannedChannel) error {
+	if _, err := p.needed(c); err != nil && !errors.Is(err, errWait) {
+		return err
+	}
+	// Until it has holders, the members may not all be known.
+	if most := p.replicas(c); c.configured > most && len(c.Holders) > 0 {
+		return fmt.Errorf("it is to have %d replicas, but the cluster has only %d nodes, so it survives the loss of just one; add nodes, or lower its replicas", c.configured, most)
+	}
+	return nil
 }
 
 func (n *plannedNode) hasRoomFor(c *plannedChannel) bool {

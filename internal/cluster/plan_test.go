@@ -66,6 +66,21 @@ func TestRemovalThatEndangersAChannelIsRefused(t *testing.T) {
 	}
 }
 
+func TestOnlyReplicasThatWereAskedForAreMissed(t *testing.T) {
+	for want, plans := range map[string][]*plan{
+		"5 replicas, but the cluster has only 3": {planOf("abc", 5, "abc")},
+		"4 replicas, but the cluster has only 3": {planOf("abc", 4, "abc")},
+		"5 replicas, but the cluster has only 4": {planOf("abcd", 5, "abcd"), planOf("abcd", 5, "abc")},
+		"<nil>":                                  {planOf("abc", 0, "abc"), planOf("abc", 3, "abc"), planOf("abcde", 5, "abc"), planOf("abcde", 5, "abcde").fail("e")},
+	} {
+		for i, p := range plans {
+			if got := fmt.Sprint(p.obstacle(p.channels[0])); !strings.Contains(got, want) {
+				t.Errorf("plan %d: got %s, want %s", i, got, want)
+			}
+		}
+	}
+}
+
 // settle carries a plan out as the cluster would, until nothing is left to do.
 func settle(t *testing.T, p *plan, random *rand.Rand) {
 	for range 1000 {

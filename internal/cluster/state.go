@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"cmp"
-	"errors"
 	"net/http"
 	"slices"
 
@@ -81,10 +80,10 @@ func (n *Node) describeNodes(p *plan) (nodes []clusterstate.Node) {
 func (r *replica) describe(p *plan, c *plannedChannel) clusterstate.Placement {
 	roster, holders := r.node.roster, r.holders()
 	place := clusterstate.Placement{
-		Owner: r.node.owner(c.name), Holders: append([]string{}, c.Holders...), Replicas: p.replicas(c), Lag: map[string]uint64{},
-		NoMajority: holders.count(roster.everyone(), isVoter) < holders.majority(),
+		Owner: r.node.owner(c.name), Holders: append([]string{}, c.Holders...), Replicas: cmp.Or(c.configured, p.replicas(c)),
+		Lag: map[string]uint64{}, NoMajority: holders.count(roster.everyone(), isVoter) < holders.majority(),
 	}
-	if _, err := p.needed(c); err != nil && !errors.Is(err, errWait) {
+	if err := p.obstacle(c); err != nil {
 		place.Blocked = err.Error()
 	}
 	head := roster.beatOf(place.Owner).Copies[c.name].Offered
