@@ -134,12 +134,22 @@ func TestCatchUp(t *testing.T) {
 			resumed := strings.Count(earlierLog+late.Stderr(), "resuming the copy")
 			return resumed >= i && bytesUnder(filepath.Join(late.Data, "channels", "channel@incoming")) > int64((i+1)*size/6)
 		})
+		await("the status and the metrics told of it", func() bool {
+			moves, shown := late.view().Channels["channel"].Moves, late.gauges()
+			return len(moves) == 1 && moves[0].To == late.name && moves[0].From == "" &&
+				underWay(float64(moves[0].DoneBytes), float64(moves[0].TotalBytes), i, size) &&
+				underWay(shown[ofChannel("copy_done_bytes")], shown[ofChannel("copy_total_bytes")], i, size)
+		})
 		breakCopy()
 	}
 	await("the node was ready", func() bool { return slowly(late.Ready()) })
 	stopLoad()
 	loader.Wait()
 	testkit.Must(t, load.err)
+	late.awaitGauges(gauges{ofChannel("holder"): 1, ofChannel("lag_batches"): 0})
+	if total, shown := late.gauges()[ofChannel("copy_total_bytes")]; shown {
+		t.Errorf("the metrics of a node that is ready still have a copy of %v bytes", total)
+	}
 	t.Logf("%d MiB are owed; the slowest publish took %v", len(load.owed)*bulkyBytes/mib, load.slowest)
 
 	log := earlierLog + late.Stderr()
@@ -151,6 +161,12 @@ func TestCatchUp(t *testing.T) {
 		t.Errorf("the copy last resumed from %d bytes", arrived)
 	}
 	mustHoldAlone(ctx, c, late, config, load.owed)
+}
+
+// underWay reports whether a copy's figures are those of a channel of at least size bytes, of which
+// more than some sixths have come, but not all.
+func underWay(done, total float64, sixths, size int) bool {
+	return done > float64(sixths*size/6) && done < total && total >= float64(size)
 }
 
 // mustHoldAlone ends the cluster, and drains the durable from one node's copy.

@@ -148,6 +148,12 @@ func minorityServesNobody(t *testing.T) {
 	createDurable(t, owner.Server)
 	sdk, err := eftltest.Connect(owner.URL("channel"), eftltest.Options{ClientID: "sdk"})
 	testkit.Must(t, err)
+	follower := c.others(owner)[0]
+	healthy := gauges{
+		"majority": 1, "feature_level": 1,
+		ofChannel("holder"): 1, ofChannel("channel_majority"): 1, ofChannel("move_blocked"): 0, ofChannel("lag_batches"): 0,
+	}
+	owner.awaitGauges(healthy)
 	owner.isolate()
 	if err := sdk.Publish(`{"n":2}`); eftltest.Code(err) != 1012 {
 		t.Fatalf("a publish to a node that is cut off ended with %v, want close 1012", err)
@@ -158,7 +164,9 @@ func minorityServesNobody(t *testing.T) {
 	if _, err := callsign.Connect(c.context(), owner.URL("channel")); !errors.Is(err, callsign.ErrUnavailable) {
 		t.Errorf("connecting to a node that is cut off: %v", err)
 	}
-	successor := c.owner(c.others(owner)[0], owner)
+	owner.awaitGauges(gauges{"majority": 0, ofChannel("channel_majority"): 0, ofChannel("owner"): 0, ofChannel("holder"): 1})
+	successor := c.owner(follower, owner)
+	follower.awaitGauges(healthy)
 	publish(t, successor.Server, lines(1, 1))
 	// The old leader must not get a word in, though it knows nothing of the new one yet.
 	busy, logged := c.connect("busy", successor.URL("channel")).Map("m"), len(successor.Stderr())
@@ -176,6 +184,7 @@ func minorityServesNobody(t *testing.T) {
 	testkit.Must(t, sdk.Sync())
 	publish(t, owner.Server, lines(3, 3))
 	drain(t, owner.Server, lines(1, 3))
+	owner.awaitGauges(healthy)
 }
 
 func rollingRestart(t *testing.T) {
@@ -308,10 +317,23 @@ func addingAChannel(t *testing.T) {
 	c := startNodes(t, 3, oneChannel)
 	for _, n := range c.all {
 		n.Stop()
-		n.configure(c.secret, "channels: {channel: {}, added: {}}\n")
+		n.configure(c.secret, "channels: {channel: {}, added: {replicas: 5}}\n")
 		n.Start()
 	}
-	testkit.Must(t, c.connect("first", c.all[0].URL("added")).Publish(c.context(), []byte(`{}`)))
+	a := c.all[0]
+	testkit.Must(t, c.connect("first", a.URL("added")).Publish(c.context(), []byte(`{}`)))
+
+	// It has asked for more replicas than there are nodes. The other has not asked for any.
+	c.awaitReady()
+	a.Await("it knew the holders", func() bool { return slowly(len(a.view().Channels["added"].Holders) == 3) })
+	places, status := a.view().Channels, a.Client("status").Run(t).Stdout
+	if places["added"].Replicas != 5 || !strings.Contains(status, "added cannot move: it is to have 5 replicas, but the cluster has only 3 nodes") {
+		t.Fatalf("a channel that lacks replicas is placed as %+v, and the status is\n%s", places["added"], status)
+	}
+	if place := places["channel"]; place.Replicas != 3 || place.Blocked != "" {
+		t.Errorf("a channel with the default replicas is placed as %+v", place)
+	}
+	a.awaitGauges(gauges{`move_blocked{channel="added"}`: 1, ofChannel("move_blocked"): 0})
 }
 
 func fiveNodes(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/testing/chaos"
 	"github.com/callsign-mq/callsign/internal/testing/history"
 	"github.com/callsign-mq/callsign/internal/testing/testkit"
 	"github.com/callsign-mq/callsign/internal/testing/testproc"
@@ -165,6 +166,9 @@ func (b *backlog) drain() {
 	for m, err := range sub.Messages(b.c.context()) {
 		testkit.Must(t, err)
 		m.Ack()
+		if chaos.Deposited(m.Body) {
+			continue
+		}
 		delete(b.unread, reader.Delivered(m.Body, m.Bookmark().Position))
 		if !b.unread[newest] {
 			break

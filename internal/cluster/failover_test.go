@@ -26,7 +26,7 @@ import (
 var (
 	pauseRounds  = flag.Int("pauses", 0, "how often TestPauses puts the owner through each fault")
 	calmFor      = flag.Duration("calm", 0, "for how long TestOverloadBringsNoFailover strains a cluster")
-	manyChannels = flag.Int("channels", 0, "how many channels TestManyChannels has")
+	manyChannels = flag.Int("channels", 0, "how many channels TestManyChannels has; a third of them fail over together")
 )
 
 // A pauseMeter publishes and receives without a break, and notes the longest gap in either.
@@ -143,25 +143,36 @@ func TestOverloadBringsNoFailover(t *testing.T) {
 			}
 		})
 	}
-	client, stored, copies := c.connect("greedy", owner.URL("channel")), 0, 0
+	client, lost, copies := c.connect("greedy", owner.URL("channel")), 0, 0
 	straining.Go(func() {
-		for body := randomMessage(100_000); client.PublishAsync(ctx, body) == nil; {
-			stored++
+		for body := randomMessage(100_000); ctx.Err() == nil; {
+			if err := client.PublishAsync(ctx, body); err != nil && ctx.Err() == nil {
+				t.Errorf("a publish ended with %v", err)
+				return
+			}
 		}
 	})
 	for victim := c.others(owner)[0]; ctx.Err() == nil; time.Sleep(time.Second) {
-		if victim.Ready() || copies == 0 {
-			victim = c.others(owner)[copies%2]
+		if lost > copies && victim.Ready() {
+			copies++
+		}
+		if lost == copies {
+			victim = c.others(owner)[lost%2]
 			victim.loseDisk(t)
 			victim.Launch()
-			copies++
+			lost++
 		}
 	}
 	straining.Wait()
 	if log := owner.Stderr()[logged:]; strings.Contains(log, "no longer owns") || strings.Contains(log, "handed over") {
 		t.Error("the owner has lost the channel")
 	}
-	t.Logf("%d MB were published, and %d disks lost", stored/10, copies)
+	// More than the outbox holds must be stored, so that the publisher has had to wait.
+	stored := client.Stats().Stored / 10
+	t.Logf("%d MB were stored; %d disks were lost, and %d filled again", stored, lost, copies)
+	if stored < 10 || copies == 0 {
+		t.Error("that is too little to have strained the cluster; does it stall, or is -calm too short?")
+	}
 }
 
 func (n *node) cpuTime() time.Duration {
@@ -233,7 +244,16 @@ func TestManyChannels(t *testing.T) {
 	c.logIdleUse("a client on each channel")
 
 	victim := c.all[0]
-	lost := owned(victim)
+	before := victim.view().Channels
 	victim.Kill()
-	t.Logf("after a kill of the owner of %d, all %d channels took a message within %v", lost, len(clients), publishToAll())
+	took, failedOver := publishToAll(), 0
+	for name, place := range c.all[1].view().Channels {
+		if before[name].Owner == victim.name && place.Owner != victim.name {
+			failedOver++
+		}
+	}
+	t.Logf("after a kill, %d channels failed over together, and all %d took a message within %v", failedOver, len(clients), took)
+	if failedOver < *manyChannels/3 {
+		t.Errorf("want a third of the channels to fail over")
+	}
 }

@@ -110,8 +110,10 @@ func TestEachFaultOnTheOwner(t *testing.T) {
 		tests[name] = func(t *testing.T) {
 			c := startNodes(t, 3, oneChannel)
 			w := c.load()
+			deposit := chaos.NewDeposit(t, c.urls(), 4*time.Second)
 			c.suffer(w, f, c.owner(c.all[0], nil))
 			t.Logf("%+v", w.Finish())
+			deposit.Check()
 		}
 	}
 	together(t, tests)

@@ -24,6 +24,7 @@ func TestMembers(t *testing.T) {
 		"three nodes become six, and three others": threeSixThree,
 		"every node holds a channel by default":    defaultReplicas,
 		"nodes share one file":                     oneFile,
+		"a move that cannot begin says why":        blockedMove,
 	})
 }
 
@@ -67,6 +68,30 @@ func (c *nodes) awaitRest(even bool) (view clusterstate.View) {
 	return view
 }
 
+// awaitMove returns as soon as a channel is moving from one node to another.
+func (c *nodes) awaitMove() (channel string, move clusterstate.Move) {
+	c.t.Helper()
+	testproc.Eventually(c.t, "a channel to be moving", func() bool {
+		for name, place := range c.all[rand.N(len(c.all))].view().Channels {
+			if i := slices.IndexFunc(place.Moves, func(m clusterstate.Move) bool { return m.From != "" }); i >= 0 {
+				channel, move = name, place.Moves[i]
+				return true
+			}
+		}
+		return false
+	})
+	return channel, move
+}
+
+func (c *nodes) reload(config string) {
+	for _, n := range c.all {
+		before := strings.Count(n.Stderr(), "configuration reloaded")
+		n.configure(c.secret, config)
+		n.Signal(syscall.SIGHUP)
+		n.Await("it had reloaded", func() bool { return slowly(strings.Count(n.Stderr(), "configuration reloaded") > before) })
+	}
+}
+
 func (c *nodes) refuses(command testproc.Command, reason string) {
 	c.t.Helper()
 	if result := command.Run(c.t); result.Code == 0 || !strings.Contains(result.Stderr, reason) {
@@ -87,9 +112,9 @@ func threeSixThree(t *testing.T) {
 	w := chaos.Start(t, chaos.Config{URLs: c.urls(), Pace: 100 * time.Millisecond, Lifetime: 5 * time.Second, MQTT: true, Maps: true})
 	c.all = slices.Clone(first)
 	crashOne := func() {
-		time.Sleep(rand.N(1500 * time.Millisecond))
+		channel, move := c.awaitMove()
 		victim := c.all[rand.N(len(c.all))]
-		t.Logf("killing node %s", victim.name)
+		t.Logf("killing node %s while %s moves: %+v", victim.name, channel, move)
 		victim.Kill()
 		victim.Start()
 		w.AwaitProgress()
@@ -176,21 +201,14 @@ func defaultReplicas(t *testing.T) {
 	c.refuses(a.cluster("add", d.listen), "give it the same configuration")
 	d.Kill()
 	c.add(d, oneChannel)
+	a.awaitGauges(gauges{a.ofPeer("peer_member", d): 1})
 	c.add(c.newNode(ownAddress(t)), oneChannel)
 	if holders := c.awaitRest(true).Channels["channel"].Holders; len(holders) != 5 {
 		t.Errorf("of five nodes, %v hold the channel", holders)
 	}
 
-	reload := func(config string) {
-		for _, n := range c.all {
-			before := strings.Count(n.Stderr(), "configuration reloaded")
-			n.configure(c.secret, config)
-			n.Signal(syscall.SIGHUP)
-			n.Await("it had reloaded", func() bool { return slowly(strings.Count(n.Stderr(), "configuration reloaded") > before) })
-		}
-	}
 	// Two nodes do not hold the channel without persistence, and must keep the other's files.
-	reload("channels: {channel: {persistence: none, replicas: 3}}\n")
+	c.reload("channels: {channel: {persistence: none, replicas: 3}}\n")
 	c.awaitRest(false)
 	time.Sleep(3 * time.Second)
 	for _, n := range c.all {
@@ -198,15 +216,15 @@ func defaultReplicas(t *testing.T) {
 			t.Errorf("node %s has deleted the files of a channel that lost its persistence", n.name)
 		}
 	}
-	reload(oneChannel)
+	c.reload(oneChannel)
 	c.awaitRest(true)
 
 	dead := c.all[1]
 	c.forget(dead)
-	reload("channels: {other: {}}\n")
+	c.reload("channels: {other: {}}\n")
 	time.Sleep(300 * time.Millisecond) // for a beat
 	c.refuses(a.cluster("remove", dead.name, "--yes"), `holds channel "channel", which cannot move`)
-	reload(oneChannel)
+	c.reload(oneChannel)
 	testproc.Eventually(t, "the removal", func() bool { return slowly(a.cluster("remove", dead.name, "--yes").Run(t).Code == 0) })
 	publish(t, a.Server, lines(101, 200))
 	d.cluster("remove", d.name, "--yes").Output(t)
@@ -214,6 +232,7 @@ func defaultReplicas(t *testing.T) {
 		t.Errorf("a node that can be stopped still has %d bytes of channels", left)
 	}
 	d.AwaitStderr("has been removed")
+	a.awaitGauges(gauges{a.ofPeer("peer_member", d): 0})
 	c.all = c.others(d)
 	c.awaitRest(true)
 
@@ -225,6 +244,30 @@ func defaultReplicas(t *testing.T) {
 	c.awaitRest(true)
 	a.Kill()
 	drain(t, d.Server, lines(1, 200))
+}
+
+func blockedMove(t *testing.T) {
+	const everywhere = "channels: {channel: {replicas: 4}}\n"
+	c := startNodes(t, 4, "channels: {channel: {replicas: 3}}\n")
+	holders := c.awaitRest(false).Channels["channel"].Holders
+	spare := c.all[slices.IndexFunc(c.all, func(n *node) bool { return !slices.Contains(holders, n.name) })]
+	c.forget(spare)
+	witness := c.all[0]
+	for _, n := range c.all {
+		n.awaitGauges(gauges{n.ofPeer("peer_reachable", spare): 0, ofChannel("move_blocked"): 0})
+	}
+	c.reload(everywhere)
+	witness.awaitGauges(gauges{ofChannel("move_blocked"): 1})
+	witness.Await("the status said why", func() bool {
+		return slowly(strings.Contains(witness.Client("status").Run(t).Stdout, "channel cannot move: no other node takes part"))
+	})
+
+	spare.configure(c.secret, everywhere)
+	spare.Launch()
+	c.all = append(c.all, spare)
+	c.awaitRest(true)
+	spare.awaitGauges(gauges{ofChannel("holder"): 1, ofChannel("move_blocked"): 0})
+	witness.awaitGauges(gauges{ofChannel("move_blocked"): 0})
 }
 
 func oneFile(t *testing.T) {

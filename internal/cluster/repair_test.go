@@ -4,17 +4,22 @@ package cluster_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	mqtt "github.com/eclipse/paho.mqtt.golang"
+
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/core/channel"
+	"github.com/callsign-mq/callsign/internal/testing/eftltest"
 	"github.com/callsign-mq/callsign/internal/testing/testkit"
 	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
@@ -114,6 +119,8 @@ func backupThroughAnyNode(t *testing.T) {
 	aside := c.all[slices.IndexFunc(c.all, func(n *node) bool { return !slices.Contains(holders, n.name) })]
 	createDurable(t, aside.Server)
 	publish(t, aside.Server, lines(1, 1000))
+	aside.awaitGauges(gauges{ofChannel("holder"): 0, ofChannel("channel_majority"): 1})
+	passesEveryProtocol(c, aside)
 	c.awaitReady()
 	backup, restored := filepath.Join(t.TempDir(), "backup.tar"), testproc.NewServer(t, config)
 	if result := aside.Client("backup", backup).Run(t); result.Code != 0 || !strings.Contains(result.Stderr, "2 channels") {
@@ -122,6 +129,63 @@ func backupThroughAnyNode(t *testing.T) {
 	testproc.Command{Args: []string{"restore", "--data", restored.Data, backup}}.Output(t)
 	restored.Start()
 	drain(t, restored, lines(1, 1000))
+}
+
+// passesEveryProtocol publishes through a node by MQTT, eFTL and HTTP, and reads all back by each.
+func passesEveryProtocol(c *nodes, via *node) {
+	t, base := c.t, "http://"+via.Addr+"/channel/v1/"
+	const matcher = `{"_dest":"passed"}`
+	body := func(protocol string) string { return `{"_dest":"passed","by":"` + protocol + `"}` }
+	call := func(method, path, body string) string {
+		response, err := http.DefaultClient.Do(testkit.Value(http.NewRequestWithContext(c.context(), method, base+path, strings.NewReader(body))))
+		testkit.Must(t, err)
+		defer response.Body.Close()
+		text := string(testkit.Value(io.ReadAll(response.Body)))
+		if response.StatusCode != http.StatusOK {
+			t.Fatalf("%s: %s: %s", response.Request.URL, response.Status, text)
+		}
+		return text
+	}
+	finish := func(token mqtt.Token) {
+		if !token.WaitTimeout(testproc.Patience) {
+			t.Fatal("an MQTT call got no answer")
+		}
+		testkit.Must(t, token.Error())
+	}
+
+	call(http.MethodPost, "subscribe/passed?name=curl", matcher)
+	sdk, err := eftltest.Connect(via.URL("channel"), eftltest.Options{ClientID: "sdk"})
+	testkit.Must(t, err)
+	defer sdk.Drop()
+	_, err = sdk.Subscribe(eftltest.Call{Durable: "passed", Matcher: matcher})
+	testkit.Must(t, err)
+	arrivals := make(chan string, 16)
+	device := mqtt.NewClient(mqtt.NewClientOptions().AddBroker("tcp://" + via.Addr).SetClientID("device"))
+	finish(device.Connect())
+	defer device.Disconnect(0)
+	finish(device.Subscribe("passed", 1, func(_ mqtt.Client, m mqtt.Message) { arrivals <- string(m.Payload()) }))
+
+	finish(device.Publish("passed", 1, false, body("mqtt")))
+	testkit.Must(t, sdk.Publish(body("eftl")))
+	call(http.MethodPost, "publish", body("http"))
+
+	got := map[string]string{"HTTP": call(http.MethodGet, "subscribe/passed?name=curl&max=3", "")}
+	for range 3 {
+		event, err := sdk.Next()
+		testkit.Must(t, err)
+		got["eFTL"] += string(event.Body)
+		select {
+		case payload := <-arrivals:
+			got["MQTT"] += payload
+		case <-c.context().Done():
+			t.Fatalf("MQTT delivered only %s", got["MQTT"])
+		}
+	}
+	for protocol, text := range got {
+		if senders := regexp.MustCompile(`mqtt|eftl|http`).FindAllString(text, -1); !slices.Equal(senders, []string{"mqtt", "eftl", "http"}) {
+			t.Errorf("through a node that does not hold the channel, %s delivered %s", protocol, text)
+		}
+	}
 }
 
 func largeBatch(t *testing.T) {

@@ -160,6 +160,7 @@ func twoFaults(t *testing.T, seed uint64) {
 	}
 	t.Logf("%s on %s, then %s on %s; %s is the owner, and the disks have %v MiB", kinds[0], victims[0].name, kinds[1], victims[1].name, owner.name, sizes)
 
+	deposit := chaos.NewDeposit(t, r.urls(), 15*time.Second)
 	var heals []func()
 	for i, kind := range kinds {
 		r.pause(time.Second * time.Duration(1+5*i))
@@ -182,6 +183,7 @@ func twoFaults(t *testing.T, seed uint64) {
 	}
 	r.awaitReady()
 	t.Logf("%+v", finish())
+	deposit.Check()
 }
 
 func (r *run) pause(longest time.Duration) {
@@ -205,11 +207,11 @@ func (r *run) staysHalted() (halted bool) {
 	return halted
 }
 
-// startLoad starts the mixed workload, with maps and expiry. Where disks fill, it
+// startLoad starts the mixed workload, with maps, expiry and MQTT. Where disks fill, it
 // starts a backlog of large messages instead, which may be refused.
 func (r *run) startLoad(fills bool) (stop func(), finish func() history.Totals) {
 	if !fills {
-		w := chaos.Start(r.t, chaos.Config{URLs: r.urls(), Pace: 200 * time.Millisecond, Lifetime: 10 * time.Second, Lossy: true, Maps: true})
+		w := chaos.Start(r.t, chaos.Config{URLs: r.urls(), Pace: 200 * time.Millisecond, Lifetime: 10 * time.Second, Lossy: true, Maps: true, MQTT: true})
 		return func() {}, w.Finish
 	}
 	b := r.newBacklog()

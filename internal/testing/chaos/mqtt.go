@@ -105,7 +105,7 @@ func (s *mqttSubscriber) handle(packet packets.Packet) (answers []io.WriterTo, _
 		s.receiver().Subscribed()
 		s.subscribed.Store(true)
 	case *packets.Publish:
-		if p.QoS < 2 || !s.received[p.PacketID] {
+		if (p.QoS < 2 || !s.received[p.PacketID]) && !Deposited(p.Payload) {
 			s.receiver().Arrived(p.Payload)
 		}
 		if p.QoS < 2 {

@@ -26,6 +26,7 @@ var errBreach = errors.New("the server broke the rules of MQTT")
 type mqttConn struct {
 	conn    net.Conn
 	in      *bufio.Reader
+	timeout time.Duration
 	resumed bool
 }
 
@@ -50,25 +51,26 @@ func (w *Workload) keepConnecting(connect func() *packets.Connect, program func(
 			if p == nil {
 				return
 			}
-			if err := w.withMQTT(p, program); errors.Is(err, errBreach) {
+			if err := withMQTT(w.ctx, w.URLs, mqttTimeout, p, program); errors.Is(err, errBreach) {
 				w.stop(fmt.Errorf("%s: %w", p.ClientID, err))
 			}
 		}
 	})
 }
 
-func (w *Workload) withMQTT(connect *packets.Connect, program func(*mqttConn) error) error {
-	address, err := url.Parse(w.URLs[rand.IntN(len(w.URLs))])
+// withMQTT runs a program on a connection to one of the URLs, and then drops it.
+func withMQTT(ctx context.Context, urls []string, timeout time.Duration, connect *packets.Connect, program func(*mqttConn) error) error {
+	address, err := url.Parse(urls[rand.IntN(len(urls))])
 	if err != nil {
 		return err
 	}
-	conn, err := (&net.Dialer{Timeout: mqttTimeout}).DialContext(w.ctx, "tcp", address.Host)
+	conn, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", address.Host)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	defer context.AfterFunc(w.ctx, func() { _ = conn.Close() })()
-	c := &mqttConn{conn: conn, in: bufio.NewReader(conn)}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	c := &mqttConn{conn: conn, in: bufio.NewReader(conn), timeout: timeout}
 	if err := c.send(connect); err != nil {
 		return err
 	}
@@ -99,13 +101,13 @@ func (c *mqttConn) send(all ...io.WriterTo) error {
 			return err
 		}
 	}
-	_ = c.conn.SetWriteDeadline(time.Now().Add(mqttTimeout)) // the write fails too
+	_ = c.conn.SetWriteDeadline(time.Now().Add(c.timeout)) // the write fails too
 	_, err := c.conn.Write(out.Bytes())
 	return err
 }
 
 func (c *mqttConn) receive() (packets.Packet, error) {
-	_ = c.conn.SetReadDeadline(time.Now().Add(mqttTimeout)) // the read fails too
+	_ = c.conn.SetReadDeadline(time.Now().Add(c.timeout)) // the read fails too
 	p, err := packets.ReadPacket(c.in)
 	if err != nil {
 		return nil, err

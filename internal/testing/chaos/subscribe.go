@@ -74,11 +74,18 @@ func (s *subscriber) runNative(c *callsign.Client) error {
 		} else if err != nil {
 			return err
 		}
-		id := s.reader.Delivered(m.Body, m.Bookmark().Position)
-		m.Ack()
 		if s.options == nil {
 			s.bookmark = m.Bookmark()
 		}
+		if Deposited(m.Body) {
+			m.Ack()
+			if s.options == nil { // the history would take its position for a gap
+				s.reader = s.feed.Reader()
+			}
+			continue
+		}
+		id := s.reader.Delivered(m.Body, m.Bookmark().Position)
+		m.Ack()
 		if !s.confirms {
 			continue
 		}
@@ -116,7 +123,9 @@ func (s *subscriber) runEFTL() error {
 		var e eftltest.Event
 		e, err = c.NextWithin(200 * time.Millisecond)
 		if err == nil {
-			s.reader.Delivered(e.Body, message.Position(e.StoreID))
+			if !Deposited(e.Body) {
+				s.reader.Delivered(e.Body, message.Position(e.StoreID))
+			}
 			err = c.Ack(e)
 		}
 	}

@@ -1,6 +1,6 @@
 // Package chaos holds what tests need to judge real servers under faults: a
-// mixed workload over three protocols that reports to the history checker, and a
-// proxy that cuts, stalls, throttles and splits connections.
+// mixed workload over three protocols that reports to the history checker, a deposit
+// of state that must outlast them, and a proxy that cuts, stalls, throttles and splits connections.
 package chaos
 
 import (
