@@ -31,11 +31,12 @@ let clockOffset = 0;
 export const setServerTime = time => clockOffset = Date.parse(time) - Date.now();
 export const since = time => span((Date.now() + clockOffset - Date.parse(time)) / 1000);
 export const clock = time => new Date(time).toLocaleTimeString('en-GB');
-export const ago = time => h('time', {datetime: time, title: new Date(time).toLocaleString()}, `${since(time)} ago`);
+export const dateTime = time => new Date(time).toLocaleString('en-GB', {dateStyle: 'medium', timeStyle: 'medium'});
+export const ago = time => h('time', {datetime: time, title: dateTime(time)}, `${since(time)} ago`);
 
 export function due(time) {
   const seconds = (Date.parse(time) - Date.now() - clockOffset) / 1000;
-  return h('time.due', {datetime: time, title: new Date(time).toLocaleString()}, seconds < 1 ? 'now' : `in ${span(seconds)}`);
+  return h('time.due', {datetime: time, title: dateTime(time)}, seconds < 1 ? 'now' : `in ${span(seconds)}`);
 }
 
 const invisible = /([\p{Cc}\p{Cf}\p{Zl}\p{Zp}])/u;

@@ -1,7 +1,7 @@
 import {affected, confirm, dangerButton} from '../actions.js';
 import {h} from '../dom.js';
 import {MessageList, message} from '../envelope.js';
-import {bytes, count, due, number} from '../format.js';
+import {bytes, count, dateTime, due, number} from '../format.js';
 import {card, heading, tiles} from '../parts.js';
 import {buttonsColumn, table} from '../table.js';
 
@@ -21,7 +21,7 @@ export function delayed(page) {
       return [
         heading('Delayed', 'Messages that are stored, and take their place in the channel when they are due.',
           waiting > 0 && dangerButton('Cancel all…', cancelAll)),
-        waiting > 0 && tiles(['Waiting', number(waiting), bytes(size)], next && ['Next', due(next), new Date(next).toLocaleString()]),
+        waiting > 0 && tiles(['Waiting', number(waiting), bytes(size)], next && ['Next', due(next), dateTime(next)]),
         card('Messages', h('span.faint', 'The first due first.'),
           table(result.items, m => m.id, 'No message is delayed. A publisher can give one a delay or a due time.',
             ['Due', m => due(m.due), 'tight'], ['Message', message, 'wide'],

@@ -3,6 +3,7 @@ import {bytes, exact, json, number, span} from '../format.js';
 import {List} from '../list.js';
 import {badge, bar, card, heading, none} from '../parts.js';
 import {table} from '../table.js';
+import {serverFlags} from './welcome.js';
 
 const orders = {
   bytes: 'Largest first', backlog: 'Most messages first', age: 'Oldest first', dead: 'Most dead letters first',
@@ -40,7 +41,7 @@ export function durableColumns(page, rows) {
 function whenEmpty(page, result) {
   if (result.searched) return 'No durable matches.';
   if (page.summary.persistence === 'none') return 'A channel without persistence has no durables.';
-  return ['This channel has no durables. A subscriber makes one, as with ', h('code', 'callsign sub --name desk --durable fills'), '.'];
+  return ['This channel has no durables. A subscriber makes one, as with ', h('code', `callsign sub ${serverFlags(page)} --name desk --durable fills`), '.'];
 }
 
 export function durables(page) {

@@ -21,9 +21,13 @@ function command(line) {
   return h('div.command', h('code', line), Boolean(navigator.clipboard) && button('Copy', copy, {class: 'small'}));
 }
 
+const channelURL = page => new URL(encodeURIComponent(page.channel), document.baseURI).href;
+
+// serverFlags returns what takes a command to this page's channel.
+export const serverFlags = page => `--url ${shellWord(channelURL(page).replace(/^http/, 'ws'))}${credentials(page.status).flags}`;
+
 export function welcome(page) {
-  const url = new URL(encodeURIComponent(page.channel), document.baseURI).href;
-  const {flags, curl, advice} = credentials(page.status), server = `--url ${shellWord(url.replace(/^http/, 'ws'))}${flags}`;
+  const url = channelURL(page), server = serverFlags(page), {curl, advice} = credentials(page.status);
   return card('Send a first message', advice && h('span.faint', advice), h('ol.steps',
     h('li', h('p', 'Subscribe in one terminal.'), command(`callsign sub ${server}`)),
     h('li', h('p', 'Publish in another.'), command(`callsign pub ${server} ${firstMessage}`)),
