@@ -122,7 +122,7 @@ func TestPauses(t *testing.T) {
 }
 
 // The cores are kept busy, a publisher fills the slow links, and one follower after
-// another loses its disk.
+// another loses its disk. That one's link is then faster, or it could never catch up.
 func TestOverloadBringsNoFailover(t *testing.T) {
 	if *calmFor == 0 {
 		t.Skip("give -calm a duration")
@@ -130,9 +130,18 @@ func TestOverloadBringsNoFailover(t *testing.T) {
 	c := startNodes(t, 3, "channels: {channel: {retain: {size: 32MiB}}}\n")
 	owner := c.owner(c.all[0], nil)
 	logged := len(owner.Stderr())
-	for _, link := range owner.links {
-		link.Throttle(2_000_000)
+	const slow, faster = 2_000_000, 8_000_000
+	favour := func(victim *node) {
+		for _, n := range c.others(owner) {
+			rate := slow
+			if n == victim {
+				rate = faster
+			}
+			owner.to[n].Throttle(rate)
+			n.to[owner].Throttle(rate)
+		}
 	}
+	favour(nil)
 	ctx, cancel := context.WithTimeout(t.Context(), *calmFor)
 	defer cancel()
 	var straining sync.WaitGroup
@@ -145,8 +154,8 @@ func TestOverloadBringsNoFailover(t *testing.T) {
 	}
 	client, lost, copies := c.connect("greedy", owner.URL("channel")), 0, 0
 	straining.Go(func() {
-		for body := randomMessage(100_000); ctx.Err() == nil; {
-			if err := client.PublishAsync(ctx, body); err != nil && ctx.Err() == nil {
+		for n := 0; ctx.Err() == nil; n++ {
+			if err := client.PublishAsync(ctx, bulky(n, false)); err != nil && ctx.Err() == nil {
 				t.Errorf("a publish ended with %v", err)
 				return
 			}
@@ -159,6 +168,7 @@ func TestOverloadBringsNoFailover(t *testing.T) {
 		if lost == copies {
 			victim = c.others(owner)[lost%2]
 			victim.loseDisk(t)
+			favour(victim)
 			victim.Launch()
 			lost++
 		}
@@ -168,8 +178,8 @@ func TestOverloadBringsNoFailover(t *testing.T) {
 		t.Error("the owner has lost the channel")
 	}
 	// More than the outbox holds must be stored, so that the publisher has had to wait.
-	stored := client.Stats().Stored / 10
-	t.Logf("%d MB were stored; %d disks were lost, and %d filled again", stored, lost, copies)
+	stored := client.Stats().Stored * bulkyBytes / mib
+	t.Logf("%d MiB were stored; %d disks were lost, and %d filled again", stored, lost, copies)
 	if stored < 10 || copies == 0 {
 		t.Error("that is too little to have strained the cluster; does it stall, or is -calm too short?")
 	}
