@@ -172,6 +172,7 @@ func twoFaults(t *testing.T, seed uint64) {
 		r.pause(4 * time.Second)
 		heal()
 	}
+	healed := time.Now()
 
 	if mishaps[kinds[0]].harms && mishaps[kinds[1]].harms && r.staysHalted() {
 		stop()
@@ -182,8 +183,10 @@ func twoFaults(t *testing.T, seed uint64) {
 		return
 	}
 	r.awaitReady()
-	t.Logf("%+v", finish())
+	ready := time.Since(healed).Round(100 * time.Millisecond)
+	totals := finish()
 	deposit.Check()
+	t.Logf("all were ready %v after the faults: %+v", ready, totals)
 }
 
 func (r *run) pause(longest time.Duration) {
