@@ -9,6 +9,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"runtime"
 	"sync"
 	"time"
 
@@ -77,6 +78,16 @@ func (s *linkSocket) Close() error {
 	return s.TCPConn.Close()
 }
 
+// sever ends a link that another node has opened, so that its user fails and closes it. The connection
+// loop would never hear of a socket that is closed under it, and would keep the client's session.
+func (s *linkSocket) sever() {
+	if runtime.GOOS != "linux" { // there is no loop, and a shutdown may wake no waiting call
+		_ = s.TCPConn.Close()
+		return
+	}
+	_, _ = s.CloseRead(), s.CloseWrite() // they fail only if the link has ended already
+}
+
 func newLinks(config Config, security *tls.Config, roster *roster, beats func(net.Conn, string)) *links {
 	return &links{
 		self: config.Node, security: security, roster: roster, most: config.MaxLinks, beats: beats,
@@ -132,9 +143,13 @@ func (l *links) closeUnreachable() {
 	defer l.mu.Unlock()
 	for socket, state := range l.open {
 		// A handshake has its own time-out, and so do beats.
-		if state.node != "" && !l.roster.reaches(state.node) && (state.dialed || time.Since(state.since) > contactTimeout) {
+		switch {
+		case state.node == "" || l.roster.reaches(state.node):
+		case state.dialed:
 			_ = socket.TCPConn.Close()
 			delete(l.open, socket)
+		case time.Since(state.since) > contactTimeout:
+			socket.sever()
 		}
 	}
 }

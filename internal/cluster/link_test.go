@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/eclipse/paho.golang/packets"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/callsign-mq/callsign"
@@ -35,6 +36,7 @@ func TestLinks(t *testing.T) {
 		"nodes are found at their listed addresses":  nodesListenOnAllAddresses,
 		"readers on slow links cause no failover":    readersOnSlowLinks,
 		"a frozen owner's relayed clients are freed": frozenOwner,
+		"a lost node's relayed clients are dropped":  lostRelay,
 		"one slow follower costs no election":        oneSlowFollower,
 		"a stalled owner is not ready":               stalledOwner,
 		"large requests take little memory":          largeRequests,
@@ -174,6 +176,29 @@ func frozenOwner(t *testing.T) {
 	if _, err := sdk.NextWithin(30 * time.Second); eftltest.Code(err) != 1012 {
 		t.Errorf("the relayed client got %v, want a close with 1012", err)
 	}
+}
+
+// The client has no keep-alive, so only the loss of its node can tell the owner that it is gone.
+func lostRelay(t *testing.T) {
+	c := startNodes(t, 3, oneChannel)
+	owner := c.owner(c.all[0], nil)
+	relay := c.others(owner)[0]
+	createDurable(t, owner.Server)
+	conn, err := net.Dial("tcp", relay.Addr)
+	testkit.Must(t, err)
+	defer conn.Close()
+	_, err = (&packets.Connect{
+		ProtocolName: "MQTT", ProtocolVersion: 5, ClientID: "device", Properties: new(packets.Properties),
+		WillFlag: true, WillTopic: "gone", WillMessage: []byte(`{}`), WillProperties: new(packets.Properties),
+	}).WriteTo(conn)
+	testkit.Must(t, err)
+	answer, err := packets.ReadPacket(conn)
+	testkit.Must(t, err)
+	if accepted, ok := answer.Content.(*packets.Connack); !ok || accepted.ReasonCode != 0 {
+		t.Fatalf("the client was answered with %v", answer)
+	}
+	relay.isolate()
+	drain(t, owner.Server, `{"_dest":"gone"}`+"\n")
 }
 
 func largeRequests(t *testing.T) {
