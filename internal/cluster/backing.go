@@ -18,12 +18,14 @@ const shortestLease, longestLease = 350 * time.Millisecond, 2500 * time.Millisec
 // So each node backs one claim to a channel at a time, and says which in its beats.
 // An owner's lease runs from the last of its beats that a majority had heard while
 // backing it. A node backs another claim only once the claimant has given up, or the
-// lease that it last promised has ended.
+// lease that it last promised has ended. It never returns to a claim after that, since
+// the other claimant may have written meanwhile.
 //
 // Only the goroutine that makes the beats uses a backing.
 type backing struct {
 	claims     map[string]backedClaim // by channel
-	promised   map[string]int64       // until when, by node
+	deposed    map[claimant]channel.Term
+	promised   map[string]int64 // until when, by node
 	roundTrips map[string]time.Duration
 }
 
@@ -32,10 +34,12 @@ type backedClaim struct {
 	term channel.Term
 }
 
+type claimant struct{ node, channel string }
+
 // back completes this node's beat with what it has heard, and with whom it backs.
 func (r *roster) back(own *beat) {
 	if r.backing.claims == nil {
-		r.backing = backing{map[string]backedClaim{}, map[string]int64{}, map[string]time.Duration{}}
+		r.backing = backing{map[string]backedClaim{}, map[claimant]channel.Term{}, map[string]int64{}, map[string]time.Duration{}}
 	}
 	heard, recent := r.contacts.Load().heard, []*beat{own}
 	own.Heard = make(map[string]echo, len(heard))
@@ -58,7 +62,8 @@ func (r *roster) back(own *beat) {
 	for name, c := range own.Copies {
 		var claims []backedClaim
 		for _, b := range recent {
-			if term := b.Copies[name].Claim; term != 0 {
+			// After a restart, only the copy remembers a later term.
+			if term := b.Copies[name].Claim; term != 0 && term >= c.Tip.Term && term != r.backing.deposed[claimant{b.Node, name}] {
 				claims = append(claims, backedClaim{b.Node, term})
 			}
 		}
@@ -67,10 +72,20 @@ func (r *roster) back(own *beat) {
 			backed = backedClaim{}
 			if len(claims) == 1 && !unsure {
 				backed = claims[0]
+				r.backing.deposeRivals(name, backed, heard)
 			}
 		}
 		r.backing.claims[name], c.Backs = backed, backed.term
 		own.Copies[name] = c
+	}
+}
+
+// deposeRivals rules out the other claims to a channel that have been heard, however long ago.
+func (b *backing) deposeRivals(channelName string, backed backedClaim, heard []*beat) {
+	for _, rival := range heard {
+		if term := rival.Copies[channelName].Claim; term != 0 && term != backed.term {
+			b.deposed[claimant{rival.Node, channelName}] = term
+		}
 	}
 }
 

@@ -71,28 +71,61 @@ func TestLayoutsAgreeInAnyOrder(t *testing.T) {
 	}
 }
 
-func TestNodeBacksOneClaimAtATime(t *testing.T) {
+// A backer is node "b", which hears the claims of "a" and "c" to one channel.
+type backer struct {
+	*roster
+	t   *testing.T
+	tip broker.Tip
+}
+
+func newBacker(t *testing.T) *backer {
 	r := newRoster("b", 3, new(layout))
 	r.countLink("a", 1)
 	r.countLink("c", 1)
-	backs := func(claims map[string]channel.Term) channel.Term {
-		for node, term := range claims {
-			r.hear(&beat{Node: node, Sent: r.now(), Copies: map[string]copyState{"c": {Claim: term}}})
-		}
-		own := &beat{Node: "b", Copies: map[string]copyState{"c": {}}}
-		r.back(own)
-		return own.Copies["c"].Backs
+	return &backer{roster: r, t: t}
+}
+
+type claims = map[string]channel.Term
+
+func (b *backer) wantBacked(when string, heard claims, want channel.Term) {
+	b.t.Helper()
+	for node, term := range heard {
+		b.hear(&beat{Node: node, Sent: b.now(), Copies: map[string]copyState{"c": {Claim: term}}})
 	}
-	want := func(when string, got, want channel.Term) {
-		if got != want {
-			t.Errorf("%s, it backs term %d, want %d", when, got, want)
-		}
+	own := &beat{Node: "b", Copies: map[string]copyState{"c": {Tip: b.tip}}}
+	b.back(own)
+	if got := own.Copies["c"].Backs; got != want {
+		b.t.Errorf("%s, it backs term %d, want %d", when, got, want)
 	}
-	want("with both heard", backs(map[string]channel.Term{"a": 1, "c": 0}), 1)
-	want("with a rival", backs(map[string]channel.Term{"a": 1, "c": 2}), 1)
-	want("once the owner has given up", backs(map[string]channel.Term{"a": 0, "c": 2}), 2)
-	r.beatOf("c").received -= int64(longestLease)
-	r.backing.promised["c"] -= int64(longestLease)
-	r.started = r.started.Add(-longestLease)
-	want("once the owner has been silent for a lease", backs(map[string]channel.Term{"a": 3}), 3)
+}
+
+func (b *backer) missForALease(node string) {
+	b.beatOf(node).received -= int64(longestLease)
+	b.backing.promised[node] -= int64(longestLease)
+	b.started = b.started.Add(-longestLease)
+}
+
+func TestNodeBacksOneClaimAtATime(t *testing.T) {
+	b := newBacker(t)
+	b.wantBacked("with both heard", claims{"a": 1, "c": 0}, 1)
+	b.wantBacked("with a rival", claims{"a": 1, "c": 2}, 1)
+	b.wantBacked("once the owner has given up", claims{"a": 0, "c": 2}, 2)
+	b.missForALease("c")
+	b.wantBacked("once the owner has been silent for a lease", claims{"a": 3}, 3)
+}
+
+func TestDeposedOwnerIsNeverBackedAgain(t *testing.T) {
+	b := newBacker(t)
+	b.wantBacked("at first", claims{"a": 1, "c": 0}, 1)
+	b.missForALease("a")
+	b.wantBacked("while the owner is silent", claims{"c": 0}, 0)
+	b.wantBacked("when it returns, and had no successor", claims{"a": 1}, 1)
+	b.missForALease("a")
+	b.wantBacked("with a successor", claims{"c": 2}, 2)
+	b.wantBacked("when the successor has gone, and the old owner returns", claims{"a": 1, "c": 0}, 0)
+	b.wantBacked("when that claims anew", claims{"a": 3}, 3)
+
+	b = newBacker(t)
+	b.tip = broker.Tip{Term: 2, Index: 7}
+	b.wantBacked("after a restart, with a successor's batch", claims{"a": 1, "c": 0}, 0)
 }
