@@ -314,6 +314,18 @@ func TestChangesToAFolderAreAtomic(t *testing.T) {
 	})
 }
 
+func TestDataFromOutsideIsKeptEachTime(t *testing.T) {
+	const folder = root + "/channels/a"
+	fs := folderWith(t, map[string]int{"a": 1}).With(folder+"@foreign/first", "").With(folder+"@foreign-1/second", "").InMemory(t)
+	must(t, inFolder(func(d *Dir) error { return d.Remove("a", Foreign) })(fs))
+	files := disktest.ReadFiles(t, fs, root)
+	for _, kept := range []string{"/first", "/second", "a@foreign/log/manifest"} {
+		if len(files.Paths(kept)) != 1 {
+			t.Errorf("%s is not among %q", kept, files.Paths("@"))
+		}
+	}
+}
+
 func TestSalvageSaysWhatBecameOfTheState(t *testing.T) {
 	whole := folderWith(t, map[string]int{"a": 8})
 	fs := whole.InMemory(t)

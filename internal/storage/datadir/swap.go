@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/callsign-mq/callsign/internal/storage/disk"
 )
 
@@ -22,8 +24,8 @@ const (
 	asideSuffix    = "@aside"
 )
 
-// A Fate is what becomes of the files that Incoming.Install replaces. Those that are kept
-// take the place of any that had that fate before.
+// A Fate is what becomes of the files that Incoming.Install replaces. They take the place
+// of any that had that fate before, but foreign ones then get a number.
 type Fate string
 
 // The fates.
@@ -106,10 +108,26 @@ func (d *Dir) move(folder, suffix string) error {
 	if found, err := disk.Exists(d.fs, folder); !found {
 		return err
 	}
-	if err := disk.RemoveAll(d.fs, folder+suffix); err != nil {
+	makeWay := disk.RemoveAll
+	if Fate(suffix) == Foreign {
+		makeWay = renumber
+	}
+	if err := makeWay(d.fs, folder+suffix); err != nil {
 		return err
 	}
 	return disk.Rename(d.fs, folder, folder+suffix)
+}
+
+// renumber adds the first number that is free to a folder's name, if the folder exists.
+func renumber(fs vfs.FS, folder string) error {
+	taken, err := disk.Exists(fs, folder)
+	for n := 1; taken; n++ {
+		numbered := fmt.Sprintf("%s-%d", folder, n)
+		if taken, err = disk.Exists(fs, numbered); !taken && err == nil {
+			return disk.Rename(fs, folder, numbered)
+		}
+	}
+	return err
 }
 
 // finishSwap completes a swap that is past its point of no return, undoes any
