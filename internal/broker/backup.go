@@ -23,7 +23,7 @@ func (b *Broker) Snapshots(wanted func(*Channel) bool) (datadir.Snapshots, error
 		case ch == nil || !ch.Config().Persistent():
 			return b.dir.SnapshotClosed(name)
 		case wanted(ch):
-			return ch.snapshot()
+			return ch.engine.Load().snapshot()
 		}
 		return nil, nil
 	})
@@ -31,20 +31,20 @@ func (b *Broker) Snapshots(wanted func(*Channel) bool) (datadir.Snapshots, error
 
 // WriteBackup writes a backup of this channel alone, for another node to pass on.
 func (ch *Channel) WriteBackup(w io.Writer) error {
-	snapshot, err := ch.snapshot()
+	e := ch.engine.Load()
+	snapshot, err := e.snapshot()
 	if err != nil {
 		return err
 	}
 	defer snapshot.Close()
-	return ch.noteDamage(datadir.WriteBackup(w, snapshot))
+	return ch.noteReadDamage(e.core, datadir.WriteBackup(w, snapshot))
 }
 
 // snapshot takes one of a persistent channel, whether it leads or follows.
-func (ch *Channel) snapshot() (*datadir.Snapshot, error) {
-	e := ch.engine.Load()
+func (e *engine) snapshot() (*datadir.Snapshot, error) {
 	snapshot, err := e.storage.snapshot()
 	if err != nil {
-		return nil, fmt.Errorf("back up channel %q: %w", ch.name, cmp.Or(e.core.err(), err))
+		return nil, fmt.Errorf("back up channel %q: %w", e.channel.name, cmp.Or(e.core.err(), err))
 	}
 	return snapshot, nil
 }

@@ -173,18 +173,27 @@ func (b *Broker) Reconfigure(configs map[string]ChannelConfig) error {
 		return errors.Join(err, closeAll(opened, "the configuration was refused"))
 	}
 	gone := slices.DeleteFunc(b.Channels(), func(ch *Channel) bool { return next[ch.name] == ch })
+	b.noteUnusedFiles(configs) // first, so that a channel that has files is never missing from both lists for long
 	b.channels.Store(&next)
-	if err := closeAll(gone, "the channel has been reconfigured"); err != nil {
-		b.logger.Error("cannot close a channel", "error", err)
-	}
+	b.drop(gone)
 	for _, ch := range slices.Concat(kept, opened) {
 		if ch.ClosedByDamage() {
 			ch.logger.Error("the channel stays closed because its files are damaged; the others are served", "error", ch.closedBy, "remedy", damageRemedy)
 		}
 	}
 	b.disk.keepClaims(configs)
-	b.warnOfUnusedFiles(configs)
 	return nil
+}
+
+// drop closes the channels that a reload has removed. No copy of them goes on.
+func (b *Broker) drop(gone []*Channel) {
+	errs := []error{closeAll(gone, "the channel has been reconfigured")}
+	for _, ch := range gone {
+		errs = append(errs, ch.DiscardPartialCopy())
+	}
+	if err := errors.Join(errs...); err != nil {
+		b.logger.Error("cannot close a channel", "error", err)
+	}
 }
 
 // damageOfAll returns nil unless damage has closed every channel.
@@ -202,8 +211,8 @@ func damageOfAll(channels []*Channel) error {
 // not configured with persistence. The slice is not to be changed.
 func (b *Broker) UnusedChannels() []string { return *b.unused.Load() }
 
-// warnOfUnusedFiles speaks up for backlogs that no list would show.
-func (b *Broker) warnOfUnusedFiles(configs map[string]ChannelConfig) {
+// noteUnusedFiles speaks up for backlogs that no list would show.
+func (b *Broker) noteUnusedFiles(configs map[string]ChannelConfig) {
 	stored, _ := b.dir.Channels() // it is only a warning
 	var unused []string
 	defer b.unused.Store(&unused)

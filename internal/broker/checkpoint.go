@@ -31,7 +31,6 @@ var errPostponed = errors.New("the disk has no room for a checkpoint")
 // An upkeep writes a persistent channel's checkpoints, and compacts its log and its state.
 type upkeep struct {
 	*files
-	core     *lockedCore
 	commits  *committer
 	claimant *claimant
 

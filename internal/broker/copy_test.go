@@ -5,14 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/storage/datadir"
+	"github.com/callsign-mq/callsign/internal/storage/disk"
 	"github.com/callsign-mq/callsign/internal/testing/disktest"
 	"github.com/callsign-mq/callsign/internal/testing/testkit"
 	"github.com/callsign-mq/callsign/internal/testing/testproc"
@@ -184,6 +188,63 @@ func TestABrokenCopyGivesWayOnAFullDisk(t *testing.T) {
 		late.broker.KeepFree()
 		if _, total := late.CopyProgress(); strings.Contains(fs.String(), "@incoming") == full || (total == 0) != full {
 			t.Errorf("with the disk full: %v, it shows a copy of %d bytes and has\n%s", full, total, fs)
+		}
+	}
+}
+
+func TestAReloadThatDropsAChannelDeletesItsBrokenCopy(t *testing.T) {
+	fs := vfs.NewMem()
+	owner, late := openCopy(t), openCopyOn(t, fs)
+	owner.lead(1)
+	owner.logons("a", 200)
+	if late.CopyFiles((&copyLink{from: owner, left: 4000}).source(), broker.Tip{}, datadir.Deleted) == nil || !strings.Contains(fs.String(), "@incoming") {
+		t.Fatal("no part of a copy is left")
+	}
+	testkit.Must(t, late.broker.Reconfigure(nil))
+	if strings.Contains(fs.String(), "@incoming") {
+		t.Errorf("the node still has\n%s", fs)
+	}
+}
+
+// failingOnce returns a file system whose next read of a log fails with what a function returns, once that is set.
+func failingOnce(read *atomic.Pointer[func() error]) vfs.FS {
+	return errorfs.Wrap(vfs.NewMem(), errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind != errorfs.OpFileReadAt || !strings.Contains(op.Path, "/log/") {
+			return nil
+		}
+		if fail := read.Swap(nil); fail != nil {
+			return (*fail)()
+		}
+		return nil
+	}))
+}
+
+func TestWhichFailedReadsOfASourceAreDamage(t *testing.T) {
+	unsound := &disk.DamageError{File: "segment", Reason: "it has other frames"}
+	for name, c := range map[string]struct {
+		read    func(replicaCopy) error
+		damaged bool
+	}{
+		"unsound frames": {func(replicaCopy) error { return unsound }, true},
+		"a bad sector":   {func(replicaCopy) error { return &os.PathError{Op: "read", Err: syscall.EIO} }, true},
+		"lack of memory": {func(replicaCopy) error { return &os.PathError{Op: "read", Err: syscall.ENOMEM} }, false},
+		// The next engine is free to reuse the files that the last one had given to a reader.
+		"other frames after a handover": {func(c replicaCopy) error { c.Resign(); return unsound }, false},
+	} {
+		for use, read := range map[string]func(replicaCopy) error{
+			"copy": func(c replicaCopy) error {
+				return openCopy(t).CopyFiles(linkTo(c).source(), broker.Tip{}, datadir.Deleted)
+			},
+			"backup": func(c replicaCopy) error { return c.WriteBackup(io.Discard) },
+		} {
+			var nextRead atomic.Pointer[func() error]
+			source := openCopyOn(t, failingOnce(&nextRead))
+			source.lead(1)
+			source.logons("a", 3)
+			nextRead.Store(new(func() error { return c.read(source) }))
+			if err := read(source); err == nil || source.Damaged() != c.damaged {
+				t.Errorf("%s during a %s gave %v; damaged: %v", name, use, err, source.Damaged())
+			}
 		}
 	}
 }

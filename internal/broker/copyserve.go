@@ -114,7 +114,7 @@ func (ch *Channel) ServeCopy(node string, from io.Reader, to io.Writer) error {
 		err = w.refuse(fmt.Errorf("it knows no request of kind %d", request.Kind))
 	}
 	if err != nil {
-		return ch.noteDamage(err)
+		return ch.noteReadDamage(e.core, err)
 	}
 	return w.Flush()
 }

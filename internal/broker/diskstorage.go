@@ -20,14 +20,14 @@ type diskStorage struct {
 	upkeep *upkeep
 }
 
-func openDiskStorage(ch *Channel, core *lockedCore, commits *committer) (*diskStorage, error) {
+func openDiskStorage(ch *Channel, commits *committer) (*diskStorage, error) {
 	f, err := openFiles(ch, commits)
 	if err != nil {
 		return nil, err
 	}
 	claimant := &claimant{files: f, commits: commits}
-	u := &upkeep{files: f, core: core, commits: commits, claimant: claimant, last: time.Now()}
-	r := &room{files: f, core: core, role: commits.role, claimant: claimant, upkeep: u}
+	u := &upkeep{files: f, commits: commits, claimant: claimant, last: time.Now()}
+	r := &room{files: f, core: f.core, role: commits.role, claimant: claimant, upkeep: u}
 	return &diskStorage{files: f, room: r, upkeep: u}, nil
 }
 
@@ -74,7 +74,7 @@ func (d *diskStorage) reclaimHistory(bytes int64)  { d.upkeep.reclaimHistory(byt
 func (d *diskStorage) snapshot() (*datadir.Snapshot, error) {
 	d.upkeep.mu.Lock()
 	defer d.upkeep.mu.Unlock()
-	if err := d.core.err(); err != nil {
+	if err := d.files.core.err(); err != nil {
 		return nil, err
 	}
 	return d.channel.broker.dir.SnapshotOpen(d.channel.name, d.log, d.state)
@@ -91,6 +91,7 @@ func (d *diskStorage) close() (err error) {
 // files are a persistent channel's log and checkpoint store.
 type files struct {
 	channel *Channel
+	core    *lockedCore
 	disk    *disk
 	log     *txlog.Log
 	state   *state.Store
@@ -115,11 +116,11 @@ func openFiles(ch *Channel, commits *committer) (*files, error) {
 	if err != nil {
 		return nil, errors.Join(err, log.Close())
 	}
-	return &files{channel: ch, disk: b.disk, log: log, state: store, syncer: logSyncer{log: log, commits: commits}}, nil
+	return &files{channel: ch, core: commits.core, disk: b.disk, log: log, state: store, syncer: logSyncer{log: log, commits: commits}}, nil
 }
 
 func (f *files) Read(want message.Ranges, visit func(message.Chunk) bool) error {
-	return f.channel.noteDamage(f.log.Read(want, visit))
+	return f.channel.noteReadDamage(f.core, f.log.Read(want, visit))
 }
 
 func (f *files) append(b message.Batch) error {

@@ -70,7 +70,7 @@ func openEngine(ch *Channel) (*engine, error) {
 func (e *engine) load() error {
 	ch := e.channel
 	if ch.Config().Persistent() {
-		onDisk, err := openDiskStorage(ch, e.core, e.commits)
+		onDisk, err := openDiskStorage(ch, e.commits)
 		if err != nil {
 			return err
 		}

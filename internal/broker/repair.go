@@ -3,18 +3,36 @@ package broker
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"syscall"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/storage/datadir"
 )
 
-// noteDamage passes an error on. What a newer release has written is not damage.
+// noteDamage passes an error on. What a newer release has written is not damage. In a
+// cluster a file that the disk cannot read is, since another node's copy can replace it.
 func (ch *Channel) noteDamage(err error) error {
-	if errors.Is(err, fault.Damaged) && !errors.Is(err, fault.Unsupported) {
+	unsound := errors.Is(err, fault.Damaged) && !errors.Is(err, fault.Unsupported)
+	if unsound || ch.broker.replicated && isUnreadable(err) {
 		ch.damaged.Store(true)
 	}
 	return err
+}
+
+func isUnreadable(err error) bool {
+	failure, ok := errors.AsType[*fs.PathError](err)
+	return ok && failure.Op == "read" && errors.Is(failure, syscall.EIO)
+}
+
+// noteReadDamage is noteDamage for a read that may outlast its engine. The next engine
+// reuses the files, so what such a read has found says nothing about them.
+func (ch *Channel) noteReadDamage(core *lockedCore, err error) error {
+	if stopped := core.err(); err != nil && stopped != nil {
+		return stopped
+	}
+	return ch.noteDamage(err)
 }
 
 // Damaged reports whether any of the channel's files has been found unsound.
