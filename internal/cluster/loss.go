@@ -110,7 +110,7 @@ func (n *Node) describeLoss(name string, beats []*beat) clusterstate.Loss {
 }
 
 func describeBest(loss clusterstate.Loss) string {
-	text := "No copy is left"
+	text := "No sound copy is left"
 	if loss.Node != "" {
 		text = fmt.Sprintf("The best copy, on node %q, ends at %s, and may lack what came after", loss.Node, loss.End())
 	}

@@ -27,6 +27,7 @@ func TestLoss(t *testing.T) {
 		"a rolled-back disk hides nothing":   func(t *testing.T) { forgetfulVoter(t, true) },
 		"two harmed disks hide nothing":      twoHarmedDisks,
 		"a loss waits to be accepted":        acceptingALoss,
+		"a loss of every copy is accepted":   acceptingATotalLoss,
 		"a deposed owner gives no old value": deposedOwner,
 		"a survivor's stream is kept":        survivorWithALongerStream,
 		"a full survivor is waited for":      survivorWithAFullDisk,
@@ -140,6 +141,28 @@ func acceptingALoss(t *testing.T) {
 	drain(t, second.Server, lines(1, 5)+lines(11, 20))
 	if result := owner.Client("sub", "--from", bookmarks[len(bookmarks)-2], "--count", "1").Run(t); !strings.Contains(result.Stderr, "ahead of this log") {
 		t.Errorf("a bookmark of a lost message gave %+v", result)
+	}
+}
+
+func acceptingATotalLoss(t *testing.T) {
+	c := startNodes(t, 3, oneChannel)
+	owner := c.owner(c.all[0], nil)
+	publish(t, owner.Server, lines(1, 5))
+	owner.damageCopy(t)
+	for _, n := range c.others(owner) {
+		n.loseDisk(t)
+	}
+	for _, n := range c.all {
+		n.Launch()
+	}
+	owner.AwaitStderr("No sound copy is left")
+	testproc.Eventually(t, "the loss to be accepted", func() bool { return slowly(owner.acceptLoss().Run(t).Code == 0) })
+	c.awaitReady()
+	createDurable(t, owner.Server)
+	publish(t, owner.Server, lines(6, 10))
+	drain(t, owner.Server, lines(6, 10))
+	if bytesUnder(filepath.Join(owner.Data, "channels", "channel@aside")) == 0 {
+		t.Error("the damaged files were not kept")
 	}
 }
 

@@ -20,10 +20,22 @@ func (r *replica) repair(ctx context.Context, source string, best copyState) err
 		had = c.Tip
 	}
 	covered := had.Index > 0 && best.Tip.Compare(had) >= 0
-	if source == "" || !covered && !r.node.standing.lossAccepted(r.channel.Name()) {
-		return errors.New("its files are damaged, and no other node is known to have all that they held")
+	givenUp := r.node.standing.lossAccepted(r.channel.Name())
+	switch {
+	case covered, givenUp && best.Tip.Index > 0:
+		return r.rebuild(ctx, source, best, datadir.Aside, "its files are damaged")
+	case givenUp && r.nothingSoundIsLeft():
+		r.logger.Warn("setting aside this node's damaged copy; no node has a sound one, so the channel starts empty")
+		return r.empty(datadir.Aside)
 	}
-	return r.rebuild(ctx, source, best, datadir.Aside, "its files are damaged")
+	return errors.New("its files are damaged, and no other node is known to have all that they held")
+}
+
+// nothingSoundIsLeft reports whether every other node's copy is empty or damaged.
+func (r *replica) nothingSoundIsLeft() bool {
+	roster := r.node.roster
+	_, best := roster.best(r.channel.Name(), func(c copyState) bool { return c.Sound || !c.Broken })
+	return best.Tip.Index == 0 && roster.complete(roster.members())
 }
 
 // rebuild brings the copy to where the stream can continue it. The source has all that it
@@ -64,7 +76,7 @@ func (r *replica) catchUpFrom(ctx context.Context, best string, goal copyState, 
 		}
 		why = fmt.Sprintf("%s, and %v", why, err)
 	}
-	if fromOutside(tip) {
+	if r.foreign(tip) {
 		old = datadir.Foreign
 	} else if tip.Index == 0 && !damaged {
 		old = datadir.Deleted // there is nothing to keep
