@@ -39,7 +39,7 @@ type membership struct {
 	Address string `json:",omitzero"` // empty for a founder, which every node lists in its peers
 }
 
-// A placement is written by a channel's owner.
+// A placement is written by a channel's owner, and emptied by the planner once the channel is gone.
 type placement struct {
 	Version  uint64
 	Holders  []string   // the voters of the stream's Raft group

@@ -5,6 +5,7 @@ package cluster_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,6 +26,7 @@ func TestMembers(t *testing.T) {
 		"every node holds a channel by default":    defaultReplicas,
 		"nodes share one file":                     oneFile,
 		"a move that cannot begin says why":        blockedMove,
+		"a deleted channel's name is free again":   reusedName,
 	})
 }
 
@@ -301,4 +303,39 @@ func oneFile(t *testing.T) {
 	if result := servers[1].Wait(); !strings.Contains(result.Stderr, `the data folder is that of node "n1"`) {
 		t.Errorf("under another name, a node's folder gives %+v", result)
 	}
+}
+
+func reusedName(t *testing.T) {
+	const both, onlyOther = "channels: {channel: {}, other: {}}\n", "channels: {other: {}}\n"
+	c := startNodes(t, 3, both)
+	via := c.all[0].Server
+	fill := func(text string) {
+		c.reload(both)
+		c.owner(c.all[0], nil)
+		createDurable(t, via)
+		publish(t, via, text)
+	}
+	fill(lines(1, 5))
+	c.reload(onlyOther)
+	time.Sleep(5 * time.Second) // longer than a channel without files keeps its stream
+	if streams(c.all[0]) != 2 {
+		t.Error("a channel that still has files has lost its stream")
+	}
+	fill(lines(6, 10))
+	drain(t, via, lines(1, 10))
+
+	c.reload(onlyOther)
+	for _, n := range c.all {
+		testkit.Must(t, os.RemoveAll(filepath.Join(n.Data, "channels", "channel")))
+	}
+	c.reload(onlyOther)
+	for _, n := range c.all {
+		n.Await("the stream was deleted", func() bool { return slowly(streams(n) == 1) })
+	}
+	fill(lines(11, 15))
+	drain(t, via, lines(11, 15))
+}
+
+func streams(n *node) int {
+	return len(testkit.Value(filepath.Glob(filepath.Join(n.Data, "cluster", "jetstream", "$G", "streams", "[0-9a-f]*"))))
 }

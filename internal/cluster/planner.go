@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -28,6 +30,7 @@ type planner struct {
 	leading conditionTimer
 	voted   map[string]time.Time   // when each node was last seen to
 	pending map[string]pendingStep // by channel
+	orphans map[string]time.Time   // since when each stream has had no channel
 }
 
 type pendingStep struct {
@@ -43,6 +46,7 @@ func (n *Node) planOften(ctx context.Context, bus *bus) {
 		leading := pl.leading.heldFor(meta != nil && meta.leader() && n.roster.layout().founded() && n.roster.hasMajority(n.roster.members()))
 		if leading == 0 {
 			clear(pl.voted)
+			clear(pl.orphans)
 			continue
 		}
 		p := n.newPlan()
@@ -56,6 +60,7 @@ func (n *Node) planOften(ctx context.Context, bus *bus) {
 		if leading > time.Second { // the steps of the planner before have shown
 			pl.move(ctx, p)
 			pl.updateMembers(p, meta)
+			pl.deleteOrphans(ctx)
 		}
 	}
 }
@@ -84,6 +89,47 @@ func (pl *planner) createStreams(ctx context.Context, p *plan) {
 		})
 	}
 	_ = creating.Wait() // each has logged its failure, and is tried again
+}
+
+// deleteOrphans deletes the streams of channels that no node has configured or has files of.
+// A new channel of that name could not continue them.
+func (pl *planner) deleteOrphans(ctx context.Context) {
+	roster, orphans := pl.node.roster, map[string]time.Time{}
+	if roster.complete(roster.members()) {
+		for _, name := range orphanedStreams(roster.layout(), roster.everyone()) {
+			orphans[name] = cmp.Or(pl.orphans[name], time.Now())
+		}
+	}
+	pl.orphans = orphans
+	for name, since := range orphans {
+		if time.Since(since) < settleTime {
+			continue
+		}
+		if err := pl.bus.deleteStream(ctx, name); err != nil {
+			pl.node.config.Logger.Debug("cannot delete a stream", "stream", name, "error", err)
+			return
+		}
+		roster.adopt(&layout{Streams: map[string]placement{name: {Version: roster.layout().Streams[name].Version + 1}}})
+	}
+}
+
+func orphanedStreams(l *layout, beats []*beat) []string {
+	channels := map[string]bool{}
+	for _, b := range beats {
+		for name := range b.Copies {
+			channels[name] = true
+		}
+		for _, name := range b.Unused {
+			channels[name] = true
+		}
+	}
+	streams := maps.Clone(l.Streams)
+	for name := range channels {
+		delete(streams, streamName(name, true))
+		delete(streams, streamName(name, false))
+	}
+	maps.DeleteFunc(streams, func(_ string, p placement) bool { return p.Holders == nil })
+	return slices.Collect(maps.Keys(streams))
 }
 
 // move takes the steps that are needed, and then those that even the nodes out.

@@ -90,6 +90,16 @@ func (s stream) place(ctx context.Context, size int, holders []string, members g
 	return err
 }
 
+// deleteStream takes a stream that does not exist for deleted.
+func (b *bus) deleteStream(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := b.js.DeleteStream(ctx, name); !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return err
+	}
+	return nil
+}
+
 // open returns a handle with the leader's state of the stream.
 func (s stream) open(ctx context.Context) (jetstream.Stream, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
