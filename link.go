@@ -51,8 +51,9 @@ type link struct {
 	saidGoodbye bool
 
 	// These belong to the reader.
-	decoder   wire.Codec
-	published wire.Published
+	decoder       wire.Codec
+	published     wire.Published
+	toldReceiving time.Time
 }
 
 func newLink(c *Client, a *attempt) *link {

@@ -2,6 +2,7 @@ package callsign
 
 import (
 	"bytes"
+	"time"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/client/receiver"
@@ -11,7 +12,7 @@ import (
 // readLoop takes the server's frames until the connection ends, and returns why.
 func (l *link) readLoop() error {
 	for {
-		_, data, err := l.conn.Read()
+		_, data, err := l.conn.ReadWithProgress(l.stillReceiving)
 		if err != nil {
 			return disconnected(err)
 		}
@@ -29,6 +30,25 @@ func (l *link) readLoop() error {
 			return err
 		}
 	}
+}
+
+// receivingEvery is how often the server hears that a slow link is still delivering.
+const receivingEvery = 250 * time.Millisecond
+
+// stillReceiving keeps the time that messages spend on the link from counting as the program's.
+func (l *link) stillReceiving() {
+	if time.Since(l.toldReceiving) < receivingEvery {
+		return
+	}
+	l.toldReceiving = time.Now()
+	l.client.mu.Lock()
+	defer l.client.mu.Unlock()
+	for _, s := range l.subs {
+		if s.durableType == Shared {
+			s.update((*receiver.Receiver).StillReceiving)
+		}
+	}
+	l.wakeWriter()
 }
 
 func (l *link) receive(data []byte) error {

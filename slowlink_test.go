@@ -63,3 +63,15 @@ func TestOnlyOneOfSeveralSlowURLsIsSentTheLogon(t *testing.T) {
 		t.Fatalf("%d logons were sent, and the last would have ended the first's session", n)
 	}
 }
+
+func TestAMessagesTimeOnASlowLinkIsNotTheWorkers(t *testing.T) {
+	t.Parallel()
+	r := startRig(t, "channels: {channel: {templates: {shared: {ack_wait: 1500ms}}}}")
+	p := startProxy(t, r)
+	sub := subscribe(t, connect(t, p.url), callsign.Durable("jobs"), callsign.Type(callsign.Shared), manual)
+	p.bytesPerSecond.Store(300_000)
+	must(t, connect(t, r.url).Publish(patient(t), fmt.Appendf(nil, `{"n":1,"pad":"%01000000d"}`, 0)))
+	if m := take(t, sub, 1)[0]; m.Deliveries() != 1 || p.carried.Load() > 1<<20 {
+		t.Fatalf("it came as delivery %d, after %d bytes", m.Deliveries(), p.carried.Load())
+	}
+}

@@ -159,6 +159,15 @@ func (r *Receiver) Working(m *Meta) {
 	r.raise(Now)
 }
 
+// StillReceiving takes the news that the link is busy. If the program has nothing to work
+// on, all that the server awaits an answer to is on its way, so the server waits afresh.
+func (r *Receiver) StillReceiving() {
+	if r.kind == Shared && r.Attached() && len(r.held) == 0 && r.buffered == 0 {
+		r.working = new(wire.Working)
+		r.raise(Now)
+	}
+}
+
 // settleUnacknowledged settles m so that it may come again. It reports whether the server
 // is to be told, which without a connection has taken m back anyway.
 func (r *Receiver) settleUnacknowledged(m *Meta) bool {

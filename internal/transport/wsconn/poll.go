@@ -36,7 +36,7 @@ func (c *Conn) notifyWatcher() {
 // It does wait inside a message and while there is a read deadline. It calls beforeWait
 // before that, and after a large read.
 func (c *Conn) Poll(beforeWait func()) (kind Kind, payload []byte, ok bool, err error) {
-	kind, payload, err = c.read(beforeWait)
+	kind, payload, err = c.read(beforeWait, nil)
 	if errors.Is(err, errIdle) {
 		return 0, nil, false, nil
 	}

@@ -47,10 +47,13 @@ func (c *Conn) SetReadLimit(bytes int) { c.in.limit = bytes }
 //
 // The error is a *CloseError, wraps ErrTooBig, ErrProtocol or ErrClosed, or comes
 // from the socket. The caller must still Close.
-func (c *Conn) Read() (Kind, []byte, error) { return c.read(nil) }
+func (c *Conn) Read() (Kind, []byte, error) { return c.read(nil, nil) }
+
+// ReadWithProgress is Read that calls progress whenever a message has arrived only in part.
+func (c *Conn) ReadWithProgress(progress func()) (Kind, []byte, error) { return c.read(nil, progress) }
 
 // read is Poll if beforeWait is not nil, and else Read.
-func (c *Conn) read(beforeWait func()) (Kind, []byte, error) {
+func (c *Conn) read(beforeWait, progress func()) (Kind, []byte, error) {
 	r := &c.in
 	if r.joined != nil && r.joinedKind == 0 {
 		putBuffer(r.joined)
@@ -76,6 +79,9 @@ func (c *Conn) read(beforeWait func()) (Kind, []byte, error) {
 				return 0, nil, err
 			}
 		case !ok:
+			if progress != nil && (r.next < len(r.buf) || r.joinedKind != 0) {
+				progress()
+			}
 			if err := c.fill(); err != nil {
 				return 0, nil, err
 			}
