@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/callsign-mq/callsign/internal/testing/chaos"
 	"github.com/callsign-mq/callsign/internal/testing/testproc"
 )
 
@@ -49,3 +50,26 @@ func TestPubStopsAtInputThatIsNotWhatItsFlagsSay(t *testing.T) {
 }
 
 func joined(lines ...string) string { return strings.Join(lines, "\n") + "\n" }
+
+func TestPubsFlagsLeaveWhatAnEnvelopeSays(t *testing.T) {
+	t.Parallel()
+	s := testproc.StartServer(t, "")
+	fed(s.Client("pub", "--envelope", "--topic", "t", "--delete", "--retain", "--delay", "1h"), joined(
+		`{"body":{"n":1},"delete":false,"retain":false,"delay":"0s"}`, `{"body":{"n":2},"delete":null,"delay":"0s"}`, `{"body":{"n":3},"delay":null}`,
+	)).Output(t)
+	forms := replayed(t, s, "--envelope", "--idle", "100ms")
+	sameLines(t, gjson.Get(forms, "..#.[body.n,delete,retain]").Raw, "[[1],[2,true,true]]")
+}
+
+func TestSubIsNotIdleWhileAMessageCrossesASlowLink(t *testing.T) {
+	t.Parallel()
+	s := testproc.StartServer(t, "")
+	body := strings.Repeat("x", 200_000)
+	fed(s.Client("pub", "--raw"), body).Output(t)
+	link := chaos.NewProxy(t, s.Addr)
+	link.Throttle(150_000)
+	sub := testproc.Command{Args: []string{"sub", "--url", "ws://" + link.Addr() + "/channel", "--from", "start", "--raw", "--idle", "300ms"}}
+	if got := sub.Output(t); got != body {
+		t.Errorf("it printed %d of %d bytes", len(got), len(body))
+	}
+}

@@ -36,8 +36,9 @@ type printer struct {
 	idle                     time.Duration // zero for no limit
 	bookmarks, envelope, raw bool
 
-	offline atomic.Bool
-	written atomic.Int64
+	offline     atomic.Bool
+	reconnected atomic.Bool // since expectsMore last looked
+	written     atomic.Int64
 
 	sub        *callsign.Subscription
 	terminal   bool
@@ -46,7 +47,10 @@ type printer struct {
 	quietSince time.Time
 }
 
-func (p *printer) onConnection(lost error) { p.offline.Store(lost != nil) }
+func (p *printer) onConnection(lost error) {
+	p.reconnected.Store(true)
+	p.offline.Store(lost != nil)
+}
 
 // run prints until the count or the silence is reached, ctx ends, or the output's
 // reader has gone. None of those is an error.
@@ -73,16 +77,13 @@ func (p *printer) run(ctx context.Context, sub *callsign.Subscription) error {
 
 func (p *printer) printAll(ctx context.Context) error {
 	for p.taken < p.count && ctx.Err() == nil {
-		// With no connection, silence does not show that the messages have run out.
-		if p.offline.Load() || p.sub.Buffered() > 0 {
-			p.quietSince = time.Now()
-		}
 		wait := printRound
 		if p.idle > 0 {
-			wait = min(wait, p.idle-time.Since(p.quietSince))
-			if wait <= 0 {
-				break
+			left, err := p.silenceLeft(ctx)
+			if left <= 0 {
+				return err
 			}
+			wait = min(wait, left)
 		}
 		if err := p.printFor(ctx, wait); readerGone(err) {
 			break
@@ -91,6 +92,26 @@ func (p *printer) printAll(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// silenceLeft returns how much longer the silence must last. It is over only once the
+// server has answered a call, since that answer comes behind whatever a slow link still carries.
+func (p *printer) silenceLeft(ctx context.Context) (time.Duration, error) {
+	left := p.idle - time.Since(p.quietSince)
+	if left <= 0 {
+		if err := p.sub.Sync(ctx); err != nil && ctx.Err() == nil {
+			return 0, err
+		}
+	}
+	if p.expectsMore() {
+		p.quietSince, left = time.Now(), p.idle
+	}
+	return left, nil
+}
+
+// expectsMore reports whether a silence does not show that the messages have run out.
+func (p *printer) expectsMore() bool {
+	return p.reconnected.Swap(false) || p.offline.Load() || p.sub.Buffered() > 0
 }
 
 func (p *printer) printFor(ctx context.Context, d time.Duration) error {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/callsign-mq/callsign"
+	"github.com/callsign-mq/callsign/internal/base/jsonscan"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/base/notation"
@@ -90,7 +92,7 @@ func (f *envelopeFlags) message(text []byte) (e callsign.Envelope, body []byte, 
 	case f.raw:
 	case f.form:
 		e, body, err = callsign.ParseEnvelopeForm(text)
-		return f.fillIn(e), body, err
+		return f.fillIn(e, text), body, err
 	default: // a damaged line must not pass for a binary message
 		if refusal := message.Validate(text); refusal != nil && refusal.Code == callsign.ErrBadMessage {
 			return e, nil, needsRaw(refusal)
@@ -103,13 +105,26 @@ func (f *envelopeFlags) message(text []byte) (e callsign.Envelope, body []byte, 
 
 func needsRaw(err error) error { return fmt.Errorf("%w (any other body needs --raw)", err) }
 
-// fillIn adds the flags' headers to e, and those of their other parts that it lacks.
-func (f *envelopeFlags) fillIn(e callsign.Envelope) callsign.Envelope {
+// fillIn adds the flags' headers to e, and those of their other parts that its form leaves out.
+func (f *envelopeFlags) fillIn(e callsign.Envelope, form []byte) callsign.Envelope {
 	given := &f.envelope
 	e.Topic, e.ContentType, e.TTL = cmp.Or(e.Topic, given.Topic), cmp.Or(e.ContentType, given.ContentType), cmp.Or(e.TTL, given.TTL)
-	e.Headers, e.Delete, e.Retain = append(e.Headers, given.Headers...), e.Delete || given.Delete, e.Retain || given.Retain
-	if e.Delay == 0 && e.Due.IsZero() {
+	e.Headers = append(e.Headers, given.Headers...)
+	if given.Delete && lacks(form, "delete") {
+		e.Delete = true
+	}
+	if given.Retain && lacks(form, "retain") {
+		e.Retain = true
+	}
+	if f.delay+f.due != "" && lacks(form, "delay") && lacks(form, "due") {
 		e.Delay, e.Due = given.Delay, given.Due
 	}
 	return e
+}
+
+func lacks(form []byte, member string) bool {
+	var names jsonscan.Buffer
+	defer names.Release()
+	value, found := jsonscan.Field(jsonscan.View(bytes.TrimSpace(form)), member, &names)
+	return !found || value == "null"
 }

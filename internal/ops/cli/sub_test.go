@@ -31,6 +31,8 @@ func interruptedSub(t *testing.T, durable string, args ...string) (window, statu
 			case *wire.Subscribe:
 				windows <- f.Window
 				_ = conn.Send(wsconn.Binary, wire.Append(nil, &wire.Subscribed{Sub: f.Sub, Durable: durable}))
+			case *wire.Sync:
+				_ = conn.Send(wsconn.Binary, wire.Append(nil, &wire.Result{Op: f.Op}))
 			case *wire.Leave:
 				interrupt()
 			}
