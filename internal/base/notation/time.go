@@ -22,8 +22,8 @@ var (
 
 	clockPattern   = regexp.MustCompile(`(?:^|[ T])(\d\d?(?:(?::\d\d){1,2}(?:[.,]\d+)?(?: ?[AP]M\b)?| ?[AP]M\b))`)
 	weekdayPattern = regexp.MustCompile(`^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? `)
-	// Go prints a reading of its monotonic clock after a time, and JavaScript the zone's name.
-	remarkPattern = regexp.MustCompile(` (M=[-+][\d.]+|\(.*\))$`)
+	// Go prints a reading of its monotonic clock after a time, and JavaScript the zone's name after its offset.
+	remarkPattern = regexp.MustCompile(` M=[-+][\d.]+$|(:\d\d (?:GMT|UTC)?[-+]\d\d:?\d\d) \(.*\)$`)
 	yearLast      = regexp.MustCompile(`^\d\d?[-/.]\d\d?[-/.]\d{2,4}\b`)
 	// What follows the dash could be an offset. It is taken for one only as programs print it:
 	// after seconds, or in a time that a T joins to its date.
@@ -44,7 +44,7 @@ func ParseTime(text string, writer Writer) (time.Time, error) {
 	if len(text) > maxTimeBytes {
 		return time.Time{}, ErrNotATime
 	}
-	text = remarkPattern.ReplaceAllString(strings.Join(strings.Fields(strings.ToUpper(text)), " "), "")
+	text = remarkPattern.ReplaceAllString(strings.Join(strings.Fields(strings.ToUpper(text)), " "), "$1")
 	switch {
 	case strings.HasPrefix(text, "@"):
 		return parseUnix(text)
@@ -86,7 +86,7 @@ func cutTime(text string) (date, clock string, z zone) {
 	}
 	words := strings.Fields(strings.ReplaceAll(text, ",", " "))
 	for word := range strings.FieldsSeq(after) {
-		if isZone := z.add(word); !isZone {
+		if isZone := z.add(strings.Trim(word, "()")); !isZone {
 			words = append(words, word)
 		}
 	}
