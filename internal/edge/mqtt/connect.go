@@ -59,6 +59,11 @@ func (c *connection) connect(p mqttwire.Packet) error {
 	case c.env.Channel == "":
 		return fault.New(fault.NoChannel, "the server has several channels, and mqtt.channel does not say which is for MQTT")
 	}
+	for name := range request.Properties.All() {
+		if isReserved(name) {
+			return mqttwire.Errorf(mqttwire.ImplementationError, "CONNECT takes no property such as %.40q", name)
+		}
+	}
 	open, err := openCommand(&request)
 	if err != nil {
 		return err

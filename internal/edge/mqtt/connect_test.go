@@ -32,6 +32,7 @@ func TestARefusedConnectGetsItsReasonAndWhatFollowsItHasNoEffect(t *testing.T) {
 	for want, adjust := range map[byte]func(*packets.Connect){
 		0x85: func(p *packets.Connect) { p.ClientID = strings.Repeat("n", 257) },
 		0x8c: func(p *packets.Connect) { p.Properties.AuthMethod = "SCRAM-SHA-1" },
+		0x83: func(p *packets.Connect) { p.Properties.User = user("callsign-match", "{}").User },
 		0x90: withWill("a/#"),
 		0x82: func(p *packets.Connect) { p.Properties.ReceiveMaximum = new(uint16(0)) },
 	} {

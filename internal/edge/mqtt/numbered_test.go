@@ -18,6 +18,8 @@ func TestNothingIsStoredAfterARefusedNumberedPublish(t *testing.T) {
 		{message("f", "5", 1, 5, "callsign-seq", "5"), 0x97},
 		{message("f", "5", 2, 5, "callsign-seq", "5"), 0x97},
 		{message("t", "5", 1, 5, "callsign-delay", "soon", "callsign-seq", "5"), 0x83},
+		{message("t", "5", 1, 5, "callsign-seq", "5", "callsign-seq", "9"), 0x83},
+		{message("t", "5", 1, 5, "callsign-delay", "0s", "callsign-delay", "1h", "callsign-seq", "5"), 0x83},
 	} {
 		for range 2 { // as a library sends them again if it has missed the answers
 			writer := s.connect("writer")

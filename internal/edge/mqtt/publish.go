@@ -61,11 +61,15 @@ func (o *outgoing) read(m *mqttwire.Message) *fault.Error {
 // apply again to a message that a subscriber publishes with the properties that it got.
 func (o *outgoing) readUserProperties(user mqttwire.UserProperties) (err *fault.Error) {
 	o.headers = o.headers[:0]
+	hasDelay := false
 	for name, text := range user.All() {
 		switch {
+		case name == seqProperty && o.seq != 0, name == delayProperty && hasDelay:
+			err = fault.New(fault.BadRequest, "%s is given twice", name)
 		case name == seqProperty:
 			o.seq, err = parseSeq(text)
 		case name == delayProperty:
+			hasDelay = true
 			o.envelope.Delay, err = parseDelay(text)
 		case isReserved(name):
 			err = fault.New(fault.BadRequest, "PUBLISH takes %s and %s, but not %.40q", seqProperty, delayProperty, name)

@@ -83,7 +83,8 @@ func TestAMalformedCommitDoesNothing(t *testing.T) {
 	start := `{"ack":["` + r.fetch(ownDurable, 1) + `"],`
 	for rest, reason := range map[string]string{
 		`"publsh":[]}`: `found "publsh"`, `"ack":[]}`: "each once", `"publish":{}}`: "an array", `"publish":[{}]`: "a comma", `"publish":[]}{}`: "nothing after",
-		`"publish":[{},{"n":1}]}`: "message 2", `"maps":[{"map":"m","key":"k"}]}`: "map change 1", `"maps":[{"map":"m","key":"k","value":7}]}`: "JSON object", ``: "expected",
+		`"publish":[{},{"n":1}]}`: "message 2", `"maps":[{"map":"m","key":"k"}]}`: "map change 1",
+		`"maps":[{"map":"m","key":"a","Key":"b","value":{}}]}`: "twice", `"maps":[{"map":"m","key":"k","value":7}]}`: "JSON object", ``: "expected",
 	} {
 		r.refused(http.StatusBadRequest, reason, "commit", start+rest)
 	}

@@ -119,16 +119,14 @@ func (b *commitBody) readChange() *fault.Error {
 	if err := b.checkRoom(); err != nil {
 		return err
 	}
-	var change struct {
+	change, err := jsonscan.DecodeStrict[struct {
 		Map    string          `json:"map"`
 		Key    string          `json:"key"`
 		Value  json.RawMessage `json:"value"`
 		Remove bool            `json:"remove"`
-	}
-	in := json.NewDecoder(bytes.NewReader(b.readValue()))
-	in.DisallowUnknownFields()
-	if err := in.Decode(&change); err != nil || change.Remove == (change.Value != nil) {
-		return fault.New(fault.BadRequest, `map change %d: expected an object with "map", "key", and either "value" or "remove":true`, len(b.changes)+1)
+	}](b.readValue())
+	if err != nil || change.Remove == (change.Value != nil) {
+		return fault.New(fault.BadRequest, `map change %d: expected an object with "map", "key", and either "value" or "remove":true, none of them twice`, len(b.changes)+1)
 	}
 	verb := api.MapSet
 	if change.Remove {

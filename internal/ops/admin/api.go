@@ -3,7 +3,6 @@
 package admin
 
 import (
-	"bytes"
 	"encoding/json"
 	"log/slog"
 	"mime"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/base/jsonscan"
 	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/edge"
@@ -195,12 +195,10 @@ func (c *call) readBody() ([]byte, error) {
 	return text, nil
 }
 
-// parse refuses a field that is misspelt, since leaving it out could change what is
-// destroyed.
+// parse refuses a field that is misspelt or repeated, since leaving it out could change
+// what is destroyed.
 func parse[T any](text []byte) (body T, err error) {
-	in := json.NewDecoder(bytes.NewReader(text))
-	in.DisallowUnknownFields()
-	if err := in.Decode(&body); err != nil {
+	if body, err = jsonscan.DecodeStrict[T](text); err != nil {
 		return body, fault.New(fault.BadRequest, "cannot read the request's JSON body: %v", err)
 	}
 	return body, nil

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"syscall"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
 )
@@ -60,11 +61,16 @@ func (c *Client) sendTo(ctx context.Context, method, target string, body []byte)
 	}
 	host := request.URL.Host
 	op, _ := errors.AsType[*net.OpError](err)
+	hungUp := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
 	switch {
 	case op != nil && op.Op == "dial":
 		return nil, noAnswer{fmt.Errorf("cannot reach %s: %w", host, op.Err)}
 	case op != nil && op.Op == proxyConnect:
 		return nil, noAnswer{fmt.Errorf("cannot reach %s through the proxy: %w", host, op.Err)}
+	case hungUp && method != http.MethodGet:
+		return nil, fmt.Errorf("%s hung up, and may or may not have made the change", host)
+	case hungUp:
+		return nil, noAnswer{fmt.Errorf("%s hung up without an answer", host)}
 	case !wrapped.Timeout() || ctx.Err() != nil:
 		return nil, wrapped.Err
 	case method != http.MethodGet:

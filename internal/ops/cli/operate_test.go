@@ -217,3 +217,12 @@ func TestAPositionThatIsNoDeadLetterIsAFailure(t *testing.T) {
 	o.sees(1, `2 positions had no dead letter`, "durables", "discard", "jobs", "1", "9", "--yes")
 	o.sees(0, `Requeued 0 messages`, "durables", "requeue", "jobs", "--all")
 }
+
+func TestAServerThatHangsUpIsNamed(t *testing.T) {
+	t.Parallel()
+	dying := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer dying.Close()
+	o := operator{T: t, url: dying.URL}
+	o.sees(1, `127.0.0.1:\d+ hung up, and may or may not have made the change`, "reload")
+	o.sees(1, `127.0.0.1:\d+ hung up without an answer`, "backup", filepath.Join(t.TempDir(), "backup.tar"))
+}

@@ -56,6 +56,7 @@ type Connect struct {
 	TopicAliasMaximum uint16
 	WantsReasons      bool // acknowledgements may have reason strings
 	HasAuthMethod     bool
+	Properties        UserProperties
 }
 
 // The flags of a CONNECT.
@@ -124,7 +125,7 @@ func (p Packet) Connect() (Connect, *Error) {
 
 func (c *Connect) readProperties(r *reader) {
 	hasAuthData := false
-	r.properties(inConnect, func(p property, v value) {
+	c.Properties = r.properties(inConnect, func(p property, v value) {
 		switch p {
 		case sessionExpiry:
 			c.SessionExpiry = v.number
