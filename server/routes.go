@@ -52,7 +52,7 @@ func (s *Server) handler(routes http.Handler) http.Handler {
 }
 
 func (s *Server) serveReady(w http.ResponseWriter) {
-	if s.running.Err() == nil && s.broker.Ready() == nil && (s.node == nil || s.node.Ready() && !s.node.Halted()) {
+	if s.running.Err() == nil && (s.node == nil && s.broker.Ready() == nil || s.node != nil && s.node.Ready()) {
 		fmt.Fprintln(w, "ready")
 		return
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"log"
 	"log/slog"
+	"maps"
+	"slices"
 
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/ops/config"
@@ -89,6 +91,9 @@ func (s *Server) Reload() error {
 		old := s.settings.Load()
 		set.groupLists.remember(old.groupLists)
 		err = cmp.Or(checkWhole(old, set), needsRestart(old, set), checkRestrictions(old, set), checkExposure(set, s.address))
+	}
+	if err == nil && s.node != nil {
+		err = s.node.AwaitFreeNames(s.running, slices.Sorted(maps.Keys(set.Channels)))
 	}
 	if err == nil {
 		err = s.broker.Reconfigure(set.Channels)

@@ -55,6 +55,7 @@ type copyState struct {
 	Sound    bool             `json:",omitzero"` // it is open, at Tip, with no known damage
 	Broken   bool             `json:",omitzero"` // it is damaged, or the stream does not continue it
 	Leftover bool             `json:",omitzero"` // the node does not hold the channel, and may have files to delete
+	Served   bool             `json:",omitzero"` // the node has lately had an owner to pass clients to
 	Settings uint64           // a digest
 	ballot
 	// Of a copy that is being made: how many of its bytes have come.

@@ -21,6 +21,9 @@ const backupOwnerWait, backupCopyWait = 5 * time.Second, time.Second
 // Backup captures every channel of the cluster, with all that has been acknowledged. One
 // that this node does not hold, or holds too little of, comes from its owner in its turn.
 func (n *Node) Backup(ctx context.Context) (*datadir.Backup, error) {
+	if why := n.exclusion(); why != "" {
+		return nil, fault.New(fault.Unavailable, "back up another node: %s", why)
+	}
 	if problem := n.Problem(); problem != "" {
 		return nil, fault.New(fault.Unavailable, "node %q is not ready, so its copies may be empty or old: %s. "+
 			`Back up a ready node, or stop this one and use "callsign backup --data"`, n.config.Node, problem)

@@ -75,9 +75,11 @@ func (n *node) snapshot(t *testing.T) (rollBack func()) {
 }
 
 // damageCopy kills a node and spoils the manifest of its log.
-func (n *node) damageCopy(t *testing.T) {
+func (n *node) damageCopy(t *testing.T) { n.damageCopyOf(t, "channel") }
+
+func (n *node) damageCopyOf(t *testing.T, channel string) {
 	n.Kill()
-	flipBitAt(t, filepath.Join(n.Data, "channels", "channel", "log", "manifest"), 20)
+	flipBitAt(t, filepath.Join(n.Data, "channels", channel, "log", "manifest"), 20)
 }
 
 // halted reports whether /readyz says that messages may be gone.

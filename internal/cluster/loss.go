@@ -5,18 +5,13 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
-	"time"
 
-	"github.com/zeebo/xxh3"
-
-	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
 )
 
 // A channel whose acknowledged batches may be gone gets no owner: too few nodes vote,
-// or none can read its way to the stream's end. This file only says so, and carries
-// an administrator's word to go on. Then all nodes set JetStream's files aside and start
-// anew, from the best copy of each channel that is left (see rescue).
+// or none can read its way to the stream's end. It stays stopped until the nodes return,
+// or there is an acceptance.
 
 // losses are the channels that have stopped.
 type losses struct {
@@ -37,9 +32,9 @@ func (n *Node) watchForLoss() {
 		if l.ownerless[name] == nil {
 			l.ownerless[name] = new(conditionTimer)
 		}
-		owned := n.owner(name) != ""
-		if owned {
-			n.standing.change(func(*standingState) { delete(n.standing.pardoned, name) })
+		owner := n.owner(name)
+		if owner != "" {
+			n.standing.endRenewal(name, owner)
 		}
 		harmed := holders.count(beats, func(b *beat) bool { return b.Blank || b.Copies[name].Broken })
 		// While a majority could elect an owner, it has the time for several elections.
@@ -47,10 +42,10 @@ func (n *Node) watchForLoss() {
 		if holders.count(beats, func(b *beat) bool { return b.Copies[name].Stream && b.Copies[name].Sound }) < holders.majority() {
 			patience = 3 * settleTime
 		}
-		if n.standing.lossAccepted(name) { // its stream is being made anew
+		if n.standing.renewalOf(name) != notRenewed {
 			patience = 20 * settleTime
 		}
-		if l.ownerless[name].heldFor(!owned && harmed > 0 && ch.Config().Persistent() && r.begun(beats)) < patience {
+		if l.ownerless[name].heldFor(owner == "" && harmed > 0 && ch.Config().Persistent() && r.begun(beats)) < patience {
 			if ch.Halted() {
 				n.config.Logger.Info("the channel is no longer stopped", "channel", name)
 			}
@@ -139,133 +134,4 @@ func (n *Node) Halted() bool { return len(n.Losses()) > 0 }
 // anyHalted reports whether this node, or one in reach, has stopped a channel.
 func (n *Node) anyHalted() bool {
 	return n.Halted() || count(n.roster.reachable(), func(b *beat) bool { return b.Halted }) > 0
-}
-
-// An acceptance is an administrator's word to go on without what may be gone. It holds
-// only for the processes that ran when it was given.
-type acceptance struct {
-	Runs  uint64 // a digest
-	Round uint64 // rises with each
-}
-
-// runs returns the digest of all nodes' runs, or zero if some have not been heard.
-func (r *roster) runs() uint64 {
-	runs := map[string]uint64{r.self: r.run}
-	for _, b := range r.known() {
-		runs[b.Node] = b.Run
-	}
-	if len(runs) < r.members().size {
-		return 0
-	}
-	return xxh3.Hash(fmt.Append(nil, runs)) // maps print in order
-}
-
-var errNodeMissing = fault.New(fault.BadRequest, "every node must be running; start each one whose disk is lost with an empty data folder")
-
-// AcceptLoss has the channels that have stopped go on from their best copies, each in
-// a new epoch. It returns them, and does not wait for that.
-func (n *Node) AcceptLoss() ([]clusterstate.Loss, error) {
-	losses := n.Losses()
-	if len(losses) == 0 {
-		return nil, fault.New(fault.BadRequest, "no channel has stopped for a loss")
-	}
-	// A node that came back later could have gone further than the others.
-	if n.exclusion() != "" {
-		return nil, fault.New(fault.BadRequest, "ask another node: %s", n.exclusion())
-	}
-	if !n.roster.complete(n.roster.members()) {
-		return nil, errNodeMissing
-	}
-	if err := n.awaitRescues(); err != nil {
-		return nil, err
-	}
-	losses = slices.Clone(losses)
-	for i, loss := range losses {
-		losses[i] = n.describeLoss(loss.Channel, n.roster.everyone())
-	}
-	next := acceptance{Runs: n.roster.runs()}
-	for _, b := range n.roster.everyone() {
-		next.Round = max(next.Round, b.Asks.Round+1, b.Accepted.Round+1)
-	}
-	n.standing.change(func(*standingState) { n.standing.asked = next })
-	n.announce()
-	return losses, nil
-}
-
-// awaitRescues returns nil once the copies have all that the nodes' stream files can add.
-// An acceptance ends every stream, so that goes for channels that have not stopped too.
-func (n *Node) awaitRescues() error {
-	for deadline := time.Now().Add(2 * settleTime); ; pause(n.running, stepEvery) {
-		var busy []string
-		beats := n.roster.everyone()
-		for _, ch := range n.broker.Channels() {
-			if !ch.Config().Persistent() || n.owner(ch.Name()) != "" {
-				continue
-			}
-			left := survey(ch.Name(), beats)
-			if len(left.full) > 0 {
-				return fault.New(fault.BadRequest, "nothing was given up, since a disk is full. %s", askForRoom(left.full))
-			}
-			busy = append(busy, left.busy...)
-		}
-		if len(busy) == 0 && len(beats) >= n.roster.members().size {
-			return nil
-		}
-		if n.running.Err() == nil && time.Now().Before(deadline) {
-			continue
-		}
-		if len(busy) == 0 {
-			return errNodeMissing
-		}
-		slices.Sort(busy)
-		return fault.New(fault.BadRequest, "nothing was given up, since messages are still being recovered from the stream files of %s; try again shortly",
-			clusterstate.NameNodes(slices.Compact(busy)))
-	}
-}
-
-// dueAcceptance returns an acceptance on which this node has yet to act.
-func (s *standing) dueAcceptance() (a acceptance, due bool) {
-	told, runs := s.state(), s.node.roster.runs()
-	asks := []acceptance{told.Asks}
-	for _, b := range s.node.roster.known() {
-		asks = append(asks, b.Asks)
-	}
-	for _, asked := range asks {
-		if runs != 0 && asked.Runs == runs && asked.Round > max(a.Round, told.Accepted.Round) {
-			a, due = asked, true
-		}
-	}
-	return a, due
-}
-
-// obey sets JetStream's files aside, which are not in use, for an acceptance.
-func (s *standing) obey(a acceptance) error {
-	s.node.config.Logger.Warn("an administrator has accepted a loss; replication starts anew from the best copy of each channel")
-	if err := s.setFilesAside(); err != nil {
-		return err
-	}
-	s.founding, s.diskFull = true, false
-	clear(s.losses.ownerless)
-	pardoned := map[string]bool{}
-	for name := range *s.node.replicas.Load() {
-		pardoned[name] = true
-	}
-	s.change(func(told *standingState) { told.Accepted, s.pardoned = a, pardoned })
-	return nil
-}
-
-// awaitFounders reports whether some node has yet to act on the acceptance. If one has
-// restarted since, the acceptance is void.
-func (s *standing) awaitFounders() bool {
-	accepted, roster := s.state().Accepted, s.node.roster
-	s.founding = accepted.Runs == roster.runs()
-	return s.founding && count(roster.known(), func(b *beat) bool { return b.Accepted != accepted }) > 0
-}
-
-// lossAccepted reports whether what this node's copy of a channel may have held, beyond
-// the best copy, has been given up.
-func (s *standing) lossAccepted(channelName string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.pardoned[channelName]
 }

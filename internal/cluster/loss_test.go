@@ -28,6 +28,7 @@ func TestLoss(t *testing.T) {
 		"two harmed disks hide nothing":      twoHarmedDisks,
 		"a loss waits to be accepted":        acceptingALoss,
 		"a loss of every copy is accepted":   acceptingATotalLoss,
+		"a loss leaves other channels alone": lossBesideAHealthyChannel,
 		"a deposed owner gives no old value": deposedOwner,
 		"a survivor's stream is kept":        survivorWithALongerStream,
 		"a full survivor is waited for":      survivorWithAFullDisk,
@@ -166,6 +167,51 @@ func acceptingATotalLoss(t *testing.T) {
 	}
 }
 
+func lossBesideAHealthyChannel(t *testing.T) {
+	c := startNodes(t, 3, "channels: {channel: {}, lost: {}}\n")
+	via, replaced := c.all[0], c.all[2]
+	createDurable(t, via.Server)
+	publish(t, via.Server, lines(1, 5))
+	for _, n := range c.all {
+		n.Kill()
+	}
+	for _, n := range c.all {
+		n.damageCopyOf(t, "lost")
+	}
+	for _, n := range c.all {
+		n.Launch()
+	}
+	for _, n := range c.all {
+		n.AwaitStderr("No sound copy is left")
+	}
+	c.awaitReady()
+	via.awaitGauges(gauges{ofChannel("channel_owned"): 1, `channel_owned{channel="lost"}`: 0})
+
+	replaced.loseDisk(t)
+	replaced.Launch()
+	via.Await("the status named the channel that a node waits for", func() bool {
+		return slowly(strings.Contains(via.Client("status").Run(t).Stdout, `does not vote yet (channel "lost"`))
+	})
+
+	testproc.Eventually(t, "the loss to be accepted", func() bool { return slowly(via.acceptLoss().Run(t).Code == 0) })
+	for _, n := range c.all {
+		n.AwaitStderr("replication starts anew")
+	}
+	via.awaitGauges(gauges{ofChannel("channel_owned"): 1, `channel_owned{channel="lost"}`: 1})
+	c.awaitReady()
+	publish(t, via.Server, lines(6, 10))
+	drain(t, via.Server, lines(1, 10))
+	replay := strings.Fields(via.Client("sub", "--from", "start", "--bookmarks", "--count", "10").Output(t))
+	if first, last := replay[0], replay[len(replay)-2]; first[:16] != last[:16] {
+		t.Errorf("the healthy channel has changed its epoch, from bookmark %s to %s", first, last)
+	}
+	for _, n := range c.all {
+		if strings.Contains(n.Stderr(), `has stopped" channel=channel`) {
+			t.Errorf("node %s has stopped the healthy channel", n.name)
+		}
+	}
+}
+
 // One cut link costs no election. Then the third node stops hearing the owner too, which
 // goes on hearing it.
 func deposedOwner(t *testing.T) {
@@ -177,6 +223,9 @@ func deposedOwner(t *testing.T) {
 	old.mute(rival)
 	rival.mute(old)
 	rival.Await("it was not ready", func() bool { return slowly(!rival.Ready()) })
+	rival.Await("it said why", func() bool {
+		return slowly(strings.Contains(rival.Client("status").Run(t).Stdout, fmt.Sprintf("cannot reach node %q", old.name)))
+	})
 	writer := c.connect("writer", rival.URL("channel"), third.URL("channel")).Map("m")
 	testkit.Must(t, writer.Set(c.context(), "k", []byte(`{"v":1}`)))
 	if c.owner(third, nil) != old {

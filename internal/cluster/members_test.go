@@ -329,11 +329,10 @@ func reusedName(t *testing.T) {
 		testkit.Must(t, os.RemoveAll(filepath.Join(n.Data, "channels", "channel")))
 	}
 	c.reload(onlyOther)
-	for _, n := range c.all {
-		n.Await("the stream was deleted", func() bool { return slowly(streams(n) == 1) })
-	}
 	fill(lines(11, 15))
-	drain(t, via, lines(11, 15))
+	if got := via.Client("sub", "--from", "start", "--count", "5").Output(t); got != lines(11, 15) {
+		t.Errorf("the new channel begins with %q", got)
+	}
 }
 
 func streams(n *node) int {

@@ -1,9 +1,7 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -89,47 +87,6 @@ func (pl *planner) createStreams(ctx context.Context, p *plan) {
 		})
 	}
 	_ = creating.Wait() // each has logged its failure, and is tried again
-}
-
-// deleteOrphans deletes the streams of channels that no node has configured or has files of.
-// A new channel of that name could not continue them.
-func (pl *planner) deleteOrphans(ctx context.Context) {
-	roster, orphans := pl.node.roster, map[string]time.Time{}
-	if roster.complete(roster.members()) {
-		for _, name := range orphanedStreams(roster.layout(), roster.everyone()) {
-			orphans[name] = cmp.Or(pl.orphans[name], time.Now())
-		}
-	}
-	pl.orphans = orphans
-	for name, since := range orphans {
-		if time.Since(since) < settleTime {
-			continue
-		}
-		if err := pl.bus.deleteStream(ctx, name); err != nil {
-			pl.node.config.Logger.Debug("cannot delete a stream", "stream", name, "error", err)
-			return
-		}
-		roster.adopt(&layout{Streams: map[string]placement{name: {Version: roster.layout().Streams[name].Version + 1}}})
-	}
-}
-
-func orphanedStreams(l *layout, beats []*beat) []string {
-	channels := map[string]bool{}
-	for _, b := range beats {
-		for name := range b.Copies {
-			channels[name] = true
-		}
-		for _, name := range b.Unused {
-			channels[name] = true
-		}
-	}
-	streams := maps.Clone(l.Streams)
-	for name := range channels {
-		delete(streams, streamName(name, true))
-		delete(streams, streamName(name, false))
-	}
-	maps.DeleteFunc(streams, func(_ string, p placement) bool { return p.Holders == nil })
-	return slices.Collect(maps.Keys(streams))
 }
 
 // move takes the steps that are needed, and then those that even the nodes out.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,21 +9,35 @@ import (
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/broker"
+	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
 )
 
-// Ready reports whether this node is in touch with a majority, every channel has an owner,
-// and the node could stand in for any other holder. A channel that is being added node by
-// node does not count, or the first would hold the others up.
+// Ready reports whether this node is in touch with a majority, serves the channels, and could
+// stand in for any other holder.
 func (n *Node) Ready() bool {
+	return n.unreadyChannel() == nil && n.running.Err() == nil && n.roster.hasMajority(n.roster.members()) && n.exclusion() == "" && n.unfoundOwner() == ""
+}
+
+// unreadyChannel returns a channel that keeps this node from being ready. While it serves
+// others, a channel that no node serves does not: the first node to add one would hold the
+// others up, and one that has stopped would have a load balancer cut all channels off.
+func (n *Node) unreadyChannel() *broker.Channel {
 	replicas, serves := *n.replicas.Load(), false
+	var excused *broker.Channel
 	for _, ch := range n.broker.Channels() {
-		if r := replicas[ch.Name()]; r != nil && r.ready() {
+		switch r := replicas[ch.Name()]; {
+		case r != nil && r.ready():
 			serves = true
-		} else if r == nil || !r.awaitsNodes() {
-			return false
+		case r != nil && (r.awaitsNodes() || r.downEverywhere()):
+			excused = cmp.Or(excused, ch)
+		default:
+			return ch
 		}
 	}
-	return serves && n.running.Err() == nil && n.roster.hasMajority(n.roster.members()) && n.exclusion() == "" && n.unfoundOwner() == ""
+	if serves {
+		return nil
+	}
+	return excused
 }
 
 // unfoundOwner returns a node that has called this one, but that clients cannot be passed to.
@@ -77,6 +92,56 @@ func (r *replica) awaitsNodes() bool {
 	return lacking && err == nil && tip.Index == 0 && r.placement().Holders == nil
 }
 
+// lacksVoters reports whether too few of the holders are in touch and vote to elect an owner.
+func (r *replica) lacksVoters() bool {
+	holders := r.holders()
+	return holders.count(r.node.roster.everyone(), isVoter) < holders.majority()
+}
+
+// downEverywhere reports whether the channel can get no owner, through no fault of this node.
+func (r *replica) downEverywhere() bool {
+	server, _ := r.node.roster.best(r.channel.Name(), func(c copyState) bool { return c.Owner || c.Served })
+	return server == "" && !r.channel.Leading() && !r.stream.bus.abstains && (r.channel.Halted() || r.lacksVoters())
+}
+
+// Outage says why this node reaches no owner of a channel, and is empty if it does.
+func (n *Node) Outage(channelName string) string {
+	for _, loss := range n.Losses() {
+		if loss.Channel == channelName {
+			return loss.Reason
+		}
+	}
+	r := (*n.replicas.Load())[channelName]
+	switch {
+	case n.owner(channelName) != "":
+		return ""
+	case r == nil || !r.begun(n.roster.everyone()):
+		return errNotBegun.Error()
+	case r.lacksVoters():
+		return "it has no owner, since too few of its holders can be reached and vote"
+	}
+	if missing := filter(r.holders().nodes, func(node string) bool { return node != n.config.Node && !n.roster.reaches(node) }); len(missing) > 0 {
+		return fmt.Sprintf("node %q knows of no owner, and cannot reach %s", n.config.Node, clusterstate.NameNodes(missing))
+	}
+	return "it has no owner yet"
+}
+
+// whyUnready says what is wrong with the unreadyChannel.
+func (n *Node) whyUnready(ch *broker.Channel) string {
+	r, owner := (*n.replicas.Load())[ch.Name()], n.owner(ch.Name())
+	switch {
+	case ch.Halted():
+		return "it has stopped"
+	case r == nil || owner == "":
+		return cmp.Or(n.Outage(ch.Name()), "it is starting")
+	case ch.Damaged():
+		return "this node's copy is damaged"
+	case n.roster.beatOf(owner).Copies[ch.Name()].Stalled:
+		return fmt.Sprintf("the batches of its owner, node %q, hang or fail", owner)
+	}
+	return "this node is catching up"
+}
+
 // A shortage is a replica's last failure for lack of room.
 type shortage struct {
 	cause string
@@ -115,7 +180,7 @@ func (n *Node) Problem() string {
 	if n.Ready() {
 		return ""
 	}
-	told, room := n.standing.state(), n.roomProblem()
+	told, room, unready := n.standing.state(), n.roomProblem(), n.unreadyChannel()
 	switch {
 	case n.exclusion() != "":
 		return n.exclusion()
@@ -125,14 +190,14 @@ func (n *Node) Problem() string {
 		return fmt.Sprintf("it finds node %q at none of the addresses in its peers", n.unfoundOwner())
 	case room != "":
 		return room
-	case n.Halted():
-		return "a channel has stopped"
 	case !n.roster.layout().founded() && !n.roster.complete(n.roster.members()):
 		return "a new cluster starts once every node in peers is up"
 	case told.Slow:
 		return "its link is too slow"
 	case told.Blank:
-		return "it is new or has lost files, and waits for the other nodes"
+		return n.standing.whyBlank()
+	case unready != nil:
+		return fmt.Sprintf("channel %q: %s", unready.Name(), n.whyUnready(unready))
 	}
-	return "it is catching up, or a channel has no working owner"
+	return "it is starting or stopping"
 }

@@ -99,6 +99,7 @@ func (r *replica) state() copyState {
 		Sound: err == nil && !damaged && !r.withdrawn.Load(), Broken: damaged || r.gap.Load(), ballot: r.stream.told(),
 	}
 	c.Leftover = !r.emptied.Load() && !r.holds() && !r.foreign(tip)
+	c.Served = r.node.roster.since(r.servedAt.Load()) < 2*restEvery
 	c.Copied, c.ToCopy = r.copyProgress()
 	if t := r.term.Load(); t != nil && t.ctx.Err() == nil {
 		c.Claim, c.Offered, c.Stalled = t.id, t.offered.Load(), t.stalled()
@@ -225,7 +226,7 @@ func (r *replica) catchUp(ctx context.Context, source string, goal copyState, cu
 	switch stuck := r.stuck.heldFor(current && err == nil && tip == before); {
 	case unreadable > 7*settleTime:
 		return false, r.rebuild(ctx, source, goal, datadir.Aside, "this node cannot read the stream")
-	case stuck > 2*settleTime, stuck > stepEvery && r.node.standing.lossAccepted(r.channel.Name()):
+	case stuck > 2*settleTime, stuck > stepEvery && r.node.standing.renewalOf(r.channel.Name()) != notRenewed:
 		return false, r.rebuild(ctx, source, goal, datadir.Aside, "the cluster's log does not continue it")
 	case stuck > settleTime:
 		r.cursor = 0 // JetStream may have numbered the stream anew

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -37,9 +38,9 @@ type standing struct {
 
 	mu       sync.Mutex
 	told     standingState
-	guard    *guard          // of JetStream's files, while the node abstains
-	pardoned map[string]bool // channels whose loss has been accepted, until they have an owner
-	asked    acceptance      // by an administrator, of this node
+	guard    *guard             // of JetStream's files, while the node abstains
+	withheld string             // why the guard last refused its consent
+	renewals map[string]renewal // by channel
 
 	marks      marks
 	unreadable error // the marks were written by a newer release
@@ -62,9 +63,10 @@ type standingState struct {
 	Mark      uint64            // see marks
 	Seen      map[string]uint64 // never changed
 	Accepted  acceptance        // the last for which it has deleted its files
-	Asks      acceptance
-	Rate      int64    // bytes a second that it sends to a node that keeps up
-	Congested []string // the nodes that take its entries too slowly; never changed
+	Asks      acceptance        // the last that an administrator has given this node
+	GivesUp   []string          `json:",omitzero"` // the channels that had no owner then; never changed
+	Rate      int64             // bytes a second that it sends to a node that keeps up
+	Congested []string          // the nodes that take its entries too slowly; never changed
 }
 
 // jetStreamDir is where NATS keeps all that Raft knows.
@@ -86,9 +88,14 @@ func (s *standing) load(n *Node) {
 func (s *standing) state() standingState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	told := s.told
-	told.Asks = s.asked
-	return told
+	return s.told
+}
+
+// whyBlank says what a blank node waits for.
+func (s *standing) whyBlank() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return fmt.Sprintf("it is new or has lost files, and does not vote yet (%s)", cmp.Or(s.withheld, "it waits for the other nodes"))
 }
 
 func (s *standing) change(change func(*standingState)) {
@@ -214,6 +221,12 @@ func (s *standing) consent() error {
 			errs = append(errs, fmt.Errorf("channel %q: %w", ch.Name(), err))
 		}
 	}
+	s.change(func(*standingState) {
+		s.withheld = ""
+		if len(errs) > 0 {
+			s.withheld = errs[0].Error()
+		}
+	})
 	return errors.Join(errs...)
 }
 

@@ -78,10 +78,10 @@ func (n *Node) describeNodes(p *plan) (nodes []clusterstate.Node) {
 }
 
 func (r *replica) describe(p *plan, c *plannedChannel) clusterstate.Placement {
-	roster, holders := r.node.roster, r.holders()
+	roster := r.node.roster
 	place := clusterstate.Placement{
 		Owner: r.node.owner(c.name), Holders: append([]string{}, c.Holders...), Replicas: cmp.Or(c.configured, p.replicas(c)),
-		Lag: map[string]uint64{}, NoMajority: holders.count(roster.everyone(), isVoter) < holders.majority(),
+		Lag: map[string]uint64{}, NoMajority: r.lacksVoters(),
 	}
 	if err := p.obstacle(c); err != nil {
 		place.Blocked = err.Error()

@@ -26,7 +26,7 @@ type term struct {
 	handle    jetstream.Stream
 	id        channel.Term
 	base      broker.Tip // the batch before the term
-	afterLoss bool       // the stream has been made anew, under a log that a cluster wrote
+	afterLoss bool       // the stream has been made anew, under a cluster's log that may lack its end
 
 	// The broker replicates one batch at a time.
 	sender   entrySender
@@ -82,7 +82,7 @@ func (r *replica) claim(ctx context.Context) error {
 	}
 	t := &term{
 		replica: r, handle: handle, id: tip.Term.Next(rand.Uint32()), base: tip, sequence: r.cursor,
-		afterLoss: state.LastSeq == 0 && fromCluster(tip),
+		afterLoss: state.LastSeq == 0 && fromCluster(tip) && !r.node.standing.keptWhole(r.channel.Name()),
 	}
 	t.ledger.last.bytes = int64(state.Bytes)
 	if r.faltered {

@@ -22,6 +22,8 @@ type Cluster interface {
 	Other(node string) http.RoundTripper
 	// Problem says why this node is not ready, and is empty if it is.
 	Problem() string
+	// Outage says why this node reaches no owner of a channel, and is empty if it does.
+	Outage(channel string) string
 	// Losses returns the channels that have stopped because acknowledged messages
 	// may be gone.
 	Losses() []clusterstate.Loss

@@ -64,10 +64,8 @@ func (a *api) summaries(c *call, channels []*broker.Channel) []Summary {
 func (a *api) askOwner(c *call, ch *broker.Channel) (Summary, error) {
 	var owner http.RoundTripper
 	if a.Cluster != nil {
-		for _, loss := range a.Cluster.Losses() {
-			if loss.Channel == ch.Name() {
-				return Summary{}, errors.New(loss.Reason)
-			}
+		if outage := a.Cluster.Outage(ch.Name()); outage != "" {
+			return Summary{}, errors.New(outage)
 		}
 		owner = a.Cluster.Owner(ch.Name())
 	}

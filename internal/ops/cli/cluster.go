@@ -32,7 +32,7 @@ Each goes on from the best copy that is left, in a new epoch, and whatever that 
 lacks is lost for good. If the missing nodes can come back with their files, start
 them instead: the channels then go on by themselves.
 
-The other channels lose nothing, but they pause for some seconds, and start a new epoch too.
+The other channels lose nothing, but they pause for some seconds.
 
 Every node must be running. Start one whose disk is lost with an empty data folder.
 A node whose disk is full must be given room first, since it may have what is missing.`,

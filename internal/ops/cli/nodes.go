@@ -110,6 +110,9 @@ func awaitRemoval(r remote, node string) error {
 
 func removalProgress(cluster *clusterstate.View, node clusterstate.Node) string {
 	parts := []string{fmt.Sprintf("%s holds %s", shown(node.Name), countOf(int64(node.Channels), "channel"))}
+	if node.Channels == 0 {
+		parts[0] = shown(node.Name) + " waits for the new holders' copies"
+	}
 	for _, name := range slices.Sorted(maps.Keys(cluster.Channels)) {
 		place := cluster.Channels[name]
 		for _, move := range place.Moves {

@@ -23,6 +23,7 @@ func (s series) cluster(state clusterstate.View) {
 	for name, place := range state.Channels {
 		ch := s.with("channel", name)
 		ch.flag("cluster_owner", place.Owner == state.Self, "Whether this node owns the channel.")
+		ch.flag("cluster_channel_owned", place.Owner != "", "Whether the channel has an owner that this node reaches.")
 		ch.flag("cluster_holder", slices.Contains(place.Holders, state.Self), "Whether this node keeps a replica of the channel.")
 		ch.flag("cluster_channel_majority", !place.NoMajority, "Whether this node is in touch with a voting majority of the channel's holders.")
 		ch.flag("cluster_move_blocked", place.Blocked != "", "Whether the channel has to move, and cannot.")
