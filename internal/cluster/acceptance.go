@@ -9,6 +9,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/callsign-mq/callsign/internal/base/fault"
+	"github.com/callsign-mq/callsign/internal/broker"
 	"github.com/callsign-mq/callsign/internal/cluster/clusterstate"
 )
 
@@ -25,7 +26,7 @@ type renewal int
 
 const (
 	notRenewed   renewal = iota
-	renewedWhole         // it had an owner, whose log has all that was acknowledged
+	renewedWhole         // it had an owner, so nothing need be lost
 	renewedLost          // what the best copy lacks has been given up
 )
 
@@ -68,10 +69,8 @@ func (n *Node) AcceptLoss() ([]clusterstate.Loss, error) {
 	for _, b := range n.roster.everyone() {
 		next.Round = max(next.Round, b.Asks.Round+1, b.Accepted.Round+1)
 	}
-	givenUp := filter(slices.Collect(maps.Keys(*n.replicas.Load())), func(name string) bool {
-		return n.owner(name) == "" || slices.ContainsFunc(losses, func(l clusterstate.Loss) bool { return l.Channel == name })
-	})
-	n.standing.change(func(told *standingState) { told.Asks, told.GivesUp = next, givenUp })
+	owned := filter(slices.Collect(maps.Keys(*n.replicas.Load())), func(name string) bool { return n.Outage(name) == "" })
+	n.standing.change(func(told *standingState) { told.Asks, told.Keeps = next, owned })
 	n.announce()
 	return losses, nil
 }
@@ -137,12 +136,12 @@ func (s *standing) obey(a acceptance) error {
 	clear(s.losses.ownerless)
 	renewals := map[string]renewal{}
 	for name := range *s.node.replicas.Load() {
-		renewals[name] = renewedWhole
+		renewals[name] = renewedLost
 	}
 	for _, asker := range s.allStates() {
 		if asker.Asks == a {
-			for _, name := range asker.GivesUp {
-				renewals[name] = renewedLost
+			for _, name := range asker.Keeps {
+				renewals[name] = renewedWhole
 			}
 		}
 	}
@@ -155,7 +154,15 @@ func (s *standing) obey(a acceptance) error {
 func (s *standing) awaitFounders() bool {
 	accepted, roster := s.state().Accepted, s.node.roster
 	s.founding = accepted.Runs == roster.runs()
-	return s.founding && count(roster.known(), func(b *beat) bool { return b.Accepted != accepted }) > 0
+	if s.founding && count(roster.known(), func(b *beat) bool { return b.Accepted != accepted }) > 0 {
+		return true
+	}
+	s.change(func(told *standingState) {
+		if told.Asks == accepted {
+			told.Keeps = nil
+		}
+	})
+	return false
 }
 
 func (s *standing) renewalOf(channelName string) renewal {
@@ -170,10 +177,13 @@ func (s *standing) lossAccepted(channelName string) bool {
 	return s.renewalOf(channelName) == renewedLost
 }
 
-// keptWhole reports whether a channel's new stream follows all that was acknowledged. A node
-// that has restarted since the acceptance may have had the last of that.
-func (s *standing) keptWhole(channelName string) bool {
-	return s.renewalOf(channelName) == renewedWhole && s.state().Accepted.Runs == s.node.roster.runs()
+// keptWhole reports whether a copy at a tip has all that was acknowledged before the stream
+// was made anew. A node that has restarted since the acceptance has forgotten how far it came.
+func (r *replica) keptWhole(tip broker.Tip) bool {
+	name, standing, roster := r.stream.channel, &r.node.standing, r.node.roster
+	further := count(roster.known(), func(b *beat) bool { return b.Copies[name].Replicated.Compare(tip) > 0 })
+	return standing.renewalOf(name) == renewedWhole && standing.state().Accepted.Runs == roster.runs() &&
+		further == 0 && r.replicated.Load().Compare(tip) <= 0
 }
 
 // endRenewal notes a channel's owner, unless that has yet to act on the acceptance.

@@ -60,6 +60,8 @@ type copyState struct {
 	ballot
 	// Of a copy that is being made: how many of its bytes have come.
 	Copied, ToCopy int64 `json:",omitzero"`
+	// Replicated is the last batch of the last term that has ended in this process.
+	Replicated broker.Tip `json:",omitzero"`
 	// Remainder is nil until the node has read its stream files for a stopped channel.
 	Remainder *remainder `json:",omitzero"`
 

@@ -22,7 +22,7 @@ func (r *replica) repair(ctx context.Context, source string, best copyState) err
 	covered := had.Index > 0 && best.Tip.Compare(had) >= 0
 	givenUp := r.node.standing.lossAccepted(r.channel.Name())
 	switch {
-	case covered, givenUp && best.Tip.Index > 0:
+	case covered, r.keptWhole(best.Tip), givenUp && best.Tip.Index > 0:
 		return r.rebuild(ctx, source, best, datadir.Aside, "its files are damaged")
 	case givenUp && r.nothingSoundIsLeft():
 		r.logger.Warn("setting aside this node's damaged copy; no node has a sound one, so the channel starts empty")

@@ -65,6 +65,7 @@ type replica struct {
 	caughtUpAt   atomic.Int64                       // when the copy last had all that its owner had, by the roster's clock
 	servedAt     atomic.Int64                       // when another node last owned the channel, and was not stalled
 	unhealthyFor atomic.Int64                       // for how long the stream's replica has been of no use, though others' are
+	replicated   atomic.Pointer[broker.Tip]         // the last batch of this process's last term, on any bus
 	measured     atomic.Pointer[measurement]
 	emptied      atomic.Bool               // it has had no files since it last held the channel
 	gap          atomic.Bool               // the stream does not continue the copy
@@ -79,6 +80,7 @@ func newReplica(ctx context.Context, n *Node, bus *bus, ch *broker.Channel) *rep
 		logger: n.config.Logger.With("channel", ch.Name()), successor: make(chan string),
 	}
 	r.running, r.stop = context.WithCancel(ctx)
+	r.replicated.Store(new(broker.Tip))
 	r.complaints.Interval = warningInterval
 	r.measured.Store(&measurement{head: ch.Head(), bytes: ch.CopyBytes()})
 	return r
@@ -99,6 +101,7 @@ func (r *replica) state() copyState {
 		Sound: err == nil && !damaged && !r.withdrawn.Load(), Broken: damaged || r.gap.Load(), ballot: r.stream.told(),
 	}
 	c.Leftover = !r.emptied.Load() && !r.holds() && !r.foreign(tip)
+	c.Replicated = *r.replicated.Load()
 	c.Served = r.node.roster.since(r.servedAt.Load()) < 2*restEvery
 	c.Copied, c.ToCopy = r.copyProgress()
 	if t := r.term.Load(); t != nil && t.ctx.Err() == nil {

@@ -64,7 +64,7 @@ type standingState struct {
 	Seen      map[string]uint64 // never changed
 	Accepted  acceptance        // the last for which it has deleted its files
 	Asks      acceptance        // the last that an administrator has given this node
-	GivesUp   []string          `json:",omitzero"` // the channels that had no owner then; never changed
+	Keeps     []string          `json:",omitzero"` // the channels that had an owner then, until all nodes have acted; never changed
 	Rate      int64             // bytes a second that it sends to a node that keeps up
 	Congested []string          // the nodes that take its entries too slowly; never changed
 }

@@ -104,6 +104,9 @@ func (n *Node) tendReplicas(ctx context.Context, bus *bus, running *sync.WaitGro
 		r := before[ch.Name()]
 		if r == nil || r.channel != ch || r.stream.bus != bus {
 			r = newReplica(ctx, n, bus, ch)
+			if old := before[ch.Name()]; old != nil && old.channel == ch {
+				r.replicated.Store(old.replicated.Load())
+			}
 			running.Go(r.run)
 		}
 		after[ch.Name()] = r

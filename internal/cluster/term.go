@@ -82,7 +82,7 @@ func (r *replica) claim(ctx context.Context) error {
 	}
 	t := &term{
 		replica: r, handle: handle, id: tip.Term.Next(rand.Uint32()), base: tip, sequence: r.cursor,
-		afterLoss: state.LastSeq == 0 && fromCluster(tip) && !r.node.standing.keptWhole(r.channel.Name()),
+		afterLoss: state.LastSeq == 0 && fromCluster(tip) && !r.keptWhole(tip),
 	}
 	t.ledger.last.bytes = int64(state.Bytes)
 	if r.faltered {
@@ -94,6 +94,9 @@ func (r *replica) claim(ctx context.Context) error {
 	defer func() {
 		t.end(nil)
 		helpers.Wait()
+		if last := t.ledger.latest().index; last > 0 {
+			r.replicated.Store(&broker.Tip{Term: t.id, Index: last})
+		}
 		r.faltered = errors.Is(context.Cause(t.ctx), errNotReplicated)
 		r.term.Store(nil)
 		r.node.announce()
