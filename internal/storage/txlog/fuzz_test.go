@@ -19,10 +19,14 @@ func FuzzFrame(f *testing.F) {
 	block := message.Block{}.Append([]byte(`{"a":1}`)).AppendRequest([]byte(`{}`), message.Address{Inbox: 1, Op: 2})
 	f.Add(id.appendFrame(nil, &frame{opensBatch | closesBatch, true, message.Batch{Index: 3, Records: []byte("r"), Chunk: message.Chunk{First: 9, Count: 2, Messages: block}}}, 40))
 	f.Add(id.appendFrame(nil, (&index{last: span{count: 1}}).frame(), 40))
+	f.Add(append(le.AppendUint32(make([]byte, 12), envelopesBit), make([]byte, 32)...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		data = bytes.Clone(data)
 		if len(data) >= frameHeadBytes && claimedSize(data) <= int64(len(data)) {
 			le.PutUint32(data[markOffset:], id.mark)
+			if word := le.Uint32(data[12:]); word&(envelopesBit-1) == 0 {
+				le.PutUint32(data[12:], word&^envelopesBit) // without messages it means nothing, and is not written
+			}
 			le.PutUint64(data, id.checksum(data[markOffset:claimedSize(data)], 40))
 		}
 		var parsed frame
