@@ -207,6 +207,9 @@ func (d identity) parseFrame(f *frame, b []byte, offset int64) bool {
 	if f.is(hasSenders) {
 		in := codec.Decoder(f.Messages)
 		codec.Bytes(in, &f.Senders.Runs)
+		if len(f.Senders.Runs) == 0 {
+			return false
+		}
 		f.flags, f.Messages = f.flags&^hasSenders, in.Buffer()
 	}
 	return f.size() == size

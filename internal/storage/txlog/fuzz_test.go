@@ -20,6 +20,7 @@ func FuzzFrame(f *testing.F) {
 	f.Add(id.appendFrame(nil, &frame{opensBatch | closesBatch, true, message.Batch{Index: 3, Records: []byte("r"), Chunk: message.Chunk{First: 9, Count: 2, Messages: block}}}, 40))
 	f.Add(id.appendFrame(nil, (&index{last: span{count: 1}}).frame(), 40))
 	f.Add(append(le.AppendUint32(make([]byte, 12), envelopesBit), make([]byte, 32)...))
+	f.Add(append(le.AppendUint32(make([]byte, 12), uint32(hasSenders)<<flagShift), make([]byte, 32)...))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		data = bytes.Clone(data)
 		if len(data) >= frameHeadBytes && claimedSize(data) <= int64(len(data)) {
