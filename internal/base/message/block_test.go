@@ -77,6 +77,7 @@ func TestBlockCut(t *testing.T) {
 
 func FuzzBlock(f *testing.F) {
 	f.Add([]byte(Block(nil).Append([]byte(`{}`)).AppendRequest([]byte(`{"a":1}`), Address{1, 2})), uint8(1))
+	f.Add([]byte(Block(nil).AppendEntry(Entry{Body: []byte("b"), Envelope: []byte{1}})), uint8(1))
 	f.Fuzz(func(t *testing.T, data []byte, n uint8) {
 		entries := func(b Block) (all []Entry) {
 			for _, e := range b.All() {
@@ -88,7 +89,7 @@ func FuzzBlock(f *testing.F) {
 		head, tail := Block(data).Cut(int(n))
 		var rebuilt Block
 		for _, e := range whole {
-			rebuilt = rebuilt.AppendRequest(e.Body, e.ReplyTo)
+			rebuilt = rebuilt.AppendEntry(e)
 		}
 		if len(entries(head)) != min(int(n), len(whole)) || !reflect.DeepEqual(append(entries(head), entries(tail)...), whole) ||
 			!reflect.DeepEqual(entries(rebuilt), whole) {
