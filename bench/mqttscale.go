@@ -18,7 +18,7 @@ import (
 func mqttScaleWorks() []work {
 	ours := []entrant{{system: "callsign", mode: "MQTT", batch: 10_000}}
 	return []work{{
-		name: "mqtt-sessions", job: load.Job{Count: 100_000, Size: 128}, run: manySessions, entrants: ours, rounds: 1,
+		name: "mqtt-sessions", job: load.Job{Count: 100_000, Size: 128}, run: manySessions, entrants: ours,
 		figures: []figure{
 			measures("alone", perSecond, "Publish round 100,000 topics, with one offline session"),
 			measures("rate", perSecond, "The same, with an offline session and a wildcard filter for each"),
@@ -63,7 +63,7 @@ func appendLevel(topic []byte, n int) []byte {
 }
 
 func manySessions(t *trial) {
-	const rounds, stride = 30, 7919 // so that neighbours in time are none in memory
+	const rounds, stride = 120, 7919 // so that neighbours in time are none in memory
 	s, sessions := t.start().(*mqttSystem), t.job.Count
 	publishUnder := func(root string) float64 {
 		return s.publishTopics(rounds*sessions, t.job.Size, 0, func(topic []byte, i int) []byte {

@@ -20,7 +20,7 @@ func poolWorks() []work {
 		job.Keys = keys
 		return job
 	}
-	draining, staging := []entrant{ours, redisBatch.withCount(400_000)}, []entrant{ours, redisBatch.withCount(900_000)}
+	draining, staging := []entrant{ours, redisBatch.withCount(400_000)}, []entrant{ours, redisBatch.withCount(1_200_000)}
 	return []work{{
 		name: "keyed-queue", job: keyed(backlogs(20, 2*million, 4), 10_000), run: keyedQueue, entrants: draining,
 		figures: rate("Shared durable in order by 10,000 keys, 4 workers; Redis keeps no order", 5),
