@@ -28,11 +28,11 @@ const (
 // A Set is a set of positions. The zero Set is empty. It is for one goroutine at
 // a time.
 type Set struct {
+	lent  bool     // a clone reads tail, so what is in it must stay as it is
+	early uint8    // by how much its dense lots are smaller
 	tail  []uint32 // offsets from base: rising, and above all of bits
 	base  message.Position
 	bits  *roaring64.Bitmap // nil or not empty
-	lent  bool              // a clone reads tail, so what is in it must stay as it is
-	early uint8             // by how much its dense lots are smaller
 }
 
 // Stagger makes s allocate at other moments than sets with other numbers. Thousands that

@@ -12,10 +12,11 @@ import (
 //
 // Every owed position below cursor is held by a member, in retry, or among a shared
 // durable's returned messages.
-// The fields that a publish touches come first, to share a cache line.
+// The fields that a publish touches come first, where Prefetch loads them.
 type backlog struct {
-	owedBytes     uint64 // of a durable's or a matchGroup's: see sizes.go
-	wakeOnPublish bool   // new messages must wake it
+	durable       *durable // nil if private
+	owedBytes     uint64   // of a durable's or a matchGroup's: see sizes.go
+	wakeOnPublish bool     // new messages must wake it
 	awake         bool
 	lastValue     bool // it is a last-value durable's
 	gathers       bool // it is a matchGroup's own
@@ -26,7 +27,6 @@ type backlog struct {
 	changedIn uint32 // the checkpoint that is to have its changes; zero if it has none
 	owed      posset.Set
 
-	durable      *durable // nil if private
 	matcher      *match.Matcher
 	group        *matchGroup // nil unless other backlogs have the same matcher
 	placeInGroup int

@@ -82,7 +82,7 @@ func BenchmarkOfflineSessions(b *testing.B) {
 	before := c.heapBytes()
 	for i := range sessions {
 		s := c.open(fmt.Sprint("device-", i), Forever, new(discarder))
-		c.run(s, AddFilters{Filters: []FilterRequest{on(fmt.Sprintf("fleet/%d/#", i), AtLeastOnce)}})
+		c.run(s, AddFilters{Filters: []FilterRequest{on(fmt.Sprintf([]string{"fleet/%d/#", "fleet/%d/+"}[i%2], i), AtLeastOnce)}})
 		c.close(s)
 	}
 	each := (c.heapBytes() - before) / sessions

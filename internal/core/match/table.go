@@ -35,9 +35,12 @@ func (t *table[V]) probe(key Key) int {
 	return i
 }
 
-// prefetch starts to load the slot where a search for key begins. Nothing waits for
-// its result, so the loads of many keys in a row overlap.
-func (t *table[V]) prefetch(key Key) uint64 { return t.slots[t.home(key)].key.Lo }
+// prefetch starts to load the slots where a search for key begins, and nearly always ends.
+// Nothing waits for its result, so the loads of many keys in a row overlap.
+func (t *table[V]) prefetch(key Key) uint64 {
+	i, mask := t.home(key), len(t.slots)-1
+	return t.slots[i].key.Hi + t.slots[(i+1)&mask].key.Hi + t.slots[(i+2)&mask].key.Hi
+}
 
 // get returns nil if key is not there. The pointer lasts until t changes.
 func (t *table[V]) get(key Key) *V {
