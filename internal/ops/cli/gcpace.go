@@ -8,10 +8,10 @@ import (
 
 const (
 	usualGCPercent = 100
-	// connectionBytes is about what an idle connection keeps on the heap.
-	connectionBytes = 2000
+	// connectionBytes is about what a connection keeps on the heap, with its name's share of a checkpoint.
+	connectionBytes = 2500
 	// connectionsGCPercent is the collector's room for that part of the heap.
-	connectionsGCPercent = 20
+	connectionsGCPercent = 15
 	// With fewer than manyConnections, more collections would save too little.
 	manyConnections = 2000
 )

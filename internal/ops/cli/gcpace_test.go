@@ -8,7 +8,7 @@ func TestOnlyTheConnectionsShareOfTheHeapGetsLessRoom(t *testing.T) {
 		live, recent uint64
 		want         int
 	}{
-		{100, 200_000, 0, 100}, {20_000, 40e6, 0, 20}, {20_000, 80e6, 0, 60}, {20_000, 4e9, 0, 100},
+		{100, 200_000, 0, 100}, {20_000, 50e6, 0, 15}, {20_000, 125e6, 0, 66}, {20_000, 5e9, 0, 100},
 		{20_000, 42e6, 21e6, 50}, {20_000, 42e6, 1e9, 100}, {20_000, 0, 0, 100},
 	} {
 		if got := gcPercent(c.connections, c.live, c.recent); got != c.want {
