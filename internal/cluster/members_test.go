@@ -118,7 +118,10 @@ func threeSixThree(t *testing.T) {
 		victim := c.all[rand.N(len(c.all))]
 		t.Logf("killing node %s while %s moves: %+v", victim.name, channel, move)
 		victim.Kill()
-		victim.Start()
+		victim.Launch()
+		victim.Await("it was ready, or had left", func() bool {
+			return slowly(victim.Ready() || strings.Contains(victim.Stderr(), "it has been removed from the cluster"))
+		})
 		w.AwaitProgress()
 	}
 
