@@ -28,6 +28,7 @@ const (
 // A Set is a set of positions. The zero Set is empty. It is for one goroutine at
 // a time.
 type Set struct {
+	// What Append reads comes before bits, so that it spans few cache lines.
 	lent  bool     // a clone reads tail, so what is in it must stay as it is
 	early uint8    // by how much its dense lots are smaller
 	tail  []uint32 // offsets from base: rising, and above all of bits

@@ -72,6 +72,7 @@ func (r *reading) readPatterns(of *field) {
 		if p, f := it.key, it.value; p.fits(name, len(r.levelEnds)) {
 			start := len(r.filters)
 			r.filters = p.appendFilter(r.filters, name, r.levelEnds)
+			// A pattern's value is only ever a string, and copying a whole one stalls.
 			f.reading, f.value.kind, f.value.text = r.number, kindString, jsonscan.View(r.filters[start:])
 			r.found = append(r.found, f)
 		}
