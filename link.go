@@ -104,13 +104,13 @@ func (l *link) watch() error {
 	if len(l.client.options.urls) > 1 {
 		timeout = min(timeout, max(missedBeats*l.heartbeat, time.Second))
 	}
-	for left := timeout; left > 0; left = timeout - l.conn.Silence() {
+	for left, pause := timeout, l.heartbeat; left > 0; left = timeout - l.conn.Silence() {
 		select {
 		case <-l.ended:
 			return nil
-		case <-time.After(min(left, l.heartbeat)):
+		case <-time.After(min(left, pause)):
 		}
-		l.conn.Beat(wsconn.Binary, beat)
+		pause = l.conn.BeatIfQuiet(wsconn.Binary, beat, l.heartbeat)
 	}
 	l.conn.Abort()
 	return fault.New(fault.Timeout, "nothing was heard from the server for %v", timeout)

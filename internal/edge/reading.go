@@ -9,35 +9,52 @@ import (
 	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
+// A Beat is a protocol's heartbeat message.
+type Beat struct {
+	Kind    wsconn.Kind
+	Payload []byte
+	// Echoed says that the client beats only in answer, so no other message can stand in.
+	Echoed bool
+}
+
 // WatchSession sends a client heartbeats, and ends its session once it has been silent for
 // the time-out. It also ends one that has stopped reading its answers. Silence would not show
 // that: such a client may go on sending heartbeats, and its input is not read while its
-// answers wait. With a nil heartbeat, only the client sends any.
-func WatchSession(conn *wsconn.Conn, session *broker.Session, times Heartbeat, kind wsconn.Kind, heartbeat []byte) *Watchdog {
-	if heartbeat != nil {
+// answers wait. With a nil beat, only the client sends any.
+func WatchSession(conn *wsconn.Conn, session *broker.Session, times Heartbeat, beat *Beat) *Watchdog {
+	if beat != nil {
 		conn.ExpectBeats(times.Interval)
 	}
-	w := &watchedSession{conn: conn, session: session, kind: kind, heartbeat: heartbeat}
+	w := &watchedSession{conn: conn, session: session, message: beat}
 	w.start(w, times)
 	return &w.Watchdog
 }
 
 type watchedSession struct {
 	Watchdog
-	conn      *wsconn.Conn
-	session   *broker.Session
-	heartbeat []byte
-	kind      wsconn.Kind
-	stall     *budget.Stall // nil but while answers wait
+	conn    *wsconn.Conn
+	session *broker.Session
+	message *Beat
+	stall   *budget.Stall // nil but while answers wait
 }
 
 func (w *watchedSession) silence() time.Duration    { return w.conn.Silence() }
 func (w *watchedSession) expire(cause *fault.Error) { w.session.Close(cause) }
 
-func (w *watchedSession) beat() {
-	if w.heartbeat != nil {
-		w.conn.Beat(w.kind, w.heartbeat)
+func (w *watchedSession) beat() (pause time.Duration) {
+	pause = w.times.Interval
+	switch m := w.message; {
+	case m == nil:
+	case m.Echoed:
+		w.conn.Beat(m.Kind, m.Payload)
+	default:
+		pause = w.conn.BeatIfQuiet(m.Kind, m.Payload, w.times.Interval)
 	}
+	w.checkReading()
+	return pause
+}
+
+func (w *watchedSession) checkReading() {
 	if w.conn.Reading() && !w.session.OwesAnswers() {
 		w.stall = nil
 		return

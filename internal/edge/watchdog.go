@@ -33,8 +33,9 @@ var clockStart = time.Now()
 type watched interface {
 	// silence returns how long the peer has not been heard.
 	silence() time.Duration
-	// beat is called at every interval. It must neither block nor call Stop.
-	beat()
+	// beat is called after the first interval, and then after each pause that it returns. It must
+	// neither block nor call Stop.
+	beat() (pause time.Duration)
 	// expire is called once, with a fault.Timeout, after silence for the time-out.
 	expire(*fault.Error)
 }
@@ -84,8 +85,7 @@ func (w *Watchdog) tick() {
 		return
 	}
 	if now >= w.nextBeat {
-		w.peer.beat() // under mu, so that no two overlap
-		w.nextBeat = now + w.times.Interval
+		w.nextBeat = now + w.peer.beat() // under mu, so that no two overlap
 	}
 	pause := min(left, w.nextBeat-now)
 	w.nextTick = now + pause

@@ -18,7 +18,7 @@ type talker struct {
 }
 
 func (p talker) silence() time.Duration    { return max(time.Since(p.until), 0) }
-func (p talker) beat()                     { p.onBeat() }
+func (p talker) beat() time.Duration       { p.onBeat(); return 5 * time.Second }
 func (p talker) expire(cause *fault.Error) { p.onExpiry(cause) }
 
 // watch returns the seconds at which a Watchdog beat and expired.

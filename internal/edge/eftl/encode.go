@@ -5,8 +5,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/callsign-mq/callsign/internal/edge/eftlcode"
-
 	"github.com/callsign-mq/callsign/internal/base/budget"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/jsonscan"
@@ -14,6 +12,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/base/message"
 	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/edge"
+	"github.com/callsign-mq/callsign/internal/edge/eftlcode"
 	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
@@ -25,8 +24,9 @@ type encoder struct {
 	dialect dialect
 }
 
+var heartbeat = edge.Beat{Kind: wsconn.Text, Payload: []byte(`{"op":0}`), Echoed: true}
+
 const (
-	heartbeatFrame = `{"op":0}`
 	// envelopeBytes is about what surrounds an event's body.
 	envelopeBytes = 48
 	// inboxBase is the base in which a request's inbox is written as reply_to.

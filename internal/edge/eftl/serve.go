@@ -96,7 +96,7 @@ func (r *reader) handleFirst(f *frame) *fault.Error {
 	r.core.Commit()
 	<-r.answered
 
-	r.watchdog = edge.WatchSession(r.conn, r.core, r.env.EFTL, wsconn.Text, []byte(heartbeatFrame))
+	r.watchdog = edge.WatchSession(r.conn, r.core, r.env.EFTL, &heartbeat)
 	r.conn.SetReadLimit(maxFrameBytes)
 	r.commands, r.out = edge.NewSession(r.core, r.place), encoder{r.conn.NewWriter(), r.dialect}
 	if f.op == opLogin {

@@ -85,7 +85,7 @@ func (c *connection) connect(p mqttwire.Packet) error {
 	c.socket.SetReadDeadline(time.Time{})
 	if keepAlive > 0 {
 		timeout := time.Duration(keepAlive) * time.Second * 3 / 2
-		c.watchdog = edge.WatchSession(c.socket, session, edge.Heartbeat{Interval: timeout / 2, Timeout: timeout}, wsconn.Binary, nil)
+		c.watchdog = edge.WatchSession(c.socket, session, edge.Heartbeat{Interval: timeout / 2, Timeout: timeout}, nil)
 	}
 	c.session, c.out.session, c.env = edge.NewSession(session, c.conn), session, nil
 	c.version, c.persistent = request.Version, open.Expiry != 0

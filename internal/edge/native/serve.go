@@ -16,7 +16,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/transport/wsconn"
 )
 
-var heartbeat = wire.Append(nil, &wire.Heartbeat{})
+var heartbeat = edge.Beat{Kind: wsconn.Binary, Payload: wire.Append(nil, &wire.Heartbeat{})}
 
 // A connection handles the frames of one client.
 type connection struct {
@@ -74,7 +74,7 @@ func (c *connection) Frame(f connloop.Frame) error {
 	}
 	c.socket.SetReadDeadline(time.Time{})
 	c.socket.SetReadLimit(wire.MaxFrameBytes)
-	c.watchdog = edge.WatchSession(c.socket, session, c.logon.Native, wsconn.Binary, heartbeat)
+	c.watchdog = edge.WatchSession(c.socket, session, c.logon.Native, &heartbeat)
 	c.session, c.logon = edge.NewSession(session, c.conn), nil
 	if wire.TypeOf(frame) == wire.TypeLogon {
 		return nil

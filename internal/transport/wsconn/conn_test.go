@@ -222,6 +222,36 @@ func TestAPeerThatDoesNotReadCannotHoldUpAWriter(t *testing.T) {
 	}
 }
 
+func TestABeatIsSentOnlyAfterAnIntervalWithNoOtherMessage(t *testing.T) {
+	client, server := pair(t, "ws")
+	want := func(text string) {
+		t.Helper()
+		if _, got, err := client.Read(); err != nil || string(got) != text {
+			t.Fatalf("got %q, %v; want %q", got, err, text)
+		}
+	}
+	if pause := server.BeatIfQuiet(Text, []byte("first beat"), time.Hour); pause != time.Hour {
+		t.Errorf("the next beat is due in %v", pause)
+	}
+	want("first beat")
+
+	w := server.NewWriter()
+	for _, flush := range []func() bool{w.TryFlush, func() bool { return false }} {
+		server.flushedAt.Store(0)
+		w.Append(Text, []byte("answer"))
+		if !flush() {
+			must(t, w.Flush())
+		}
+		want("answer")
+		time.Sleep(2 * time.Millisecond)
+		if pause := server.BeatIfQuiet(Text, []byte("needless"), time.Hour); pause > time.Hour-time.Millisecond {
+			t.Errorf("the next beat is due in %v, over an interval after the answer", pause)
+		}
+	}
+	server.BeatIfQuiet(Text, []byte("second beat"), time.Millisecond)
+	want("second beat")
+}
+
 func TestTheHandshakeAgreesOnAProtocolOrSaysWhatWentWrong(t *testing.T) {
 	url, accepted := listen(t, "ws")
 	for offer, want := range map[string]string{"two": "two", "three": "", "": ""} {

@@ -86,6 +86,7 @@ func (w *Writer) Flush() error {
 		w.buf = moveBuffer(w.buf, len(w.buf)) // the write may block, and the budget counts only what is sent
 	}
 	err := w.conn.write(w.buf)
+	w.conn.flushedAt.Store(now())
 	putBuffer(w.buf)
 	w.buf, w.recent, w.begun = nil, len(w.buf), false
 	return err
@@ -112,6 +113,7 @@ func (w *Writer) TryFlush() bool {
 	}
 	rest := writeNow(c.raw, out)
 	c.wrote = true
+	c.flushedAt.Store(now())
 	c.bytesWritten.Add(int64(len(out) - len(rest)))
 	if len(rest) > 0 {
 		c.unsent, w.begun = slices.Clone(rest), true
@@ -142,6 +144,19 @@ func (c *Conn) appendMessage(b []byte, kind Kind, parts ...[]byte) []byte {
 // Beat sends a heartbeat without blocking, and keeps payload until then. One that
 // is still waiting for the socket is replaced.
 func (c *Conn) Beat(kind Kind, payload []byte) { c.post(&c.beat, kind, payload) }
+
+// BeatIfQuiet is Beat for a peer to which any message is a sign of life. It sends nothing
+// if a Writer has flushed within the interval. It returns when to call it again.
+func (c *Conn) BeatIfQuiet(kind Kind, payload []byte, interval time.Duration) (pause time.Duration) {
+	if at := c.flushedAt.Load(); at != 0 {
+		pause = interval - time.Duration(now()-at)
+	}
+	if pause > 0 {
+		return pause
+	}
+	c.Beat(kind, payload)
+	return interval
+}
 
 // A posted frame is written by a goroutine of its own, so that neither a timer
 // nor the reader ever waits behind a blocked writer.
