@@ -65,7 +65,7 @@ func waitingWorks() []work {
 		entrants: oneByOne[:1],
 		figures:  []figure{measures("memory", byteSize, "Memory for each idle connection over TLS")},
 	}, {
-		name: "publish-each-second", job: load.Job{Count: 19_000, Limit: 10 * time.Second, Size: smallMessage}, run: publishEachSecond, rounds: 1,
+		name: "publish-each-second", job: load.Job{Count: 19_000, Limit: 30 * time.Second, Size: smallMessage}, run: publishEachSecond, rounds: 1,
 		entrants: oneByOne[:1],
 		figures: []figure{
 			measures("p99", seconds, "19,000 clients that each publish once a second: p99"),

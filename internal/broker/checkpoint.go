@@ -17,6 +17,10 @@ const (
 	// restart must replay.
 	checkpointEvery = 2 * time.Second
 	checkpointBytes = 64 << 20
+	// While the log grows, the time is entryPause for each name and durable in the last one, up
+	// to longestCheckpointPause. Or a fleet's names would all be written over and over.
+	entryPause             = time.Millisecond
+	longestCheckpointPause = 20 * time.Second
 	// checkpointPause is how many times its own duration must pass before the
 	// next, so that a large state is not rewritten all the time.
 	checkpointPause = 15
@@ -38,8 +42,10 @@ type upkeep struct {
 	// compaction. It guards what follows.
 	mu        sync.Mutex
 	last      time.Time        // of the last checkpoint
+	seen      int64            // logged, at the last isDue
 	turn      time.Time        // for the next, or zero: see hasTurn
 	cost      time.Duration    // of the same
+	entries   int              // in the same
 	postponed bool             // it did not fit
 	horizon   message.Position // of the last compaction of the log, or zero if that failed
 	rolled    time.Time        // when the active segment was last ended early
@@ -56,6 +62,9 @@ func (u *upkeep) isDue() bool {
 	open := u.core.do(func(core *channel.Channel) {
 		changed, unsaved = core.Unsaved() > channel.UnsavedLogons, core.UnsavedBytes()
 	})
+	logged := u.logged.Load()
+	growing := logged != u.seen
+	u.seen = logged
 	switch age := time.Since(u.last); {
 	case !open:
 		return false
@@ -63,12 +72,12 @@ func (u *upkeep) isDue() bool {
 		return true
 	case age < checkpointPause*u.cost:
 		return false
-	case u.logged.Load() >= checkpointBytes:
+	case logged >= checkpointBytes:
 		return true
-	case age < checkpointEvery:
+	case age < checkpointEvery, growing && age < min(time.Duration(u.entries)*entryPause, longestCheckpointPause):
 		return false
 	}
-	if u.logged.Load() < u.segmentBytes()/8 {
+	if logged < u.segmentBytes()/8 {
 		// Spare files pay only while segments fill quickly. The next Open removes any that stay.
 		_ = u.log.DropSpares()
 	}
@@ -185,7 +194,7 @@ func (u *upkeep) capture(below message.Position) (cp *channel.Checkpoint, kept *
 		backlogs = core.Backlogs(below, yield)
 	})
 	err = u.commits.capture(func(core *channel.Channel) {
-		meanwhile.To = core.Head()
+		meanwhile.To, u.entries = core.Head(), core.UnsavedEntries()
 		if core.Index() != u.state.Index() {
 			cp = core.Checkpoint()
 		}

@@ -16,11 +16,6 @@ const (
 	inlineBytes = 16 << 10
 	// earlyCommitBytes starts a commit even if no edge has run out of input.
 	earlyCommitBytes = 256 << 10
-
-	// After maxSlowCommits in a row that took slowCommit, a connection loop had better go
-	// on reading during the next. A hand-off then adds little.
-	slowCommit     = time.Millisecond
-	maxSlowCommits = 4
 )
 
 // A committer takes batches from the core, has them replicated and synced, and only
@@ -41,9 +36,7 @@ type committer struct {
 	requests  chan struct{}
 	coalescer commitCoalescer
 	group     groupWait
-
-	slowCommits atomic.Int64 // in a row
-	takenByLoop atomic.Bool  // a connection loop holds the commit lock, or waits for it
+	loop      loopCommits
 }
 
 // run serves requests until the core is halted.
@@ -93,32 +86,6 @@ func (c *committer) commitOrRequest(before func()) {
 	c.commit(nil)
 }
 
-// busy reports whether a commit would have anything to do.
-func (c *committer) busy() (busy bool) {
-	c.core.look(func(core *channel.Channel) { busy = core.Busy() })
-	return busy
-}
-
-// commitOnLoop commits for a connection loop. It waits for a commit that is under way,
-// or else the loop's requests would keep the worker committing for ever. Further loops
-// go on reading meanwhile.
-func (c *committer) commitOnLoop() {
-	if c.slowCommits.Load() >= maxSlowCommits || c.group.isDue() {
-		c.request()
-		return
-	}
-	taken := c.takenByLoop.Swap(true)
-	if taken {
-		c.request()
-		return
-	}
-	c.mu.Lock()
-	claimed := postAll(c.storeBatch(nil))
-	c.mu.Unlock()
-	c.takenByLoop.Store(false)
-	writeDirectly(claimed)
-}
-
 // change runs act on the core, and returns once what it did is stored.
 func (c *committer) change(act func(*channel.Channel)) error {
 	c.mu.Lock()
@@ -161,6 +128,7 @@ func (c *committer) storeBatch(capture func(*channel.Channel)) []channel.Address
 	var err error
 	ran := c.core.do(func(core *channel.Channel) {
 		answers = core.OpenEvents()
+		c.loop.hurried.Store(false)
 		if capture != nil {
 			core.Flush()
 		}
@@ -200,11 +168,7 @@ func (c *committer) storeBatch(capture func(*channel.Channel)) []channel.Address
 		c.fail(err)
 		return nil
 	}
-	if time.Since(began) >= slowCommit {
-		c.slowCommits.Add(1)
-	} else if output.Batch.Index != 0 {
-		c.slowCommits.Store(0)
-	}
+	c.loop.note(began, output.Batch.Index != 0, answers)
 	return output.Events
 }
 

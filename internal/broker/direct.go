@@ -114,6 +114,9 @@ func (s *Session) writeDirectly() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.countAnswers(-bytes)
+	if s.answers == nil && cap(answers) == 1 { // a client that waits for each answer will need it again
+		answers[0], s.answers = nil, answers[:0]
+	}
 	s.writing = false
 	s.startWriter()
 }

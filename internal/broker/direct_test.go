@@ -81,7 +81,8 @@ func TestACommitWritesShortAnswersAndWaitsForNoClient(t *testing.T) {
 			for _, s := range sessions {
 				s.Do(publishCommand(seq + 1))
 			}
-			sessions[0].DeferCommit().Start()
+			commit, _ := sessions[0].DeferCommit()
+			commit.Start()
 			synctest.Wait()
 		}
 		reading.want(t, "direct", "direct")
@@ -89,23 +90,6 @@ func TestACommitWritesShortAnswersAndWaitsForNoClient(t *testing.T) {
 		close(stalled.full)
 		synctest.Wait()
 		stalled.want(t, "blocking", "blocking")
-	})
-}
-
-func TestOneDeferredCommitAnswersAllSessionsBeforeItReturns(t *testing.T) {
-	simulate(t, persistent(miB, 0), func(t *testing.T, m *machine) {
-		sinks := []*directSink{{}, {}}
-		first, second := m.logonWith(sinks[0]), m.logonWith(sinks[1])
-		first.Do(publishCommand(1))
-		second.Do(publishCommand(1))
-		commit := first.DeferCommit()
-		if commit != second.DeferCommit() {
-			t.Error("the sessions of one channel do not share a commit")
-		}
-		commit.Run()
-		for _, sink := range sinks {
-			sink.want(t, "direct")
-		}
 	})
 }
 

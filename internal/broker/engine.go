@@ -36,6 +36,7 @@ func newEngine(ch *Channel) *engine {
 	e.core = newLockedCore(e.sessions.closeAll)
 	e.role.set(follower{ch})
 	e.commits = &committer{channel: ch, core: e.core, role: &e.role, requests: make(chan struct{}, 1)}
+	e.commits.loop.init(e.commits.request)
 	e.setStorage(newMemoryStorage(e.core))
 	e.release = sync.OnceValue(func() error {
 		e.stopJobs()

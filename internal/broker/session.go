@@ -53,6 +53,7 @@ type Session struct {
 	sink        Sink
 	uncommitted atomic.Bool
 	overdrawn   atomic.Bool // its answers have outgrown the budget
+	turn        turn
 
 	mu sync.Mutex
 	sendQueue

@@ -26,12 +26,8 @@ func (in WebSocketInput) Poll(beforeWait func()) (connloop.Frame, bool, error) {
 // never make the loop wait.
 type Session struct {
 	*broker.Session
-	conn     *connloop.Conn
-	commands int // since the last Commit
+	conn *connloop.Conn
 }
-
-// pipelinedCommands in one turn come from a client that does not wait for each answer.
-const pipelinedCommands = 3
 
 // NewSession returns session for the use of conn's handler.
 func NewSession(session *broker.Session, conn *connloop.Conn) *Session {
@@ -40,7 +36,6 @@ func NewSession(session *broker.Session, conn *connloop.Conn) *Session {
 
 // Do hands the channel a command. If that has to wait, it first leaves the loop.
 func (s *Session) Do(cmd channel.Command) {
-	s.commands++
 	if s.conn.OnLoop() {
 		s.DoWithNotice(cmd, s.conn.Detach)
 	} else {
@@ -49,15 +44,11 @@ func (s *Session) Do(cmd channel.Command) {
 }
 
 // Commit starts the commands so far on their way. On the loop, all connections of a
-// round share one commit. A client that pipelines gains more if the loop reads on during the sync.
+// round share one commit.
 func (s *Session) Commit() {
-	switch {
-	case !s.conn.OnLoop():
+	if !s.conn.OnLoop() {
 		s.Session.Commit()
-	case s.commands >= pipelinedCommands:
-		s.DeferCommit().Start()
-	default:
-		s.conn.AfterRound(s.DeferCommit())
+	} else if commit, deferred := s.DeferCommit(); deferred {
+		s.conn.AfterRound(commit)
 	}
-	s.commands = 0
 }

@@ -38,8 +38,8 @@ func (c *Channel) DoIfAccepted(s *Session, cmd Command, accept func(to EventQueu
 // IsAnswered reports whether cmd is one to which the client gets an answer.
 func IsAnswered(cmd Command) bool {
 	switch cmd.(type) {
-	case Publish, MapCall, MapList, Request, Reply, Transaction, Sync, Subscribe, Unsubscribe, Leave,
-		PublishOnce, ReleaseIDs, AddFilters, RemoveFilters:
+	case publishing, MapCall, MapList, Request, Reply, Transaction, Sync, Subscribe, Unsubscribe, Leave,
+		ReleaseIDs, AddFilters, RemoveFilters:
 		return true
 	}
 	return false

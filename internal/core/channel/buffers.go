@@ -15,8 +15,10 @@ const (
 // GrowBuffers makes room for a command's messages, if that takes a large buffer.
 // It reports false if yield did.
 func (c *Channel) GrowBuffers(cmd Command, yield Yield) bool {
-	publish, _ := cmd.(Publish)
-	needed := len(c.open.Batch.Messages) + len(publish.messages)
+	needed := len(c.open.Batch.Messages)
+	if publish, ok := cmd.(publishing); ok {
+		needed += publish.blockBytes()
+	}
 	if needed < largeBuffer || needed <= cap(c.open.Batch.Messages) {
 		return true
 	}

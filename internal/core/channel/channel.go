@@ -120,15 +120,17 @@ type Channel struct {
 	private        map[*backlog]bool // backlogs of subscriptions that have no durable of their own
 
 	// The batch that is being gathered.
-	open, spare Output
-	records     *codec.Coder
-	sending     senderRun
-	needsSync   bool // it must be synced before more events leave
-	hasAcks     bool // it has acknowledgements or retry delays
-	flushing    bool // it is urgent if it has any record at all
-	awake       []*backlog
-	keysWanted  []*keyedDispatcher // for ReadKeys
-	space       space
+	open, spare  Output
+	records      *codec.Coder
+	scratch      publishRecords
+	sending      senderRun
+	needsSync    bool // it must be synced before more events leave
+	hasAcks      bool // it has acknowledgements or retry delays
+	flushing     bool // it is urgent if it has any record at all
+	windowOpened bool // see WindowOpened
+	awake        []*backlog
+	keysWanted   []*keyedDispatcher // for ReadKeys
+	space        space
 
 	unfinished func() Command // the rest of the command that Do is carrying out
 	losses     lossLog
@@ -243,6 +245,10 @@ func (c *Channel) Do(s *Session, cmd Command) (rest func() Command) {
 // Busy reports whether an EndBatch has anything to do.
 func (c *Channel) Busy() bool { return c.mustSync() || len(c.open.Events) > 0 || len(c.awake) > 0 }
 
+// WindowOpened reports whether a subscriber has made room that messages may be waiting for. A
+// driver that puts the next EndBatch off would slow it.
+func (c *Channel) WindowOpened() bool { return c.windowOpened }
+
 func (c *Channel) mustSync() bool { return c.needsSync || c.flushing && len(c.records.Buffer()) > 0 }
 
 // OpenBytes returns the size of the batch that is being gathered.
@@ -280,7 +286,7 @@ func (c *Channel) EndBatch() (Output, error) {
 		c.records = codec.Encoder(c.spare.Batch.Records[:0])
 		c.spare.Batch, c.hasAcks = output.Batch, false
 	}
-	c.needsSync, c.flushing = false, false
+	c.needsSync, c.flushing, c.windowOpened = false, false, false
 	return output, c.broken
 }
 

@@ -38,6 +38,9 @@ func (c *Channel) UnsavedBytes() int {
 	return c.unsaved.bytes + extraCopies*int(c.unsaved.delayed.size())
 }
 
+// UnsavedEntries returns how many names and durables the next checkpoint will write.
+func (c *Channel) UnsavedEntries() int { return len(c.unsaved.names) + c.unsaved.durables }
+
 // A Writer changes the store. It copies its arguments.
 type Writer interface {
 	Set(key, value []byte)

@@ -63,6 +63,11 @@ func (m *member) freeWindow() int {
 	return max(0, room)
 }
 
+// isHeldBack reports whether what m holds is likely to keep other messages from it.
+func (m *member) isHeldBack() bool {
+	return m.freeWindow() < m.holding || m.serial || m.pool != nil && m.durable.keyField != ""
+}
+
 func clampWindow(window int) int { return min(max(window, 1), limit.Window) }
 
 // An exit is a way in which messages leave a member's window.
@@ -87,6 +92,7 @@ func (c *Channel) leaveWindow(m *member, positions message.Ranges, how exit) (re
 	if n == 0 {
 		return nil
 	}
+	c.windowOpened = c.windowOpened || m.isHeldBack()
 	m.holding, s.held, m.onLastTry = m.holding-n, s.held-n, false
 	m.backlog.holding -= n
 	if m.pool != nil {

@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/callsign-mq/callsign/internal/base/codec"
@@ -48,10 +49,10 @@ func (n *name) fields(c *codec.Coder) {
 	codec.Uint(c, &n.writer)
 	codec.Uint(c, &n.duplicates)
 	codec.Uint(c, &n.runID)
-	ops := n.doneOps()
-	ops.Code(c)
-	if c.Decoding() && !ops.Empty() {
-		n.ops = ops
+	if c.Decoding() {
+		n.decodeOps(c)
+	} else {
+		n.doneOps().Code(c)
 	}
 	codec.Uint(c, &n.lastOp)
 	codec.Uint(c, &n.reserved)
@@ -61,12 +62,17 @@ func (n *name) fields(c *codec.Coder) {
 	}
 }
 
-// doneOps returns ops, or a new empty set.
-func (n *name) doneOps() *posset.Set {
-	if n.ops == nil {
-		return new(posset.Set)
+var noOps posset.Set
+
+// doneOps returns ops or an empty set, for reading only.
+func (n *name) doneOps() *posset.Set { return cmp.Or(n.ops, &noOps) }
+
+func (n *name) decodeOps(c *codec.Coder) {
+	ops := new(posset.Set)
+	ops.Code(c)
+	if !ops.Empty() {
+		n.ops = ops
 	}
-	return n.ops
 }
 
 // cachedName returns the name, perhaps deleted, if memory is ahead of the store.
@@ -233,7 +239,9 @@ func (r *opsDone) fields(c *codec.Coder) {
 
 func (r *opsDone) apply(c *Channel) {
 	n, first := c.changeName(r.key), message.Position(r.first)
-	n.ops = n.doneOps()
+	if n.ops == nil {
+		n.ops = new(posset.Set)
+	}
 	n.ops.Add(message.Range{From: first, To: first + message.Position(r.count)})
 	n.lastOp = max(n.lastOp, r.first+Op(r.count)-1)
 	if last := message.Position(n.lastOp); last > 2*opMemory && n.ops.Min() < last-2*opMemory {

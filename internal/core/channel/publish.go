@@ -23,6 +23,12 @@ type Publish struct {
 	timedOrRetained bool // of any message
 }
 
+// A publishing command is a Publish, a PublishOnce, or a pointer to a Publish, with which
+// an edge can spare the command an allocation.
+type publishing interface{ blockBytes() int }
+
+func (p Publish) blockBytes() int { return len(p.messages) }
+
 // A RefusalMode says what follows the refusal of a message.
 type RefusalMode uint8
 
@@ -171,6 +177,13 @@ func (c *Channel) answerPublish(s *Session, outcome Published, mode RefusalMode)
 	}
 }
 
+// publishRecords is memory for the records that each publish writes.
+type publishRecords struct {
+	stored   stored
+	numbered numbered
+	opsDone  opsDone
+}
+
 // publishSome deals with as many of p's messages, from the first, as have one outcome.
 func (c *Channel) publishSome(s *Session, p Publish) Published {
 	outcome := Published{First: p.first, Count: p.validated}
@@ -209,9 +222,11 @@ func (c *Channel) publishSome(s *Session, p Publish) Published {
 		outcome.Count, _ = c.storeRun(s.sender(), outcome.Count, messages)
 	}
 	if !p.byOp {
-		c.recordSync(&numbered{s.name.key, Seq(p.first) + Seq(outcome.Count) - 1, s.logon.Outbox})
+		c.scratch.numbered = numbered{s.name.key, Seq(p.first) + Seq(outcome.Count) - 1, s.logon.Outbox}
+		c.recordSync(&c.scratch.numbered)
 	} else if p.first != 0 {
-		c.recordSync(&opsDone{s.name.key, Op(p.first), outcome.Count})
+		c.scratch.opsDone = opsDone{s.name.key, Op(p.first), outcome.Count}
+		c.recordSync(&c.scratch.opsDone)
 	}
 	return outcome
 }

@@ -66,10 +66,8 @@ func (c *Channel) Room() int64 {
 func RoomFor(cmd Command) int64 {
 	const largeMatcherBytes = 1 << 10
 	switch cmd := cmd.(type) {
-	case Publish:
-		return int64(len(cmd.messages))
-	case PublishOnce:
-		return RoomFor(cmd.Publish)
+	case publishing:
+		return int64(cmd.blockBytes())
 	case Transaction:
 		return cmd.room()
 	case Request:

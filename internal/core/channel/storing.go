@@ -48,7 +48,8 @@ func (c *Channel) storeRun(from message.Sender, count int, messages message.Bloc
 	b.Messages, b.Count = append(b.Messages, messages...), b.Count+count
 	c.noteSender(from, count)
 	c.space.room -= int64(len(messages))
-	c.write(&stored{count, len(messages)})
+	c.scratch.stored = stored{count, len(messages)}
+	c.write(&c.scratch.stored)
 	c.needsSync = true
 	return count, messages
 }

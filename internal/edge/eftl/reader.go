@@ -21,8 +21,8 @@ type reader struct {
 	watchdog *edge.Watchdog
 	out      encoder // for the few answers that the channel has no part in
 
-	block       *message.Block // from blocks, while publishes are gathered
-	first, next uint64         // their numbers are first up to next
+	gathered    *gathered // while there are any
+	first, next uint64    // their numbers are first up to next
 	acked       []*subscription
 	mapCalls    map[uint64]bool
 }
@@ -30,7 +30,13 @@ type reader struct {
 // maxGathered bounds the publishes in one command, each of which may earn a refusal.
 const maxGathered = 1024
 
-var blocks = sync.Pool{New: func() any { return new(message.Block) }}
+// A gathered is the publishes for one command, and memory for that. Connections share them.
+type gathered struct {
+	block   message.Block
+	command channel.Publish
+}
+
+var gatherings = sync.Pool{New: func() any { return new(gathered) }}
 
 func (r *reader) handle(f *frame) *fault.Error {
 	switch f.op {
@@ -73,10 +79,10 @@ func (r *reader) publish(f *frame) {
 	if f.seq != r.next || r.first == 0 || r.next-r.first >= maxGathered {
 		r.submitPublishes()
 	}
-	if r.block == nil {
-		r.block, r.first = blocks.Get().(*message.Block), f.seq
+	if r.gathered == nil {
+		r.gathered, r.first = gatherings.Get().(*gathered), f.seq
 	}
-	*r.block, r.next = r.block.Append(f.message()), f.seq+1
+	r.gathered.block, r.next = r.gathered.block.Append(f.message()), f.seq+1
 }
 
 // submit hands over what has been gathered. Publishes go first, so that a worker's
@@ -92,13 +98,14 @@ func (r *reader) submit() {
 }
 
 func (r *reader) submitPublishes() {
-	if r.block == nil {
+	g := r.gathered
+	if g == nil {
 		return
 	}
-	r.commands.Do(channel.PublishOp(channel.Op(r.first), *r.block))
-	*r.block = (*r.block)[:0]
-	blocks.Put(r.block)
-	r.block = nil
+	g.command = channel.PublishOp(channel.Op(r.first), g.block)
+	r.commands.Do(&g.command)
+	*g, r.gathered = gathered{block: g.block[:0]}, nil
+	gatherings.Put(g)
 }
 
 // acknowledge settles one event or, given a subscription, all of its events up to one.

@@ -24,6 +24,7 @@ type batch struct {
 	awaited  []awaited
 	firstSeq channel.Seq
 	firstID  channel.ExchangeID
+	command  channel.Publish
 
 	// The identifiers of PUBREL, of PUBREC, of PUBCOMP, and of PUBACK or a PUBREC that refuses.
 	released, confirmed, forgotten, completed channel.IDRuns
@@ -85,9 +86,10 @@ func (c *connection) submitBlock() {
 		return
 	}
 	c.await(b.awaited...)
-	publish := channel.PublishBuiltOp(0, &b.block)
+	publish := &b.command
+	*publish = channel.PublishBuiltOp(0, &b.block)
 	if b.firstSeq != 0 {
-		publish = channel.PublishBuiltSeq(b.firstSeq, &b.block)
+		*publish = channel.PublishBuiltSeq(b.firstSeq, &b.block)
 	}
 	switch {
 	case c.version != mqttwire.V5:
@@ -98,10 +100,11 @@ func (c *connection) submitBlock() {
 		publish.OnRefusal = channel.GoOn
 	}
 	if b.firstID != 0 {
-		c.session.Do(channel.PublishOnce{Publish: publish, FirstID: b.firstID})
+		c.session.Do(channel.PublishOnce{Publish: *publish, FirstID: b.firstID})
 	} else {
 		c.session.Do(publish)
 	}
+	*publish = channel.Publish{}
 	b.block.Reset(b.block.Block())
 	b.awaited = b.awaited[:0]
 }

@@ -45,7 +45,8 @@ func (c *connection) handlePublish(frame []byte) error {
 	if err := s.codec.Decode(frame, &s.publish); err != nil {
 		return err
 	}
-	c.session.Do(channel.PublishSeq(channel.Seq(s.publish.First), s.publish.Messages))
+	s.command = channel.PublishSeq(channel.Seq(s.publish.First), s.publish.Messages)
+	c.session.Do(&s.command)
 	return nil
 }
 

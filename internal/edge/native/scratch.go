@@ -3,6 +3,7 @@ package native
 import (
 	"sync"
 
+	"github.com/callsign-mq/callsign/internal/core/channel"
 	"github.com/callsign-mq/callsign/internal/transport/wire"
 )
 
@@ -11,6 +12,7 @@ import (
 type scratch struct {
 	codec     wire.Codec
 	publish   wire.Publish
+	command   channel.Publish
 	ack       wire.Ack
 	published wire.Published
 }

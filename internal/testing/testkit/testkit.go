@@ -18,6 +18,14 @@ func Must(t testing.TB, err error) {
 	}
 }
 
+// Equal fails the test unless got is want.
+func Equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %+v, want %+v", what, got, want)
+	}
+}
+
 // Value returns a call's result, and panics on its error.
 func Value[T any](value T, err error) T {
 	if err != nil {

@@ -102,7 +102,7 @@ type Conn struct {
 	unsent       []byte     // for the socket: the rest of what TryFlush began, which goes before all else
 	bytesWritten atomic.Int64
 	flushedAt    atomic.Int64 // by a Writer, on the clock of now; zero before the first time
-	wrote        bool // since KeepAlive last looked
+	wrote        bool         // since KeepAlive last looked
 
 	side ws.State
 	bare bool // there are no frames
