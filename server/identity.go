@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"net"
 	"net/http"
 	"strings"
 
@@ -31,23 +30,28 @@ func credentialsOf(r *http.Request) edge.Credentials {
 	return edge.Credentials{User: user, Password: password}
 }
 
-// A client checks the credentials of one connection or request.
-type client struct {
+// plainUsers checks the credentials of a connection or request without a certificate.
+type plainUsers struct{ *auth.Authenticator }
+
+// certifiedUsers does so for one with a certificate.
+type certifiedUsers struct {
 	*auth.Authenticator
 	certificate string
-	socket      net.Conn
-	arrivals    *arrivals
 }
 
-func (s *Server) clientOf(r *http.Request) edge.Users {
-	return &client{s.users, strings.Clone(r.Header.Get(edge.CertificateHeader)), edge.SocketOf(r), &s.sockets.arrivals}
+func (s *Server) usersFor(r *http.Request) edge.Users {
+	if certificate := r.Header.Get(edge.CertificateHeader); certificate != "" {
+		return certifiedUsers{s.users, strings.Clone(certificate)}
+	}
+	return plainUsers{s.users} // a connection keeps this, and it takes no memory
 }
 
 // Authenticate implements edge.Users.
-func (c *client) Authenticate(ctx context.Context, address, user, password string) (channel.Identity, *fault.Error) {
-	id, err := c.Authenticator.Authenticate(ctx, auth.Offer{Address: address, User: user, Password: password, Certificate: c.certificate})
-	if err == nil {
-		c.arrivals.loggedOn(c.socket)
-	}
-	return id, err
+func (u plainUsers) Authenticate(ctx context.Context, address, user, password string) (channel.Identity, *fault.Error) {
+	return certifiedUsers{Authenticator: u.Authenticator}.Authenticate(ctx, address, user, password)
+}
+
+// Authenticate implements edge.Users.
+func (u certifiedUsers) Authenticate(ctx context.Context, address, user, password string) (channel.Identity, *fault.Error) {
+	return u.Authenticator.Authenticate(ctx, auth.Offer{Address: address, User: user, Password: password, Certificate: u.certificate})
 }

@@ -81,14 +81,15 @@ func (s *Server) notReadyText() string {
 
 // env describes a request to an edge. It refers to none of the request's memory.
 func (s *Server) env(r *http.Request, channel string) edge.Env {
-	set := s.settings.Load()
+	set, socket := s.settings.Load(), edge.SocketOf(r)
 	return edge.Env{
 		Broker:        s.broker,
 		Channel:       strings.Clone(channel),
 		Address:       r.RemoteAddr,
-		Socket:        edge.SocketOf(r),
+		Socket:        socket,
 		Authorization: credentialsOf(r),
-		Users:         s.clientOf(r),
+		Users:         s.usersFor(r),
+		Authenticated: func() { s.sockets.arrivals.loggedOn(socket) },
 		ClientID:      strings.Clone(r.URL.Query().Get("client_id")),
 		LogonTimeout:  set.LogonTimeout,
 		KeepAlive:     set.KeepAlive,

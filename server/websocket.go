@@ -95,11 +95,11 @@ func (s *Server) serveClient(conn *wsconn.Conn, r *http.Request, node *cluster.N
 		newHandler, channel = mqtt.NewHandler, s.mqttChannel(channel)
 		uri = "/" + url.PathEscape(channel) // so that the owner need not share our default
 	}
-	env, socket := s.env(r, channel), edge.SocketOf(r)
+	env := s.env(r, channel)
 	upgrade := cluster.Upgrade{
-		Channel: env.Channel, URI: uri, Address: r.RemoteAddr, Socket: socket,
+		Channel: env.Channel, URI: uri, Address: r.RemoteAddr, Socket: env.Socket,
 		Authorization: r.Header.Get("Authorization"), Certificate: r.Header.Get(edge.CertificateHeader),
-		Relayed: func() { s.sockets.arrivals.loggedOn(socket) }, // the owner counts it from then on
+		Relayed: env.Authenticated, // the owner counts it from then on
 	}
 	s.sockets.add(conn)
 	conn.KeepAlive(env.KeepAlive)

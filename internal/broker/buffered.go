@@ -59,11 +59,20 @@ func (b *buffered) release() {
 	*b = buffered{budget: b.budget}
 }
 
+// A shortage is a session's wait for memory.
+type shortage struct {
+	parked  []*subQueue   // until there is memory for the next message of the first
+	granted *budget.Grant // that memory, until the writer takes it
+}
+
 // park sets aside a subQueue whose next message there is no memory for. The session's
 // answers and other subQueues go on meanwhile. The caller holds mu.
 func (s *Session) park(q *subQueue) {
-	s.parked = append(s.parked, q)
-	if len(s.parked) == 1 {
+	if s.short == nil {
+		s.short = new(shortage)
+	}
+	s.short.parked = append(s.short.parked, q)
+	if len(s.short.parked) == 1 {
 		go s.awaitGrant(q.need)
 	}
 }
@@ -77,7 +86,15 @@ func (s *Session) awaitGrant(bytes int) {
 		grant.Release()
 		return
 	}
-	s.granted.Release()
-	s.granted, s.ready, s.parked = grant, append(s.parked, s.ready...), nil
+	s.takeGrant().Release()
+	s.ready, *s.short = append(s.short.parked, s.ready...), shortage{granted: grant}
 	s.startWriter()
+}
+
+// takeGrant returns what awaitGrant has left, or nil. The caller holds mu.
+func (s *Session) takeGrant() (grant *budget.Grant) {
+	if s.short != nil {
+		grant, s.short.granted = s.short.granted, nil
+	}
+	return grant
 }

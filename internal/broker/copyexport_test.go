@@ -9,3 +9,8 @@ func (ch *Channel) CompactAll() error {
 
 // Checkpoint saves the state, and leaves the active segment as it is.
 func (ch *Channel) Checkpoint() error { return ch.engine.Load().storage.checkpointAndCompact() }
+
+// CheckpointIndex returns the last batch that the saved state has.
+func (ch *Channel) CheckpointIndex() uint64 {
+	return ch.engine.Load().storage.(*diskStorage).upkeep.state.Index()
+}

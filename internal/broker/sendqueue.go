@@ -16,8 +16,7 @@ type sendQueue struct {
 	answers []channel.Event
 	subs    map[channel.SubID]*subQueue
 	ready   []*subQueue
-	parked  []*subQueue   // until there is memory for the next message of the first
-	granted *budget.Grant // that memory, until the writer takes it
+	short   *shortage // nil until there is one
 
 	writing bool // some goroutine has the Sink; there is none while all is quiet
 	closed  bool // Closed has been posted
@@ -132,8 +131,8 @@ func (s *Session) write(byReader bool) bool {
 		s.mu.Unlock()
 		return true
 	}
-	answers, ready, grant, last := s.answers, s.ready, s.granted, s.closed
-	s.answers, s.ready, s.granted = nil, nil, nil
+	answers, ready, grant, last := s.answers, s.ready, s.takeGrant(), s.closed
+	s.answers, s.ready = nil, nil
 	s.writing = len(answers) > 0 || len(ready) > 0
 	busy := s.writing
 	s.mu.Unlock()

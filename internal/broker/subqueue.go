@@ -23,7 +23,7 @@ type subQueue struct {
 	metered   bool
 	confirmed bool // the channel has accepted the subscription
 	halted    bool // the channel is about to end it
-	ready     bool // it is in the sendQueue's ready or parked list, or the writer has it
+	ready     bool // it is in the sendQueue's ready list or parked, or the writer has it
 	need      int  // bytes of memory that its next message was refused, if it was
 }
 

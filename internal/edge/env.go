@@ -54,6 +54,8 @@ type Env struct {
 	// Authorization is the password or bearer token in the request's header, for implicit logon.
 	Authorization Credentials
 	Users         Users // nil: there are none, and everyone is the same user
+	// Authenticated, unless it is nil, is called when Users has accepted the client.
+	Authenticated func()
 	// ClientID, from the URL, is the name of an eFTL login that gives none.
 	ClientID string
 
@@ -76,7 +78,11 @@ func (e *Env) Authenticate(user, password string) (channel.Identity, *fault.Erro
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), e.LogonTimeout)
 	defer cancel()
-	return e.Users.Authenticate(ctx, e.Address, user, password)
+	id, err := e.Users.Authenticate(ctx, e.Address, user, password)
+	if err == nil && e.Authenticated != nil {
+		e.Authenticated()
+	}
+	return id, err
 }
 
 // Logon authenticates and opens a session on the channel, filling in l.Identity

@@ -17,21 +17,24 @@ type Beat struct {
 	Echoed bool
 }
 
-// WatchSession sends a client heartbeats, and ends its session once it has been silent for
+// Watch sends a client heartbeats, and ends its session once it has been silent for
 // the time-out. It also ends one that has stopped reading its answers. Silence would not show
 // that: such a client may go on sending heartbeats, and its input is not read while its
 // answers wait. With a nil beat, only the client sends any.
-func WatchSession(conn *wsconn.Conn, session *broker.Session, times Heartbeat, beat *Beat) *Watchdog {
+func (s *Session) Watch(conn *wsconn.Conn, times Heartbeat, beat *Beat) {
 	if beat != nil {
 		conn.ExpectBeats(times.Interval)
 	}
-	w := &watchedSession{conn: conn, session: session, message: beat}
+	w := &s.watch
+	w.conn, w.session, w.message = conn, s.Session, beat
 	w.start(w, times)
-	return &w.Watchdog
 }
 
+// EndWatch undoes Watch, if that has been called.
+func (s *Session) EndWatch() { s.watch.stop() }
+
 type watchedSession struct {
-	Watchdog
+	watchdog
 	conn    *wsconn.Conn
 	session *broker.Session
 	message *Beat

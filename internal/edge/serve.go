@@ -26,13 +26,20 @@ func (in WebSocketInput) Poll(beforeWait func()) (connloop.Frame, bool, error) {
 // never make the loop wait.
 type Session struct {
 	*broker.Session
-	conn *connloop.Conn
+	conn  *connloop.Conn
+	watch watchedSession
 }
 
-// NewSession returns session for the use of conn's handler.
-func NewSession(session *broker.Session, conn *connloop.Conn) *Session {
-	return &Session{Session: session, conn: conn}
+// Open makes s the session of conn's handler.
+func (s *Session) Open(session *broker.Session, conn *connloop.Conn) {
+	s.Session, s.conn = session, conn
 }
+
+// IsOpen reports whether Open has been called.
+func (s *Session) IsOpen() bool { return s.Session != nil }
+
+// LeaveLoop lets the handler wait: see connloop.Conn.Detach.
+func (s *Session) LeaveLoop() { s.conn.Detach() }
 
 // Do hands the channel a command. If that has to wait, it first leaves the loop.
 func (s *Session) Do(cmd channel.Command) {

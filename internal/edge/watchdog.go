@@ -29,19 +29,19 @@ const (
 
 var clockStart = time.Now()
 
-// A watched is the peer of a Watchdog.
+// A watched is the peer of a watchdog.
 type watched interface {
 	// silence returns how long the peer has not been heard.
 	silence() time.Duration
 	// beat is called after the first interval, and then after each pause that it returns. It must
-	// neither block nor call Stop.
+	// neither block nor call stop.
 	beat() (pause time.Duration)
 	// expire is called once, with a fault.Timeout, after silence for the time-out.
 	expire(*fault.Error)
 }
 
-// A Watchdog sends heartbeats and notices silence. It costs a timer, not a goroutine.
-type Watchdog struct {
+// A watchdog sends heartbeats and notices silence. It costs a timer, not a goroutine.
+type watchdog struct {
 	peer  watched
 	times Heartbeat
 
@@ -50,7 +50,7 @@ type Watchdog struct {
 	nextBeat, nextTick time.Duration // since clockStart, which takes a third of a time.Time
 }
 
-func (w *Watchdog) start(peer watched, times Heartbeat) {
+func (w *watchdog) start(peer watched, times Heartbeat) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now, first := time.Since(clockStart), min(times.Interval, times.Timeout)
@@ -58,8 +58,8 @@ func (w *Watchdog) start(peer watched, times Heartbeat) {
 	w.timer = time.AfterFunc(first, w.tick)
 }
 
-// Stop ends the watch. A call to expire that is under way may still finish.
-func (w *Watchdog) Stop() {
+// stop ends the watch. A call to expire that is under way may still finish.
+func (w *watchdog) stop() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.timer != nil {
@@ -68,7 +68,7 @@ func (w *Watchdog) Stop() {
 	}
 }
 
-func (w *Watchdog) tick() {
+func (w *watchdog) tick() {
 	w.mu.Lock()
 	if w.timer == nil {
 		w.mu.Unlock()

@@ -21,7 +21,7 @@ func (p talker) silence() time.Duration    { return max(time.Since(p.until), 0) 
 func (p talker) beat() time.Duration       { p.onBeat(); return 5 * time.Second }
 func (p talker) expire(cause *fault.Error) { p.onExpiry(cause) }
 
-// watch returns the seconds at which a Watchdog beat and expired.
+// watch returns the seconds at which a watchdog beat and expired.
 func watch(t *testing.T, talks, stopAfter time.Duration) (beats, expiries []int) {
 	synctest.Test(t, func(t *testing.T) {
 		var mu sync.Mutex
@@ -31,7 +31,7 @@ func watch(t *testing.T, talks, stopAfter time.Duration) (beats, expiries []int)
 			defer mu.Unlock()
 			*list = append(*list, int(time.Since(start).Seconds()))
 		}
-		var w Watchdog
+		var w watchdog
 		w.start(talker{start.Add(talks),
 			func() { note(&beats) },
 			func(cause *fault.Error) {
@@ -41,7 +41,7 @@ func watch(t *testing.T, talks, stopAfter time.Duration) (beats, expiries []int)
 				}
 			}}, Heartbeat{Interval: 5 * time.Second, Timeout: 12 * time.Second})
 		time.Sleep(stopAfter)
-		w.Stop()
+		w.stop()
 		time.Sleep(time.Hour)
 	})
 	return beats, expiries
@@ -63,7 +63,7 @@ func TestAStoppedWatchdogDoesNothing(t *testing.T) {
 func TestAWatchdogThatWasHeldUpGivesThePeerTimeToBeHeard(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const pause = 30 * time.Second
-		var w Watchdog
+		var w watchdog
 		start, expired := time.Now(), make(chan time.Duration)
 		w.start(talker{start.Add(-pause), func() {}, func(*fault.Error) { expired <- time.Since(start) }}, DefaultNativeHeartbeat)
 		w.mu.Lock()

@@ -1,6 +1,8 @@
 package channel
 
 import (
+	"maps"
+
 	"github.com/callsign-mq/callsign/internal/base/api"
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/message"
@@ -10,6 +12,12 @@ import (
 // send a call twice on one connection, and the second must not be stored once
 // the first has been refused.
 const refusalMemory = 1 << 12
+
+// refusedCalls are a session's recent refusals, so that a repeat gets the same answer.
+type refusedCalls struct {
+	byOp map[Op]*fault.Error
+	last Op
+}
 
 // recall says what became of a call, if it has been made before.
 func (s *Session) recall(op Op) (done bool, err *fault.Error) {
@@ -21,24 +29,26 @@ func (s *Session) recall(op Op) (done bool, err *fault.Error) {
 	case op+opMemory < s.name.lastOp:
 		return false, fault.New(fault.Limit, "call %d is too far behind call %d to tell whether it took effect", op, s.name.lastOp)
 	}
-	return s.name.doneOps().Contains(message.Position(op)), s.refused[op]
+	if s.refused != nil {
+		err = s.refused.byOp[op]
+	}
+	return s.name.doneOps().Contains(message.Position(op)), err
 }
 
 // mayRepeatRefusal reports whether p may include a call that was refused.
-func (s *Session) mayRepeatRefusal(p Publish) bool { return p.byOp && Op(p.first) <= s.lastRefused }
+func (s *Session) mayRepeatRefusal(p Publish) bool {
+	return p.byOp && s.refused != nil && Op(p.first) <= s.refused.last
+}
 
 func (s *Session) refuse(op Op, err *fault.Error) {
 	if s.refused == nil {
-		s.refused = map[Op]*fault.Error{}
+		s.refused = &refusedCalls{byOp: map[Op]*fault.Error{}}
 	}
-	if len(s.refused) >= 2*refusalMemory {
-		for old := range s.refused {
-			if old+refusalMemory <= s.lastRefused {
-				delete(s.refused, old)
-			}
-		}
+	r := s.refused
+	if len(r.byOp) >= 2*refusalMemory {
+		maps.DeleteFunc(r.byOp, func(old Op, _ *fault.Error) bool { return old+refusalMemory <= r.last })
 	}
-	s.refused[op], s.lastRefused = err, max(s.lastRefused, op)
+	r.byOp[op], r.last = err, max(r.last, op)
 }
 
 // once runs change unless the call has been made before, and returns the

@@ -9,6 +9,7 @@ import (
 	"github.com/callsign-mq/callsign/internal/base/fault"
 	"github.com/callsign-mq/callsign/internal/base/limit"
 	"github.com/callsign-mq/callsign/internal/base/message"
+	"github.com/callsign-mq/callsign/internal/core/access"
 )
 
 // entryPending is pending for a request or a reply.
@@ -49,8 +50,11 @@ func (cmd Request) handle(c *Channel, s *Session) {
 		}
 		return
 	}
-	if s.inbox == 0 && s.name != nil {
-		c.openInbox(s)
+	if s.asker == nil {
+		s.asker = new(asker)
+		if s.name != nil {
+			c.openInbox(s)
+		}
 	}
 	err := c.once(s, cmd.Op, func() *fault.Error {
 		if s.logon.Protocol.PerRequest && s.asking == nil {
@@ -80,6 +84,14 @@ func (cmd Request) handle(c *Channel, s *Session) {
 	c.await(s, cmd.Op)
 }
 
+// An asker is a session's requests.
+type asker struct {
+	inbox     uint64
+	asking    map[Op]bool             // those that wait for a reply; nil until one has been stored
+	asked     []Op                    // in order; may list some that have been answered
+	questions map[Op]*access.Question // under access rules: of those that wait, and some others
+}
+
 // openInbox gives a session the inbox that its program has on every connection.
 func (c *Channel) openInbox(s *Session) {
 	digest := sha256.Sum256(fmt.Appendf(nil, "%d %q %q", s.logon.RunID, s.logon.User, s.logon.Name))
@@ -102,20 +114,18 @@ func (c *Channel) openOwnInbox(s *Session) {
 
 func (c *Channel) await(s *Session, op Op) {
 	if s.asking == nil {
-		s.asking, s.asked = map[Op]bool{}, new([]Op)
+		s.asking = map[Op]bool{}
 	}
-	asked := *s.asked
-	if len(asked) > 2*len(s.asking)+16 {
-		asked = slices.DeleteFunc(asked, func(op Op) bool { return !s.asking[op] })
+	if len(s.asked) > 2*len(s.asking)+16 {
+		s.asked = slices.DeleteFunc(s.asked, func(op Op) bool { return !s.asking[op] })
 	}
 	if !s.asking[op] {
-		s.asking[op], asked = true, append(asked, op)
+		s.asking[op], s.asked = true, append(s.asked, op)
 	}
 	for len(s.asking) > limit.Requests {
-		c.answer(s, Result{Op: asked[0], Err: fault.New(fault.Limit, "no reply came before %d later requests", limit.Requests)})
-		asked = asked[1:]
+		c.answer(s, Result{Op: s.asked[0], Err: fault.New(fault.Limit, "no reply came before %d later requests", limit.Requests)})
+		s.asked = s.asked[1:]
 	}
-	*s.asked = asked
 }
 
 // answer ends a request, if its asker still waits.

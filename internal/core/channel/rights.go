@@ -25,9 +25,8 @@ type sessionAccess struct {
 	// rights is nil without rules, and until they are first needed. Its writer reads it
 	// without the lock.
 	rights    atomic.Pointer[access.Rights]
-	questions map[Op]*access.Question // of the requests that wait for a reply, and some others
-	expiry    *deadline               // nil if the credential does not expire
-	announced bool                    // presence has it as online
+	expiry    *deadline // nil if the credential does not expire
+	announced bool      // presence has it as online
 }
 
 // rightsFor returns nil on a channel without rules.
@@ -119,14 +118,14 @@ func (c *Channel) noteQuestion(s *Session, op Op, m *message.Message) {
 	if c.settings.Access == nil {
 		return
 	}
-	if s.access.questions == nil {
-		s.access.questions = map[Op]*access.Question{}
+	if s.questions == nil {
+		s.questions = map[Op]*access.Question{}
 	}
 	const few = 16
-	if len(s.access.questions) > 2*len(s.asking)+few {
-		maps.DeleteFunc(s.access.questions, func(op Op, _ *access.Question) bool { return !s.asking[op] })
+	if len(s.questions) > 2*len(s.asking)+few {
+		maps.DeleteFunc(s.questions, func(op Op, _ *access.Question) bool { return !s.asking[op] })
 	}
-	s.access.questions[op] = c.settings.Access.Question(m)
+	s.questions[op] = c.settings.Access.Question(m)
 }
 
 // mayReply keeps a client that has seen one request from answering its asker's others.
@@ -138,7 +137,7 @@ func (c *Channel) mayReply(s *Session, to message.Address) *fault.Error {
 	case asker == nil || !asker.asking[Op(to.Op)]:
 		return rights.CheckReading(access.Subscribing)
 	}
-	return rights.CheckReply(asker.access.questions[Op(to.Op)])
+	return rights.CheckReply(asker.questions[Op(to.Op)])
 }
 
 // A source is what a subscription reads from.

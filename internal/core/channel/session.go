@@ -19,9 +19,8 @@ type Session struct {
 	access sessionAccess
 
 	ended         bool
-	refusalUnseen bool                // a publish by Seq was refused and AckRefusal has not come
-	refused       map[Op]*fault.Error // recent refusals, so that a repeat gets the same answer
-	lastRefused   Op
+	refusalUnseen bool          // a publish by Seq was refused and AckRefusal has not come
+	refused       *refusedCalls // nil until there is one
 
 	members map[SubID]*member
 	held    int // unacknowledged messages over all members
@@ -29,9 +28,7 @@ type Session struct {
 	// nothing last time, then those that got some.
 	starved *[2][]*member // nil until there are any
 
-	inbox  uint64 // zero until its first request
-	asking map[Op]bool
-	asked  *[]Op // in order, and nil while asking is; may list requests that have been answered
+	*asker // nil until its first request
 }
 
 // Subscribed reports whether the session still has a subscription.
@@ -60,7 +57,7 @@ func (c *Channel) end(s *Session, cause *fault.Error, successor string) {
 		c.detach(m, cause.Code != fault.Unavailable)
 	}
 	delete(c.sessions, s)
-	if c.inboxes[s.inbox] == s {
+	if s.asker != nil && c.inboxes[s.inbox] == s {
 		delete(c.inboxes, s.inbox)
 	}
 	if s.name != nil {

@@ -17,9 +17,8 @@ import (
 type reader struct {
 	*session
 	place    *connloop.Conn
-	commands *edge.Session // nil until the login
-	watchdog *edge.Watchdog
-	out      encoder // for the few answers that the channel has no part in
+	commands edge.Session // open from the login
+	out      encoder      // for the few answers that the channel has no part in
 
 	gathered    *gathered // while there are any
 	first, next uint64    // their numbers are first up to next

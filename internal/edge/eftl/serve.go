@@ -72,7 +72,7 @@ func (r *reader) Frame(in connloop.Frame) error {
 	f, cause := decode(in.Payload)
 	switch {
 	case cause != nil:
-	case r.commands == nil:
+	case !r.commands.IsOpen():
 		cause = r.handleFirst(&f)
 	default:
 		cause = r.handle(&f)
@@ -96,9 +96,10 @@ func (r *reader) handleFirst(f *frame) *fault.Error {
 	r.core.Commit()
 	<-r.answered
 
-	r.watchdog = edge.WatchSession(r.conn, r.core, r.env.EFTL, &heartbeat)
+	r.commands.Open(r.core, r.place)
+	r.commands.Watch(r.conn, r.env.EFTL, &heartbeat)
 	r.conn.SetReadLimit(maxFrameBytes)
-	r.commands, r.out = edge.NewSession(r.core, r.place), encoder{r.conn.NewWriter(), r.dialect}
+	r.out = encoder{r.conn.NewWriter(), r.dialect}
 	if f.op == opLogin {
 		return nil
 	}
@@ -132,7 +133,7 @@ func (r *reader) Closed(err error) {
 		r.violation.Store(uint32(wsconn.StatusProtocolError))
 		cause = fault.New(fault.Protocol, "%v", err)
 	}
-	if r.commands == nil {
+	if !r.commands.IsOpen() {
 		r.env.LogRefusal(Protocol, cause)
 		r.hangUp(cause)
 		return
@@ -141,7 +142,7 @@ func (r *reader) Closed(err error) {
 	r.core.Close(cause)
 	r.conn.EndReading()
 	<-r.ended
-	r.watchdog.Stop()
+	r.commands.EndWatch()
 }
 
 // logOn opens the session at the first frame.

@@ -83,11 +83,12 @@ func (c *connection) connect(p mqttwire.Packet) error {
 		return refusal
 	}
 	c.socket.SetReadDeadline(time.Time{})
+	c.session.Open(session, c.conn)
 	if keepAlive > 0 {
 		timeout := time.Duration(keepAlive) * time.Second * 3 / 2
-		c.watchdog = edge.WatchSession(c.socket, session, edge.Heartbeat{Interval: timeout / 2, Timeout: timeout}, nil)
+		c.session.Watch(c.socket, edge.Heartbeat{Interval: timeout / 2, Timeout: timeout}, nil)
 	}
-	c.session, c.out.session, c.env = edge.NewSession(session, c.conn), session, nil
+	c.out.session, c.env = session, nil
 	c.version, c.persistent = request.Version, open.Expiry != 0
 	c.session.Do(open)
 	return nil

@@ -33,12 +33,11 @@ const (
 
 // A connection handles the packets of one client.
 type connection struct {
-	socket   *wsconn.Conn
-	conn     *connloop.Conn
-	out      *sink
-	env      *edge.Env // nil once there is a session
-	session  *edge.Session
-	watchdog *edge.Watchdog // nil without a keep-alive
+	socket  *wsconn.Conn
+	conn    *connloop.Conn
+	out     *sink
+	env     *edge.Env // nil once there is a session
+	session edge.Session
 
 	version    mqttwire.Version
 	persistent bool // the CONNECT asked for a session that outlasts the connection
@@ -61,7 +60,7 @@ func (c *connection) Open(conn *connloop.Conn) {
 
 // split is the socket's wsconn.SplitFunc.
 func (c *connection) split(unread []byte) (whole, next int, err error) {
-	if c.session == nil {
+	if !c.session.IsOpen() {
 		return c.out.splitConnect(unread)
 	}
 	whole, next, bad := mqttwire.Split(unread, maxPacketBytes)
@@ -93,7 +92,7 @@ func (c *connection) Frame(f connloop.Frame) (err error) {
 
 // handle deals with one packet. An error ends the connection.
 func (c *connection) handle(p mqttwire.Packet) error {
-	if c.session == nil {
+	if !c.session.IsOpen() {
 		return c.connect(p)
 	}
 	switch p.Type() {
@@ -154,7 +153,7 @@ func (c *connection) disconnect(p mqttwire.Packet) error {
 
 // Drained implements connloop.Handler. Whatever arrived together shares one sync.
 func (c *connection) Drained() {
-	if c.session != nil {
+	if c.session.IsOpen() {
 		c.session.Commit()
 	}
 }
@@ -166,7 +165,7 @@ func (c *connection) Closed(err error) {
 		cause = c.out.explain(bad)
 	}
 	c.socket.EndReading()
-	if c.session == nil {
+	if !c.session.IsOpen() {
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			cause = fault.New(fault.Timeout, "no CONNECT within %v", c.env.LogonTimeout)
 		}
@@ -176,7 +175,5 @@ func (c *connection) Closed(err error) {
 	}
 	c.session.Commit()
 	c.session.Close(cause)
-	if c.watchdog != nil {
-		c.watchdog.Stop()
-	}
+	c.session.EndWatch()
 }

@@ -18,7 +18,7 @@ func (c *connection) renew(f *wire.Renew) error {
 		return fault.New(fault.Limit, "a token may have %d bytes", wire.MaxLogonBytes)
 	}
 	c.session.Commit()
-	c.conn.Detach() // the issuer's keys may have to be fetched
+	c.session.LeaveLoop() // the issuer's keys may have to be fetched
 	ctx, cancel := context.WithTimeout(context.Background(), edge.DefaultLogonTimeout)
 	defer cancel()
 	id, err := c.users.Authenticate(ctx, "", "", f.Token)

@@ -20,32 +20,31 @@ var heartbeat = edge.Beat{Kind: wsconn.Binary, Payload: wire.Append(nil, &wire.H
 
 // A connection handles the frames of one client.
 type connection struct {
-	socket   *wsconn.Conn
-	conn     *connloop.Conn
-	logon    *pendingLogon // nil once there is a session
-	session  *edge.Session
-	watchdog *edge.Watchdog
-	users    edge.Users
-	lastSub  uint32
+	socket  *wsconn.Conn
+	logon   *pendingLogon // nil once there is a session
+	session edge.Session
+	out     sink
+	users   edge.Users
+	lastSub uint32
 }
 
 // A pendingLogon is what a connection needs only until it has a session.
 type pendingLogon struct {
 	edge.Env
-	out      *sink
+	conn     *connloop.Conn
 	implicit bool         // the channel allows an implicit logon
 	refusal  *fault.Error // of the credentials for that
 }
 
 // NewHandler returns a handler that speaks the native protocol on socket.
 func NewHandler(socket *wsconn.Conn, env edge.Env) connloop.Handler {
-	return &connection{socket: socket, users: env.Users, logon: &pendingLogon{Env: env, out: newSink(socket, env.Native)}}
+	return &connection{socket: socket, users: env.Users, logon: &pendingLogon{Env: env}, out: newSink(socket, env.Native)}
 }
 
 // Open implements connloop.Handler.
 func (c *connection) Open(conn *connloop.Conn) {
 	l := c.logon
-	c.conn = conn
+	l.conn = conn
 	c.socket.SetReadDeadline(time.Now().Add(l.LogonTimeout))
 	c.socket.SetReadLimit(wire.MaxLogonBytes)
 	l.implicit = l.Broker.ImplicitLogon(l.Channel)
@@ -65,7 +64,7 @@ func (c *connection) Frame(f connloop.Frame) error {
 	if wsconn.Kind(f.Kind) != wsconn.Binary || len(frame) == 0 {
 		return fault.New(fault.Protocol, "%s carries only binary messages, and no empty ones", wire.Subprotocol)
 	}
-	if c.session != nil || wire.TypeOf(frame) == wire.TypeHeartbeat {
+	if c.session.IsOpen() || wire.TypeOf(frame) == wire.TypeHeartbeat {
 		return c.handle(frame)
 	}
 	session, refusal := c.logOn(frame)
@@ -74,8 +73,9 @@ func (c *connection) Frame(f connloop.Frame) error {
 	}
 	c.socket.SetReadDeadline(time.Time{})
 	c.socket.SetReadLimit(wire.MaxFrameBytes)
-	c.watchdog = edge.WatchSession(c.socket, session, c.logon.Native, &heartbeat)
-	c.session, c.logon = edge.NewSession(session, c.conn), nil
+	c.session.Open(session, c.logon.conn)
+	c.session.Watch(c.socket, c.logon.Native, &heartbeat)
+	c.logon = nil
 	if wire.TypeOf(frame) == wire.TypeLogon {
 		return nil
 	}
@@ -84,7 +84,7 @@ func (c *connection) Frame(f connloop.Frame) error {
 
 // Drained implements connloop.Handler. Whatever arrived together shares one sync.
 func (c *connection) Drained() {
-	if c.session != nil {
+	if c.session.IsOpen() {
 		c.session.Commit()
 	}
 }
@@ -97,13 +97,13 @@ func (c *connection) Closed(err error) {
 			cause = fault.New(fault.Timeout, "no logon within %v", l.LogonTimeout)
 		}
 		l.LogRefusal(Protocol, cause)
-		l.out.hangUp(cause)
+		c.out.hangUp(cause)
 		return
 	}
 	c.socket.EndReading()
 	c.session.Commit()
 	c.session.Close(cause)
-	c.watchdog.Stop()
+	c.session.EndWatch()
 }
 
 // logOn opens the session at the first frame, which is a Logon or causes an implicit one.
@@ -121,7 +121,7 @@ func (c *connection) logOn(first []byte) (*broker.Session, *fault.Error) {
 		return nil, fault.New(fault.Protocol, "got %s before Logon; log on first, or use a channel "+
 			"with implicit_logon and valid credentials in the upgrade request", wire.TypeOf(first))
 	}
-	return l.Logon(l.Authorization, channel.Logon{Protocol: Protocol, RunID: channel.NewRunID()}, l.out)
+	return l.Logon(l.Authorization, channel.Logon{Protocol: Protocol, RunID: channel.NewRunID()}, &c.out)
 }
 
 func (c *connection) explicitLogon(frame []byte) (*broker.Session, *fault.Error) {
@@ -136,13 +136,13 @@ func (c *connection) explicitLogon(frame []byte) (*broker.Session, *fault.Error)
 		Name: f.Name, Protocol: Protocol, RunID: channel.RunID(f.Token), Resume: f.Resume, Outbox: f.Outbox,
 	}
 	if f.Envelopes {
-		logon.Protocol.Envelopes, c.logon.out.chunkFrame = true, wire.TypeWholeMessages
+		logon.Protocol.Envelopes, c.out.chunkFrame = true, wire.TypeWholeMessages
 	}
 	credentials := c.logon.Authorization
 	if f.User != "" || f.Password != "" {
 		credentials = edge.Credentials{User: f.User, Password: f.Password}
 	}
-	return c.logon.Logon(credentials, logon, c.logon.out)
+	return c.logon.Logon(credentials, logon, &c.out)
 }
 
 func saidGoodbye() *fault.Error { return fault.New(fault.Closed, "the client said goodbye") }

@@ -25,7 +25,7 @@ const (
 // A sink is the writing half of one client.
 type sink struct {
 	socket *wsconn.Conn
-	out    *wsconn.Writer
+	out    wsconn.Writer
 	times  edge.Heartbeat
 
 	chunkFrame wire.Type // as the logon has chosen
@@ -37,8 +37,8 @@ type sink struct {
 	openEnd int
 }
 
-func newSink(socket *wsconn.Conn, times edge.Heartbeat) *sink {
-	return &sink{socket: socket, out: socket.NewWriter(), times: times, chunkFrame: wire.TypeMessages}
+func newSink(socket *wsconn.Conn, times edge.Heartbeat) sink {
+	return sink{socket: socket, out: *socket.NewWriter(), times: times, chunkFrame: wire.TypeMessages}
 }
 
 // Event implements broker.Sink.

@@ -18,6 +18,7 @@ import (
 	"syscall"
 	"time"
 	"unicode/utf8"
+	"unique"
 
 	"github.com/gobwas/ws"
 
@@ -83,7 +84,7 @@ type Conn struct {
 	transport net.Conn        // carries the frames
 	records   *records        // what lies under it, if it is TLS
 	raw       syscall.RawConn // of the socket; nil if that cannot be used directly
-	protocol  string
+	protocol  unique.Handle[string]
 
 	in         reader
 	readMu     sync.Mutex   // held while reading from transport
@@ -118,7 +119,7 @@ type Conn struct {
 }
 
 func newConn(transport net.Conn, side ws.State, protocol string, early []byte) *Conn {
-	c := &Conn{transport: transport, raw: rawSocket(transport), side: side, protocol: protocol}
+	c := &Conn{transport: transport, raw: rawSocket(transport), side: side, protocol: unique.Make(protocol)}
 	if t, ok := transport.(*tls.Conn); ok {
 		c.records, _ = t.NetConn().(*records)
 	}
@@ -143,7 +144,7 @@ func (c *Conn) underTLS() net.Conn {
 }
 
 // Protocol returns the subprotocol that was agreed, or "".
-func (c *Conn) Protocol() string { return c.protocol }
+func (c *Conn) Protocol() string { return c.protocol.Value() }
 
 // SetReadDeadline makes Read fail with os.ErrDeadlineExceeded from t on. Nothing
 // is lost, and Read may be called again. The zero time means never.
