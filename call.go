@@ -64,7 +64,7 @@ func (c *Client) beginCall(ctx context.Context, frameFor func(op uint64) (wire.F
 	if l := c.link; l != nil {
 		l.calls = append(l.calls, pending.frame)
 		if callerWaits {
-			l.sendNow(len(pending.frame))
+			l.sendNow(ctx, len(pending.frame), func() bool { return c.calls[op] == nil })
 		}
 		l.wakeWriter()
 	}

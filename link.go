@@ -50,7 +50,9 @@ type link struct {
 	batches     []outbox.Batch
 	saidGoodbye bool
 
-	// These belong to the reader.
+	lease lease
+
+	// These belong to whoever reads.
 	decoder       wire.Codec
 	published     wire.Published
 	toldReceiving time.Time
@@ -126,6 +128,7 @@ func (l *link) writeLoop() {
 		}
 		c.mu.Lock()
 		for !l.writing && l.due() {
+			l.recallReader()
 			l.write()
 		}
 		l.awake = false
@@ -148,14 +151,18 @@ func (l *link) wakeWriter() {
 }
 
 // sendNow sends a call or message of size bytes that its caller will wait for. If
-// nothing else is under way the caller writes it, which saves waking a goroutine.
-// The lock is given up meanwhile.
-func (l *link) sendNow(size int) {
+// nothing else is under way the caller writes it, which saves waking a goroutine, and
+// may read until it is answered. The lock is given up meanwhile.
+func (l *link) sendNow(ctx context.Context, size int, answered func() bool) {
 	c := l.client
-	if !l.writing && size <= maxDirectBytes && len(l.dirty) == 0 && c.outbox.Counts().Waiting+len(c.calls) == 1 {
+	lone := !l.writing && size <= maxDirectBytes && len(l.dirty) == 0 && c.outbox.Counts().Waiting+len(c.calls) == 1
+	if lone {
 		l.write()
 	}
 	l.wakeWriter()
+	if lone {
+		l.readOwnAnswer(ctx, answered)
+	}
 }
 
 func (l *link) schedule(s *Subscription) {
@@ -225,6 +232,6 @@ func (l *link) put(f wire.Frame) { l.out.End(l.encoder.Append(l.out.Begin(wsconn
 // given a moment, since the server's reason for closing may still be on its way.
 func (l *link) flush(threshold int) {
 	if l.out.Len() > threshold && l.out.Flush() != nil {
-		l.conn.SetReadDeadline(time.Now().Add(closeGrace))
+		time.AfterFunc(closeGrace, l.conn.Abort)
 	}
 }

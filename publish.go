@@ -187,7 +187,7 @@ func (c *Client) publish(ctx context.Context, seq uint64, e *message.Entry) (dup
 	w.seq, w.duplicate = seq, duplicate
 	c.waiters = append(c.waiters, w)
 	if c.link != nil {
-		c.link.sendNow(len(e.Envelope) + len(e.Body))
+		c.link.sendNow(ctx, len(e.Envelope)+len(e.Body), func() bool { return len(w.outcome) > 0 })
 	}
 	c.mu.Unlock()
 

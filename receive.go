@@ -10,26 +10,34 @@ import (
 )
 
 // readLoop takes the server's frames until the connection ends, and returns why.
-func (l *link) readLoop() error {
-	for {
-		_, data, err := l.conn.ReadWithProgress(l.stillReceiving)
-		if err != nil {
-			return disconnected(err)
-		}
-		if wire.TypeOf(data).HasChunks() {
-			// The program may keep its messages for ever. Unlike Clone, this clears no spare capacity.
-			own := make([]byte, len(data))
-			copy(own, data)
-			data = own
-		}
-		l.client.mu.Lock()
-		err = l.receive(data)
-		l.wakeWriter()
-		l.client.mu.Unlock()
-		if err != nil {
-			return err
+func (l *link) readLoop() (err error) {
+	l.lease.reading.Lock() // for good, but while it is lent
+	l.client.mu.Lock()
+	defer l.client.mu.Unlock()
+	for err == nil {
+		if err = l.readFrame(); err == nil {
+			err = l.lendReading()
 		}
 	}
+	return err
+}
+
+// readFrame needs the client's lock, and gives it up while it reads.
+func (l *link) readFrame() error {
+	l.client.mu.Unlock()
+	_, data, err := l.conn.ReadWithProgress(l.stillReceiving)
+	if err == nil && wire.TypeOf(data).HasChunks() {
+		// The program may keep its messages for ever. Unlike Clone, this clears no spare capacity.
+		own := make([]byte, len(data))
+		copy(own, data)
+		data = own
+	}
+	l.client.mu.Lock()
+	if err != nil {
+		return disconnected(err)
+	}
+	defer l.wakeWriter()
+	return l.receive(data)
 }
 
 // receivingEvery is how often the server hears that a slow link is still delivering.
