@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -57,7 +58,7 @@ func waitingWorks() []work {
 			measures("rate", perSecond, "64 callers, one responder with ReplyAsync"),
 		},
 	}, {
-		name: "idle-connections", job: load.Job{Count: 7500, Limit: settleTime}, run: idleConnections, rounds: 1,
+		name: "idle-connections", job: load.Job{Count: 7500, Limit: settleTime}, run: idleConnections,
 		entrants: oneByOne[:2],
 		figures:  []figure{{key: "memory", title: "Memory for each idle connection", unit: byteSize, target: 0.5, against: "redis"}},
 	}, {
@@ -65,10 +66,11 @@ func waitingWorks() []work {
 		entrants: oneByOne[:1],
 		figures:  []figure{measures("memory", byteSize, "Memory for each idle connection over TLS")},
 	}, {
-		name: "publish-each-second", job: load.Job{Count: 19_000, Limit: 30 * time.Second, Size: smallMessage}, run: publishEachSecond, rounds: 1,
+		name: "publish-each-second", job: load.Job{Count: 19_000, Limit: 30 * time.Second, Size: smallMessage}, run: publishEachSecond,
 		entrants: oneByOne[:1],
 		figures: []figure{
-			measures("p99", seconds, "19,000 clients that each publish once a second: p99"),
+			measures("p99", seconds, "19,000 clients that each publish once a second, and one consumer: p99"),
+			measures("p50", seconds, "The same: median"),
 			measures("memory", byteSize, "The same: the server's most memory meanwhile"),
 			measures("peak", byteSize, "The same: its most memory while they all connect"),
 		},
@@ -104,7 +106,7 @@ func oneResponder(t *trial) {
 func idleOverTLS(t *trial) { t.connectIdle(startCallsignOverTLS(t)) }
 
 // publishEachSecond spreads the clients' turns evenly. A publish is timed from when it was
-// due, so a stall counts against all that it holds up.
+// due, so a stall counts against all that it holds up. One durable's consumer takes them all.
 func publishEachSecond(t *trial) {
 	s := startCallsignWith(t, defaults)
 	publishers := make([]*callsign.Client, t.job.Count)
@@ -112,6 +114,7 @@ func publishEachSecond(t *trial) {
 	turns := max(1, int(t.job.Limit/time.Second))
 	r := load.Result{Handled: turns * len(publishers), Latencies: make([]time.Duration, turns*len(publishers))}
 	body := load.NewSource(t.job).Next()
+	sub := must(must(s.Connect(ctx, "consumer")).Subscribe(ctx, callsign.Durable("all")))
 	runtime.GC()
 	time.Sleep(time.Duration(float64(settleTime) * t.Scale))
 	t.Figures["peak"] = s.server().peakMemory()
@@ -119,6 +122,7 @@ func publishEachSecond(t *trial) {
 	debug.SetGCPercent(-1) // collecting for so many clients in one process would pass for the server's delay
 	r.Elapsed = must(t.job.Time(func() error {
 		var publishing sync.WaitGroup
+		publishing.Go(func() { takeCopies(sub, body, r.Handled) })
 		began := time.Now()
 		for i := range r.Latencies {
 			due := began.Add(time.Duration(i) * time.Second / time.Duration(len(publishers)))
@@ -135,6 +139,19 @@ func publishEachSecond(t *trial) {
 	t.note(r)
 	t.Figures["memory"] = s.server().peakMemory()
 	s.checkStored(r.Handled)
+}
+
+// takeCopies reads count messages, which must all be body.
+func takeCopies(sub *callsign.Subscription, body []byte, count int) {
+	for m, err := range sub.Messages(ctx) {
+		check(err)
+		if !bytes.Equal(m.Body, body) {
+			fail("got the message %q", m.Body)
+		}
+		if count--; count == 0 {
+			return
+		}
+	}
 }
 
 func (p *proc) resetPeakMemory() {
