@@ -96,7 +96,7 @@ func TestQuickCallsMixWithAllOtherWorkAndWithCuts(t *testing.T) {
 		}
 		switch round % 3 {
 		case 0:
-			receive(t, cut)
+			must(t, receive(t, cut))
 		case 1:
 			publish(t, c, n+1, n+5)
 			n += 5
