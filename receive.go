@@ -45,7 +45,7 @@ const receivingEvery = 250 * time.Millisecond
 
 // stillReceiving keeps the time that messages spend on the link from counting as the program's.
 func (l *link) stillReceiving() {
-	if time.Since(l.toldReceiving) < receivingEvery {
+	if time.Since(l.toldReceiving) < receivingEvery || l.client.oldServer.Load() {
 		return
 	}
 	l.toldReceiving = time.Now()

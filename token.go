@@ -90,7 +90,7 @@ func expiryOf(token string) time.Time {
 // each time that half of what was left has passed, so a cached token is soon replaced.
 func (l *link) renewTokens(token string) {
 	const leastPause, mostPause = 250 * time.Millisecond, time.Hour
-	if expiryOf(token).IsZero() {
+	if expiryOf(token).IsZero() || l.client.oldServer.Load() {
 		return
 	}
 	c := l.client

@@ -5,6 +5,8 @@
 package released
 
 import (
+	"context"
+	"encoding/base64"
 	"flag"
 	"fmt"
 	"io"
@@ -14,9 +16,11 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/callsign-mq/callsign"
 	_ "github.com/callsign-mq/callsign/internal/ops/cli" // see testproc
 	"github.com/callsign-mq/callsign/internal/testing/disktest"
 	"github.com/callsign-mq/callsign/internal/testing/testkit"
@@ -52,6 +56,7 @@ func TestFirstRelease(t *testing.T) {
 
 	t.Run("its examples compile", old.testExamples)
 	t.Run("it is a client", old.testAsClient)
+	t.Run("it serves today's client", old.testAsServer)
 	for how, stop := range map[string]func(*testproc.Server){"stopped": (*testproc.Server).Stop, "killed": func(s *testproc.Server) { s.Kill() }} {
 		t.Run("data folder, "+how, func(t *testing.T) { old.testFolder(t, stop) })
 		t.Run("cluster, "+how, func(t *testing.T) { old.testCluster(t, stop) })
@@ -115,6 +120,35 @@ func (old release) testAsClient(t *testing.T) {
 	if listed := u.run("", "durables"); !strings.Contains(listed, "desk.fills") {
 		t.Errorf("it lists\n%s", listed)
 	}
+}
+
+// testAsServer has the client do what makes it send later frames of its own accord.
+func (old release) testAsServer(t *testing.T) {
+	const count = 20
+	tokens := func(context.Context) (string, error) {
+		claims := fmt.Appendf(nil, `{"exp":%d}`, time.Now().Unix()+1)
+		return "e30." + base64.RawURLEncoding.EncodeToString(claims) + ".", nil
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), testproc.Patience)
+	defer cancel()
+	s := old.start(t, "")
+	s.Await("it was ready", s.Ready)
+	c, err := callsign.Connect(ctx, s.URL("channel"), callsign.Name("worker"), callsign.Token(tokens))
+	testkit.Must(t, err)
+	sub, err := c.Subscribe(ctx, callsign.Durable("jobs"), callsign.Type(callsign.Shared))
+	testkit.Must(t, err)
+	job := []byte(testkit.Padded(200 << 10))
+	testkit.Must(t, c.Publish(ctx, job))
+	taken := 0
+	for _, err := range sub.Messages(ctx) {
+		testkit.Must(t, err)
+		if taken++; taken == count {
+			break
+		}
+		time.Sleep(100 * time.Millisecond) // long enough, in all, for a newer token
+		testkit.Must(t, c.PublishAsync(ctx, job))
+	}
+	testkit.Must(t, c.Close(ctx))
 }
 
 func (old release) start(t *testing.T, config string) *testproc.Server {
