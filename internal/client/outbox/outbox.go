@@ -7,10 +7,8 @@ package outbox
 
 import (
 	"encoding/binary"
-	"sync"
 
 	"github.com/callsign-mq/callsign/internal/base/message"
-	"github.com/callsign-mq/callsign/internal/transport/wire"
 )
 
 // maxSmallInFlight is how many batches may await their outcome before the next
@@ -45,14 +43,6 @@ type Batch struct {
 }
 
 func (b *Batch) last() uint64 { return b.First + uint64(b.count) - 1 }
-
-// A slab is the memory of successive batches.
-type slab struct {
-	buf  message.Block
-	refs int // batches in the outbox or lent out by Take
-}
-
-var slabs = sync.Pool{New: func() any { return &slab{buf: make(message.Block, 0, wire.BatchBytes)} }}
 
 // Counts says what has become of an Outbox's messages.
 type Counts struct {
@@ -125,11 +115,7 @@ func (o *Outbox) Add(seq uint64, e *message.Entry) (repeat bool, err error) {
 func (o *Outbox) push(seq uint64, e *message.Entry, repeat bool) {
 	need := 2*binary.MaxVarintLen32 + len(e.Envelope) + len(e.Body)
 	if o.open == nil || cap(o.open.buf)-len(o.open.buf) < need {
-		if need > wire.BatchBytes {
-			o.open = &slab{buf: make(message.Block, 0, need)}
-		} else {
-			o.open = slabs.Get().(*slab)
-		}
+		o.open = takeSlab(need, o.bytes)
 	}
 	s := o.open
 	back := len(o.batches) - 1
@@ -160,10 +146,7 @@ func (o *Outbox) release(s *slab) {
 	if o.open == s {
 		o.open = nil
 	}
-	if cap(s.buf) == wire.BatchBytes {
-		s.buf = s.buf[:0]
-		slabs.Put(s)
-	}
+	s.recycle()
 }
 
 // Due reports whether Take has something to send.
