@@ -3,7 +3,6 @@ package server
 import (
 	"cmp"
 	"errors"
-	"log"
 	"log/slog"
 	"maps"
 	"slices"
@@ -135,9 +134,4 @@ func (s *Server) logHandler(set *settings) slog.Handler {
 	default:
 		return slog.NewTextHandler(s.options.LogOutput, handling)
 	}
-}
-
-// httpErrorLog takes what net/http has to say, such as failed TLS handshakes.
-func httpErrorLog(logger *slog.Logger) *log.Logger {
-	return slog.NewLogLogger(logger.Handler(), slog.LevelWarn)
 }
