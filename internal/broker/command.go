@@ -11,6 +11,13 @@ import (
 const (
 	// maxOpenBytes makes commands that store something wait for the commit under way.
 	maxOpenBytes = 2 << 20
+	// sharedOpenBytes applies to pipelines instead, for sharedBatches after a call from a client
+	// that sends no bulk. Such a call waits for two batches to be written, and a full one takes
+	// a disk milliseconds.
+	sharedOpenBytes = 512 << 10
+	sharedBatches   = 8
+	// A session counts as a pipeline for bulkCalls after a command of over inlineBytes.
+	bulkCalls = 64
 	// maxOpenEvents makes commands that are answered wait for it. Refusals add nothing
 	// to a batch, so its size does not bound them.
 	maxOpenEvents = 16 << 10
@@ -30,16 +37,38 @@ type demand struct {
 	bytes    int64 // of storage
 	entry    bool  // it may add a name or a durable
 	answered bool
+	light    bool // it is a small call, and the client sends no bulk
 }
 
 func demandOf(cmd channel.Command) demand {
-	return demand{channel.RoomFor(cmd), channel.MayAddDurable(cmd), channel.IsAnswered(cmd)}
+	return demand{bytes: channel.RoomFor(cmd), entry: channel.MayAddDurable(cmd), answered: channel.IsAnswered(cmd)}
+}
+
+// isLight counts a command, and reports whether it is a light one. It needs the core's lock.
+func (s *Session) isLight(cmd channel.Command, d demand) bool {
+	_, routine := cmd.(channel.Sync) // every subscriber sends these, and does not wait
+	switch {
+	case d.bytes > inlineBytes:
+		s.bulk = bulkCalls
+	case !d.answered || routine:
+	case s.bulk == 0:
+		return true
+	default:
+		s.bulk--
+	}
+	return false
 }
 
 // fitsBatch reports whether the open batch can take a demand. If not, it asks for the
 // commit that will change that.
 func (e *engine) fitsBatch(core *channel.Channel, d demand) bool {
-	full := d.bytes > 0 && core.OpenBytes() >= maxOpenBytes || d.answered && core.OpenEvents() >= maxOpenEvents
+	most := maxOpenBytes
+	if d.light {
+		e.sharedUntil = core.Index() + sharedBatches
+	} else if core.Index() < e.sharedUntil {
+		most = sharedOpenBytes
+	}
+	full := d.bytes > 0 && core.OpenBytes() >= most || d.answered && core.OpenEvents() >= maxOpenEvents
 	if full {
 		e.commits.request()
 	}
@@ -51,9 +80,10 @@ func (e *engine) do(act func(*channel.Channel)) (ran bool) { return e.core.do(ac
 
 // tryCommand runs act, which hands the core cmd, if that means waiting for nothing but
 // the core's lock.
-func (e *engine) tryCommand(cmd channel.Command, act func(*channel.Channel)) admission {
+func (e *engine) tryCommand(s *Session, cmd channel.Command, act func(*channel.Channel)) (admission, demand) {
 	d, outcome := demandOf(cmd), engineStopped
 	e.core.do(func(core *channel.Channel) {
+		d.light = s.isLight(cmd, d)
 		if core.OpenBytes() < maxOpenBytes {
 			running := core.GrowBuffers(cmd, e.core.yield)
 			if !running {
@@ -67,17 +97,16 @@ func (e *engine) tryCommand(cmd channel.Command, act func(*channel.Channel)) adm
 			e.commitIfLarge(core)
 		}
 	})
-	return outcome
+	return outcome, d
 }
 
 // runCommand waits until the core may take cmd, and runs act, which hands it over. That
 // can take a commit, a checkpoint or a compaction. It reports false if the engine has stopped.
-func (e *engine) runCommand(cmd channel.Command, act func(*channel.Channel)) (ran bool) {
-	outcome := e.tryCommand(cmd, act)
+func (e *engine) runCommand(s *Session, cmd channel.Command, act func(*channel.Channel)) (ran bool) {
+	outcome, d := e.tryCommand(s, cmd, act)
 	if outcome != mustWait {
 		return outcome == admitted
 	}
-	d := demandOf(cmd)
 	if d.entry {
 		e.storage.prepareForEntry()
 	}

@@ -26,6 +26,8 @@ type engine struct {
 	jobs        [channel.Jobs]worker
 	maintenance worker // for the storage's slow work, which must not hold a tick up
 
+	sharedUntil uint64 // the batch up to which sharedOpenBytes applies; the core's lock guards it
+
 	workers sync.WaitGroup
 	release func() error // waits for the workers and closes the storage, once
 }

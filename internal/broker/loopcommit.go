@@ -33,7 +33,7 @@ const (
 
 // A turn is what a session has done on the loop since its last DeferCommit.
 type turn struct {
-	lastCall uint32 // the end of the last turn with a call, in milliseconds that wrap around
+	lastCall uint16 // the end of the last turn with a call, in milliseconds that wrap around
 	commands uint8  // up to pipelinedCommands
 	called   bool   // one of them is answered
 }
@@ -45,8 +45,8 @@ func (t *turn) note(cmd channel.Command) {
 // end reports whether the client pipelines, and whether it calls often.
 func (t *turn) end(now time.Duration) (pipelines, frequent bool) {
 	pipelines = t.commands >= pipelinedCommands
-	if ms := uint32(now.Milliseconds()); t.called {
-		frequent, t.lastCall = ms-t.lastCall < uint32(quietTime.Milliseconds()), ms
+	if ms := uint16(now.Milliseconds()); t.called {
+		frequent, t.lastCall = ms-t.lastCall < uint16(quietTime.Milliseconds()), ms
 	}
 	t.commands, t.called = 0, false
 	return pipelines, frequent

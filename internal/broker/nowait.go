@@ -9,7 +9,7 @@ func (s *Session) DoWithNotice(cmd channel.Command, beforeWait func()) {
 	outcome := mustWait
 	s.turn.note(cmd)
 	if s.engine != nil && !channel.HasBodyForAnswer(cmd) && !s.overdrawn.Load() {
-		outcome = s.engine.tryCommand(cmd, func(core *channel.Channel) { rest = core.Do(s.core, cmd) })
+		outcome, _ = s.engine.tryCommand(s, cmd, func(core *channel.Channel) { rest = core.Do(s.core, cmd) })
 		s.uncommitted.Store(true)
 	}
 	switch {

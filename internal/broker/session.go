@@ -54,6 +54,7 @@ type Session struct {
 	uncommitted atomic.Bool
 	overdrawn   atomic.Bool // its answers have outgrown the budget
 	turn        turn
+	bulk        uint8 // see isLight
 
 	mu sync.Mutex
 	sendQueue
@@ -133,7 +134,7 @@ func (s *Session) run(cmd channel.Command, act func(*channel.Channel)) {
 		s.overdrawn.Store(false)
 		s.awaitReading(budget.Allowance, false)
 	}
-	s.engine.runCommand(cmd, act)
+	s.engine.runCommand(s, cmd, act)
 	s.uncommitted.Store(true)
 }
 
