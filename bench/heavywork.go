@@ -90,9 +90,13 @@ func (s *callsignSystem) awaitCheckpoint() {
 	began := time.Now()
 	await(func() bool {
 		time.Sleep(20 * time.Millisecond)
-		stamp, err := os.Stat(filepath.Join(s.stateFolder(), "checkpoint"))
-		return err == nil && stamp.ModTime().After(began)
+		return s.checkpointedSince(began)
 	})
+}
+
+func (s *callsignSystem) checkpointedSince(t time.Time) bool {
+	stamp, err := os.Stat(filepath.Join(s.stateFolder(), "checkpoint"))
+	return err == nil && stamp.ModTime().After(t)
 }
 
 func fanOut(matcher func(i int) string) func(*trial) {

@@ -35,7 +35,7 @@ func latencyWorks() []work {
 		paced("latency-10k", "10,000/s", 10_000, 2, all, timed(load.Live)),
 		paced("latency-100k", "100,000/s", 100_000, 2, all, timed(load.Live)),
 		paced("latency-replay", "10,000/s, while another client replays the log", 10_000, 2, all, besideReplay),
-		paced("latency-checkpoint", "10,000/s, with checkpoints of 200,000 last values and 10,000 durables", 10_000, 5, all[:1], besideCheckpoints),
+		paced("latency-checkpoint", "10,000/s, with checkpoints of 200,000 last values and 10,000 durables", 10_000, 15, all[:1], besideCheckpoints),
 		paced("latency-compaction", "10,000/s, while 512 MiB of log are compacted", 10_000, 4, all[:1], besideCompaction),
 	}
 }
@@ -101,14 +101,18 @@ func replayNATS(address string) func() {
 	}
 }
 
-// besideCheckpoints has every timed message change a large state.
+// besideCheckpoints has every timed message change a large state. The trial fails unless that is saved meanwhile.
 func besideCheckpoints(t *trial) {
 	s := startCallsignWith(t, defaults)
 	t.job.Keys = t.scaled(200_000)
 	s.createSelective(t.scaled(10_000))
 	check(must(must(s.Connect(ctx, "values")).Subscribe(ctx, lastValues...)).Close(ctx))
 	check(load.Fill(ctx, s, load.Job{Count: t.job.Keys, Keys: t.job.Keys, Size: smallMessage}))
+	wellBegun := time.Now().Add(time.Second)
 	t.note(must(load.Live(ctx, s, t.job)))
+	if t.Scale >= 1 && !s.checkpointedSince(wellBegun) {
+		fail("no checkpoint was written")
+	}
 }
 
 var lastValues = []callsign.SubscribeOption{callsign.Durable("values"), callsign.Type(callsign.LastValue), callsign.Key("key")}
