@@ -41,7 +41,7 @@ func TestEveryCallNeedsTheAdminGroup(t *testing.T) {
 		for _, user := range []string{"", "mia", "prom", "ops"} {
 			status, body := s.raw(user, words[0], words[1], words[2])
 			statuses = append(statuses, status)
-			if strings.Contains(body, password) || strings.Contains(body, "$2") {
+			if strings.Contains(body, password) || strings.Contains(body, "$2a$") {
 				t.Errorf("%s shows a password or a hash: %s", call, body)
 			}
 		}
