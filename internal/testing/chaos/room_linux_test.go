@@ -107,8 +107,8 @@ func TestPublishingResumesOnceAFullDiskIsDrained(t *testing.T) {
 				restart()
 			}
 			testkit.Must(t, drain(ctx, subscribe(t, reader, callsign.Durable("backlog")), 1, int(loader.Stats().LastSeq)))
-			s.Await("publishing had resumed", func() bool { return load(ctx, loader, 1) == nil })
-			testkit.Must(t, load(ctx, loader, 4*miB/messageBytes))
+			// The server pauses after looking for room in vain, and a little may fit even then.
+			s.Await("publishing had resumed", func() bool { return load(ctx, loader, 4*miB/messageBytes) == nil })
 		})
 	}
 }
