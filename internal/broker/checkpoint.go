@@ -17,8 +17,8 @@ const (
 	// restart must replay.
 	checkpointEvery = 2 * time.Second
 	checkpointBytes = 64 << 20
-	// While the log grows, the time is entryPause for each name and durable in the last one, up
-	// to longestCheckpointPause. Or a fleet's names would all be written over and over.
+	// While the log grows and the disk has room, the time is entryPause for each name and durable in
+	// the last one, up to longestCheckpointPause. Or a fleet's names would all be written over and over.
 	entryPause             = time.Millisecond
 	longestCheckpointPause = 20 * time.Second
 	// checkpointPause is how many times its own duration must pass before the
@@ -63,7 +63,7 @@ func (u *upkeep) isDue() bool {
 		changed, unsaved = core.Unsaved() > channel.UnsavedLogons, core.UnsavedBytes()
 	})
 	logged := u.logged.Load()
-	growing := logged != u.seen
+	mayPutOff := logged != u.seen && !u.disk.tight.Load()
 	u.seen = logged
 	switch age := time.Since(u.last); {
 	case !open:
@@ -74,7 +74,7 @@ func (u *upkeep) isDue() bool {
 		return false
 	case logged >= checkpointBytes:
 		return true
-	case age < checkpointEvery, growing && age < min(time.Duration(u.entries)*entryPause, longestCheckpointPause):
+	case age < checkpointEvery, mayPutOff && age < min(time.Duration(u.entries)*entryPause, longestCheckpointPause):
 		return false
 	}
 	if logged < u.segmentBytes()/8 {
