@@ -56,9 +56,7 @@ func wantType[E error](t testing.TB, err error) E {
 
 func wantEqual[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if got != want {
-		t.Fatalf("%s: got %+v, want %+v", what, got, want)
-	}
+	testkit.Equal(t, what, got, want)
 }
 
 // A rig is a server in this process that keeps its address and data through restarts.

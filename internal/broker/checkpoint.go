@@ -42,7 +42,6 @@ type upkeep struct {
 	// compaction. It guards what follows.
 	mu        sync.Mutex
 	last      time.Time        // of the last checkpoint
-	seen      int64            // logged, at the last isDue
 	turn      time.Time        // for the next, or zero: see hasTurn
 	cost      time.Duration    // of the same
 	entries   int              // in the same
@@ -51,6 +50,7 @@ type upkeep struct {
 	rolled    time.Time        // when the active segment was last ended early
 
 	compactStateAfter time.Time // when that may next be done unasked
+	seen              int64     // logged, at the last isDue
 }
 
 // isDue reports whether checkpointAndCompact should run.
